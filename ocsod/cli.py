@@ -30,6 +30,11 @@ for command in (
 ):
     app.command()(command)
 
+train = typer.Typer(help="Train a model on a release.", no_args_is_help=True)
+evaluate = typer.Typer(help="Score masks, fixation maps or the agent.", no_args_is_help=True)
+app.add_typer(train, name="train")
+app.add_typer(evaluate, name="evaluate")
+
 
 def main() -> None:
     turn_telemetry_off()

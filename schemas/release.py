@@ -5,7 +5,12 @@ from typing import Any
 from schemas.records import LabelledPhoto, Origin, Pair, Status
 
 FORMAT_VERSION = 1
+PAIRS = "default"
+"""The config that holds the pairs of all modes."""
 PSEUDO_LABELS = "pseudo_labels"
+
+NO_PAIRS = "this-release-has-no-accepted-pairs--README.md-says-why"
+"""Listed as the only file of an empty default config, so that the error on loading names the cause."""
 
 _PROVENANCE = {
     "source": ("string", "The source's name"),

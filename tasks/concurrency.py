@@ -1,10 +1,16 @@
-"""Running calls side by side."""
+"""Running work side by side."""
 
 import asyncio
+import os
 from collections.abc import Coroutine, Iterable
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+def cores() -> int:
+    # A cluster's scheduler grants a few of a machine's cores, and only Linux says which.
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 async def gather(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:

@@ -20,6 +20,8 @@ _EXTRAS = {
     "sam2": ("torch", "torchvision", "transformers"),
     "embedded": ("torch", "torchvision", "transformers", "llguidance"),
     "demo": ("torch", "torchvision", "transformers", "llguidance", "skimage"),
+    "train": ("torch", "torchvision", "transformers", "accelerate", "peft", "timm"),
+    "ray": ("prefect_ray",),
     "vllm": ("vllm",),
 }
 

@@ -5,14 +5,14 @@ import asyncio
 from schemas.config import BuildConfig
 from tasks.models.roles import check_models
 from tasks.pseudolabels.labelling import require_method
-from tasks.release.card import listed_pair_shards
+from tasks.release.reading import published_shards
 from tasks.scenes import check_sources
 from tasks.workspace import Workspace
 
 
 def preflight(config: BuildConfig) -> None:
     check_sources(config)
-    listed_pair_shards(Workspace(config.workspace).release)
+    published_shards(Workspace(config.workspace).release)
     if config.pseudo_labels.enabled or config.pseudo_labels_only:
         require_method(config.pseudo_labels.method)
     if not config.pseudo_labels_only:

@@ -1,6 +1,7 @@
 """Photo and mask files. Whatever is wrong with one raises `ItemError`, and so costs that item alone."""
 
 import hashlib
+import io
 import os
 import struct
 import warnings
@@ -28,6 +29,19 @@ _DAMAGE = OSError, ValueError, SyntaxError, EOFError, struct.error
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 
+class PackedFile(NamedTuple):
+    """An image file that a release holds."""
+
+    name: str
+    content: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+
+ImageFile = Path | str | PackedFile
+
+
 class Preview(NamedTuple):
     photo: Photo
     orientation: int
@@ -45,7 +59,7 @@ def list_images(folder: Path) -> list[Path]:
     return [path for name in sorted(names) if (path := folder / name).suffix.lower() in PHOTO_SUFFIXES]
 
 
-def read_photo(path: Path | str) -> Pixels:
+def read_photo(path: ImageFile) -> Pixels:
     """The upright RGB photo. What is transparent in the file is white."""
     with _opened(path, "photo") as image:
         return np.asarray(_upright_rgb(image))
@@ -75,7 +89,7 @@ def read_orientation(path: Path | str) -> int:
         return _orientation(image)
 
 
-def read_mask(path: Path | str) -> Bitmap:
+def read_mask(path: ImageFile) -> Bitmap:
     """The foreground of a mask file: what is bright, coloured, numbered above 0, or alone opaque."""
     with _opened(path, "mask") as image:
         lossy = image.format == "JPEG"
@@ -125,12 +139,13 @@ def turn_of_labels(
 
 
 @contextmanager
-def _opened(path: Path | str, what: str) -> Iterator[Image.Image]:
+def _opened(path: ImageFile, what: str) -> Iterator[Image.Image]:
     limit = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels or {MAX_BYTES >> 20} MiB."
     try:
-        if Path(path).stat().st_size > MAX_BYTES:
+        if not isinstance(path, PackedFile) and Path(path).stat().st_size > MAX_BYTES:
             raise ItemError(f"oversized_{what}", limit)
-        with Image.open(path, formats=_FORMATS) as image:
+        file = io.BytesIO(path.content) if isinstance(path, PackedFile) else path
+        with Image.open(file, formats=_FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise ItemError(f"oversized_{what}", limit)
             yield image

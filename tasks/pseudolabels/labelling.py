@@ -1,6 +1,5 @@
 """Labelling many photos on all cores, each photo once."""
 
-import os
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,6 +14,7 @@ from schemas.errors import ItemError
 from schemas.geometry import Box
 from schemas.hashing import digest
 from schemas.records import Photo, PseudoLabel
+from tasks.concurrency import cores
 from tasks.imaging.files import read_photo
 from tasks.progress import Progress
 from tasks.pseudolabels.flagging import label_pixels
@@ -87,9 +87,7 @@ def label_stream(
 
 
 def worker_count(config: PseudoLabelConfig) -> int:
-    # A cluster's scheduler grants a few of a machine's cores, and only Linux says which.
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return config.workers or cores or 1
+    return config.workers or cores()
 
 
 def _label(job: Job, method: Method, labeller: Labeller) -> Result:

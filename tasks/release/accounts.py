@@ -12,7 +12,7 @@ from schemas.review import Reviews
 from schemas.summary import Summary
 from tasks.annotation.branch import Annotated
 from tasks.intake import Intake, read_intake
-from tasks.release.card import listed_pair_shards
+from tasks.release.reading import published_shards
 from tasks.release.settle import settle
 from tasks.report.findings import funnel_of
 from tasks.workspace import Workspace
@@ -86,7 +86,7 @@ def _why_withheld(ledger: Ledger, config: BuildConfig) -> str:
     workspace = Workspace(config.workspace)
     curated = [
         photo
-        for shard in listed_pair_shards(workspace.release)
+        for shard in published_shards(workspace.release)
         for photo in pq.read_table(shard, columns=["image_id"], filters=[("status", "=", "curated")])[
             0
         ].to_pylist()

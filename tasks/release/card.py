@@ -8,9 +8,8 @@ import jinja2
 import yaml
 
 from schemas.credits import Credit
-from schemas.errors import OcsodError
 from schemas.records import INSTRUCTIONS, Split
-from schemas.release import FORMAT_VERSION, PAIR_COLUMNS, PSEUDO_LABEL_COLUMNS, PSEUDO_LABELS
+from schemas.release import FORMAT_VERSION, NO_PAIRS, PAIR_COLUMNS, PAIRS, PSEUDO_LABEL_COLUMNS, PSEUDO_LABELS
 from schemas.summary import Summary
 from tasks.report import findings
 from tasks.report.markdown import escaped, markdown_table
@@ -18,14 +17,11 @@ from tasks.report.markdown import escaped, markdown_table
 Files = Mapping[str, Mapping[Split, Sequence[str]]]
 """The shards of each config and split."""
 
-NO_PAIRS = "this-release-has-no-accepted-pairs--README.md-says-why"
-"""Listed as the only file of an empty default config, so that the error on loading names the cause."""
-
 
 def render_card(files: Files, summary: Summary, credits: Sequence[Credit]) -> str:
     modes = [splits for name, splits in files.items() if name != PSEUDO_LABELS]
     union = {split: [path for splits in modes for path in splits.get(split, ())] for split in get_args(Split)}
-    default = _config("default", union if modes else {"train": [NO_PAIRS]}) | {"default": True}
+    default = _config(PAIRS, union if modes else {"train": [NO_PAIRS]}) | {"default": True}
     others = [_config(name, splits) for name, splits in files.items()]
     header = {
         "pretty_name": "Observer-centric saliency",
@@ -53,24 +49,6 @@ def render_card(files: Files, summary: Summary, credits: Sequence[Credit]) -> st
         pseudo_label_columns=PSEUDO_LABEL_COLUMNS,
     )
     return f"---\n{yaml.safe_dump(header, sort_keys=False)}---\n\n{body}"
-
-
-def listed_pair_shards(release: Path) -> list[Path]:
-    """The default config's files, as far as they are still there."""
-    card = release / "README.md"
-    if not card.is_file():
-        return []
-    try:
-        header = next(yaml.safe_load_all(card.read_text(encoding="utf-8")))
-        if header["ocsod_format"] > FORMAT_VERSION:
-            raise OcsodError(f"{release} was written by a newer ocsod. Upgrade ocsod.")
-        (default,) = (config for config in header["configs"] if config["config_name"] == "default")
-        paths = [release / path for split in default["data_files"] for path in split["path"]]
-    except (yaml.YAMLError, LookupError, TypeError, ValueError, StopIteration):
-        raise OcsodError(
-            f"{card} is not a card that ocsod wrote. Move {release} away, and run again."
-        ) from None
-    return [path for path in paths if path.is_file()]
 
 
 def _config(name: str, splits: Mapping[Split, Sequence[str]]) -> dict[str, Any]:
