@@ -13,7 +13,7 @@ from schemas.replies import R, Reply, json_schema
 from tasks.models.backend import Backend, Completion, Request
 from tasks.models.meter import Meter
 from tasks.models.store import Call, ReplyStore
-from tasks.models.view import View
+from tasks.models.view import Picture
 
 
 class Line:
@@ -49,13 +49,15 @@ class Model:
     meter: Meter
     attempts: int
     retry_failed: bool
+    weights: str = ""
+    """Tells apart the models that one name has stood for, as a folder does that is trained again."""
 
-    async def ask(self, prompt: Prompt, view: View, reply: type[R], sampling: Sampling) -> R:
+    async def ask(self, prompt: Prompt, view: Picture, reply: type[R], sampling: Sampling) -> R:
         """Raises `ItemError` if no usable reply can be had."""
         schema = prompt.schema or json_schema(reply)
         asked = prompt.instructions, prompt.question, schema, sampling.model_dump(exclude_none=True)
-        key = digest(self.config.name, asked, view.identity(self.config.image_side), length=32)
-        call = Call(key, self.config.name, prompt.name, view.canvas.photo.id)
+        key = digest(self.config.name + self.weights, asked, view.identity(self.config.image_side), length=32)
+        call = Call(key, self.config.name, prompt.name, view.photo_id)
         if key in self.meter.failed:
             raise self.meter.failed[key]
         try:
@@ -68,7 +70,7 @@ class Model:
         return _parse(completion, reply)
 
     async def _fetch(
-        self, call: Call, prompt: Prompt, view: View, reply: type[Reply], sampling: Sampling
+        self, call: Call, prompt: Prompt, view: Picture, reply: type[Reply], sampling: Sampling
     ) -> Completion:
         failures = self.store.failures(call)
         unusable = [failure for failure in failures if failure.text is not None]

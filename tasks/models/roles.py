@@ -32,9 +32,9 @@ class Models:
 
 @asynccontextmanager
 async def open_models(config: BuildConfig) -> AsyncIterator[Models]:
-    writer = Line(_backend(config.writer))
+    writer = Line(backend_for(config.writer))
     verifier = (
-        writer if _address(config.writer) == _address(config.verifier) else Line(_backend(config.verifier))
+        writer if _address(config.writer) == _address(config.verifier) else Line(backend_for(config.verifier))
     )
     annotation = config.annotation
     meter = Meter(annotation.max_failure_rate)
@@ -58,14 +58,17 @@ async def check_models(config: BuildConfig) -> None:
     """
     async with open_models(config) as models:
         for model in (models.writer,) if config.until else (models.writer, models.verifier):
-            role = model.config
-            if model.store.has_replies_from(role.name):
-                continue
-            if role.backend == "endpoint":
-                await model.line.start()
-            else:
-                require_extra(role.backend, f"Running {role.name} in this process")
-                _find_checkpoint(role)
+            if not model.store.has_replies_from(model.config.name):
+                await check_model(model.config, model.line)
+
+
+async def check_model(config: ModelConfig, line: Line) -> None:
+    """Refuse a bad URL, key or name, without loading any weights."""
+    if config.backend == "endpoint":
+        await line.start()
+    else:
+        require_extra(config.backend, f"Running {config.name} in this process")
+        _find_checkpoint(config)
 
 
 def _find_checkpoint(config: ModelConfig) -> None:
@@ -86,7 +89,7 @@ def _address(config: ModelConfig) -> tuple[object, ...]:
     return config.name, config.backend, config.endpoints, config.api_key_env, config.options
 
 
-def _backend(config: ModelConfig) -> Backend:
+def backend_for(config: ModelConfig) -> Backend:
     match config.backend:
         case "endpoint":
             from tasks.models.endpoint import EndpointBackend

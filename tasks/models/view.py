@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from dataclasses import dataclass
+from typing import Protocol
 
 from schemas.geometry import Mask, Pixels
 from schemas.records import Photo
@@ -11,6 +12,18 @@ from tasks.imaging.encoding import jpeg_bytes
 from tasks.imaging.files import read_photo
 
 Candidates = tuple[tuple[Mask, ...], ...]
+
+
+class Picture(Protocol):
+    """`side` is the most pixels that the model takes along the longer side."""
+
+    @property
+    def photo_id(self) -> str: ...
+
+    def identity(self, side: int) -> tuple[object, ...]:
+        """All that the picture depends on, for a stored reply's key."""
+
+    async def jpeg(self, side: int) -> bytes: ...
 
 
 class Canvas:
@@ -45,6 +58,10 @@ class View:
     canvas: Canvas
     outline: Mask | None = None
     candidates: Candidates = ()
+
+    @property
+    def photo_id(self) -> str:
+        return self.canvas.photo.id
 
     def identity(self, side: int) -> tuple[object, ...]:
         photo = self.canvas.photo
