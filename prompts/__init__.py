@@ -16,7 +16,7 @@ from schemas.hashing import digest
 
 BUILT_IN = Path(__file__).parent
 
-PromptName = Literal["categorize", "preference", "intent", "verify", "locate"]
+PromptName = Literal["categorize", "preference", "intent", "verify", "locate", "predict", "reflect"]
 
 _TARGET = {"name": "mug", "kind": "object", "several": False, "rejected": [("I want a mug", "it says so")]}
 _EXAMPLES: dict[PromptName, dict[str, Any]] = {
@@ -25,6 +25,11 @@ _EXAMPLES: dict[PromptName, dict[str, Any]] = {
     "intent": _TARGET,
     "verify": {"name": "mug", "mode": "intent", "texts": ["I am thirsty"]},
     "locate": {"candidates": ["mug"], "instruction": "Identify the most salient regions."},
+    "predict": {"mode": "intent", "instruction": "Identify the most salient regions."},
+    "reflect": {
+        "instruction": "Identify the most salient regions.",
+        "objects": [{"label": "the mug", "bbox_2d": [0, 0, 500, 500]}],
+    },
 }
 """The variables that each template gets."""
 

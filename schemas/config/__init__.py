@@ -5,6 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from schemas.config.agent import AgentConfig
 from schemas.config.models import AnnotationConfig, ProofConfig, VerifierConfig, WriterConfig
 from schemas.config.pseudolabels import PseudoLabelConfig
 from schemas.config.review import ReviewConfig
@@ -52,4 +53,6 @@ class BuildConfig(Section):
     """The test that the verifier must pass before its verdicts count."""
     pseudo_labels: PseudoLabelConfig = PseudoLabelConfig()
     review: ReviewConfig = ReviewConfig()
+    agent: AgentConfig = AgentConfig()
+    """For `ocsod agent` and `ocsod evaluate agent`."""
     prefect: PrefectConfig = PrefectConfig()
