@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from schemas.config.agent import AgentConfig
+from schemas.config.finetuning import FinetuneConfig
 from schemas.config.models import AnnotationConfig, ProofConfig, VerifierConfig, WriterConfig
 from schemas.config.pseudolabels import PseudoLabelConfig
 from schemas.config.review import ReviewConfig
@@ -55,4 +56,6 @@ class BuildConfig(Section):
     review: ReviewConfig = ReviewConfig()
     agent: AgentConfig = AgentConfig()
     """For `ocsod agent` and `ocsod evaluate agent`."""
+    finetune: FinetuneConfig = FinetuneConfig()
+    """For `ocsod train agent`."""
     prefect: PrefectConfig = PrefectConfig()

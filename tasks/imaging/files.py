@@ -83,7 +83,7 @@ def preview_photo(path: Path | str) -> Preview:
         return Preview(photo, orientation, _upright_rgb(image))
 
 
-def read_orientation(path: Path | str) -> int:
+def read_orientation(path: ImageFile) -> int:
     """The photo's EXIF orientation, from 1 to 8."""
     with _opened(path, "photo") as image:
         return _orientation(image)
