@@ -1,7 +1,7 @@
 """The arguments that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -17,6 +17,10 @@ WorkspaceOption = Annotated[
     typer.Option(metavar="DIR", help="The build's folder; the config's, or else ./workspace."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one flat JSON object.")]
+FormatOption = Annotated[
+    Literal["markdown", "latex", "csv", "json"] | None,
+    typer.Option("--format", case_sensitive=False, help="Print the whole table in this format."),
+]
 
 
 def workspace_at(folder: Path | None) -> "Workspace":

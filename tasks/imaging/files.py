@@ -5,7 +5,7 @@ import io
 import os
 import struct
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -50,13 +50,18 @@ class Preview(NamedTuple):
 
 
 def list_images(folder: Path) -> list[Path]:
-    """The image files directly in `folder`, by name. Hidden ones, such as macOS's `._*`, are left out."""
+    """The image files directly in `folder`, by name."""
+    return [folder / name for name in image_names(folder)]
+
+
+def image_names(folder: Path, suffixes: Container[str] = PHOTO_SUFFIXES) -> list[str]:
+    """Sorted. Hidden files, such as macOS's `._*`, are left out."""
     try:
         with os.scandir(folder) as entries:
             names = [entry.name for entry in entries if not (entry.name.startswith(".") or entry.is_dir())]
     except OSError as error:
         raise OcsodError(f"Cannot list {folder}: {error.strerror}. Name a folder of images.") from None
-    return [path for name in sorted(names) if (path := folder / name).suffix.lower() in PHOTO_SUFFIXES]
+    return sorted(name for name in names if Path(name).suffix.lower() in suffixes)
 
 
 def read_photo(path: ImageFile) -> Pixels:

@@ -1,0 +1,16 @@
+"""Scoreboards, on standard output."""
+
+from ocsod.printing import out, print_table
+from tasks.metrics.scoreboard import Scoreboard
+from tasks.metrics.tables import Format, legend, render, terminal_tables
+
+
+def print_scoreboard(board: Scoreboard, form: Format | None = None) -> None:
+    """For the terminal, unless a format is named."""
+    if form:
+        print(render(board, form), end="")
+        return
+    for table in terminal_tables(board, out.width):
+        print_table(table)
+    if len(board.rows) > 1:
+        out.print(legend(board), style="dim")

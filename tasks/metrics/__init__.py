@@ -1,0 +1,1 @@
+"""Scoring masks and fixation maps against the truth."""

@@ -1,0 +1,1 @@
+"""The metrics of salient object detection and of reasoning segmentation."""

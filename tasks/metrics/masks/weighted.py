@@ -1,0 +1,66 @@
+"""The weighted F-measure of Margolin, Zelnik-Manor and Tal (CVPR 2014)."""
+
+from itertools import product
+
+import cv2
+import numpy as np
+
+from schemas.geometry import Bitmap, Pixels
+from tasks.metrics.bootstrap import Floats
+from tasks.metrics.masks.histogram import EPS, JointHistogram
+
+_REACH = 3
+_WINDOW = np.ones((2 * _REACH + 1,) * 2, np.uint8)
+_GAUSSIAN = cv2.getGaussianKernel(2 * _REACH + 1, 5)
+_HALVING_DISTANCE = 5
+
+# Of equally near pixels, SciPy's distance transform names the leftmost, and then the topmost.
+_NEAREST_FIRST = np.array(
+    sorted(
+        (step for step in product(range(-4, 5), repeat=2) if 0 < np.hypot(*step) <= np.hypot(_REACH, _REACH)),
+        key=lambda step: (step[0] ** 2 + step[1] ** 2, step[1], step[0]),
+    )
+)
+
+
+def weighted_f(histogram: JointHistogram, truth: Bitmap) -> float:
+    area = histogram.counts[1].sum()
+    if not area:
+        return 0
+    true = area - _missed(histogram.prediction, 1 - histogram.values, truth)
+    false = 2 * histogram.counts[0] @ histogram.values - _forgiven(histogram, truth)
+    precision, recall = true / (true + false + EPS), true / area
+    return float(2 * precision * recall / (precision + recall + EPS))
+
+
+def _missed(prediction: Pixels, error_of: Floats, truth: Bitmap) -> float:
+    """The error on the object, where a pixel counts no more than the mean error around it."""
+    x, y, width, height = cv2.boundingRect(truth.view(np.uint8))
+    near = np.s_[max(y - _REACH, 0) : y + height + _REACH, max(x - _REACH, 0) : x + width + _REACH]
+    inside = truth[near].view(np.uint8)
+    errors = cv2.LUT(_spread(prediction[near], inside), error_of)
+    around = cv2.sepFilter2D(errors, -1, _GAUSSIAN, _GAUSSIAN, borderType=cv2.BORDER_CONSTANT)
+    return cv2.norm(np.minimum(errors, around, out=around), cv2.NORM_L1, inside)
+
+
+def _spread(prediction: Pixels, inside: Pixels) -> Pixels:
+    """Each pixel that the blur reaches from the object takes the level of the object's nearest pixel."""
+    margin = _NEAREST_FIRST.max()
+    levels, padded, band = (
+        cv2.copyMakeBorder(each, *[margin] * 4, cv2.BORDER_CONSTANT)
+        for each in (prediction, inside, cv2.dilate(inside, _WINDOW) - inside)
+    )
+    steps = _NEAREST_FIRST @ (levels.shape[1], 1)
+    pixels = np.flatnonzero(band.view(bool))
+    nearest = padded.take(pixels[:, None] + steps).argmax(axis=1)
+    levels.put(pixels, levels.take(pixels + steps[nearest]))
+    return np.asarray(levels[margin:-margin, margin:-margin])
+
+
+def _forgiven(histogram: JointHistogram, truth: Bitmap) -> float:
+    """An error off the object counts twice, less a share that halves with its distance from the object."""
+    outside = (~truth).view(np.uint8)
+    distance = cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    share = np.exp(distance * np.float32(np.log(0.5) / _HALVING_DISTANCE))
+    errors = cv2.LUT(histogram.prediction, histogram.values.astype(np.float32))
+    return cv2.norm(errors * share, cv2.NORM_L1, outside)
