@@ -67,6 +67,9 @@ class Prompts:
                     f"Cannot use {paths[name]}{line}: {error}. Its variables are {', '.join(example)}."
                 ) from None
 
+    def tag(self, prompt: PromptName) -> str:
+        return self._templates[prompt][1]
+
     def render(self, prompt: PromptName, /, **variables: Any) -> Prompt:
         template, tag = self._templates[prompt]
         context = template.new_context(variables)
