@@ -68,20 +68,20 @@ async def check_model(config: ModelConfig, line: Line) -> None:
         await line.start()
     else:
         require_extra(config.backend, f"Running {config.name} in this process")
-        _find_checkpoint(config)
+        find_checkpoint(config.name, str(config.options.get("revision", "main")))
 
 
-def _find_checkpoint(config: ModelConfig) -> None:
+def find_checkpoint(name: str, revision: str = "main") -> None:
     """Without loading it: a verifier that takes its turn would be missed only when the writer is done."""
     from huggingface_hub import hf_hub_download
 
-    if not Path(config.name, "config.json").is_file():
+    if not Path(name, "config.json").is_file():
         try:
-            hf_hub_download(config.name, "config.json", revision=str(config.options.get("revision", "main")))
+            hf_hub_download(name, "config.json", revision=revision)
         except (OSError, ValueError) as error:
             cause = first_line(error)
             raise OcsodError(
-                f"{config.name} is no model's folder, and cannot be had from the Hugging Face Hub: {cause}."
+                f"{name} is no model's folder, and cannot be had from the Hugging Face Hub: {cause}."
             ) from None
 
 
