@@ -99,11 +99,9 @@ def read_mask(path: ImageFile) -> Bitmap:
     with _opened(path, "mask") as image:
         lossy = image.format == "JPEG"
         ImageOps.exif_transpose(image, in_place=True)
-        if image.has_transparency_data:
-            alpha = np.asarray(image.convert("RGBA").getchannel("A"))
-            if alpha.min() < alpha.max():
-                return np.asarray(alpha > alpha.max() // 2)
-        if image.mode in ("L", "I", "F") or image.mode.startswith("I;16"):
+        if (alpha := _varied_alpha(image)) is not None:
+            return np.asarray(alpha > alpha.max() // 2)
+        if image.mode == "L" or _is_deep(image):
             return _foreground(np.asarray(image), lossy)
         red, green, blue = map(np.asarray, image.convert("RGB").split())
     brightest = np.maximum(np.maximum(red, green), blue)
@@ -111,6 +109,25 @@ def read_mask(path: ImageFile) -> Bitmap:
     if not lossy and brightest.min() == 0 and brightest.max() > 63 and _coloured(red, green, blue):
         return np.asarray(brightest > 63)
     return _foreground(brightest, lossy)
+
+
+def read_map(path: ImageFile, what: str = "map") -> Pixels:
+    """A saliency map in 256 greys. Of a cut-out, that is its transparency."""
+    with _opened(path, what) as image:
+        image.draft("L", None)
+        ImageOps.exif_transpose(image, in_place=True)
+        if (alpha := _varied_alpha(image)) is not None:
+            return alpha
+        if not _is_deep(image):
+            return np.asarray(image if image.mode == "L" else image.convert("L"))
+        levels = np.asarray(image)
+    if not 0 <= levels.min() <= levels.max() <= 65535:
+        raise ItemError(
+            f"unreadable_{what}", f"{path} holds NaN or values out of range. Save it from 0 to 255."
+        )
+    # OpenCV, which other tools read maps with, keeps the upper byte of 16 bits.
+    scale = 255 if levels.max() <= 1 else 1 if levels.max() <= 255 else 1 / 256
+    return (levels * scale).astype(np.uint8)
 
 
 def read_mask_for(path: Path | str, photo: Photo) -> Bitmap:
@@ -171,7 +188,7 @@ def _orientation(image: Image.Image) -> int:
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
     ImageOps.exif_transpose(image, in_place=True)
-    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
+    if _is_deep(image):
         # Pillow's own conversion clips at 255, which leaves a deep photo white.
         levels = np.asarray(image)
         white = next((top for top in (1, 255) if levels.max() <= top), 65535)
@@ -179,6 +196,17 @@ def _upright_rgb(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _is_deep(image: Image.Image) -> bool:
+    return image.mode in ("I", "F") or image.mode.startswith("I;16")
+
+
+def _varied_alpha(image: Image.Image) -> Pixels | None:
+    if not image.has_transparency_data:
+        return None
+    alpha = np.asarray(image.convert("RGBA").getchannel("A"))
+    return alpha if alpha.min() < alpha.max() else None
 
 
 def _coloured(red: Pixels, green: Pixels, blue: Pixels) -> bool:

@@ -1,0 +1,25 @@
+"""A folder of predictions, scored against the truth."""
+
+from collections.abc import Container, Iterator
+from pathlib import Path
+
+from tasks.concurrency import Threads, cores
+from tasks.imaging.files import read_map
+from tasks.metrics.masks.scores import MaskScore, score_mask
+from tasks.metrics.masks.truth import TrueMask, Truth, read_truth
+from tasks.metrics.stems import StemFolder
+
+
+def scored(
+    predictions: Path, truth: Truth, workers: int | None = None, failed: Container[str] = ()
+) -> Iterator[tuple[TrueMask, MaskScore]]:
+    """In the truth's order. The stems in `failed` need no file, and count as blank masks."""
+    files = StemFolder(predictions)
+    files.require(stem for stem in truth.stems() if stem not in failed)
+
+    def score(mask: TrueMask) -> tuple[TrueMask, MaskScore]:
+        prediction = None if mask.stem in failed else read_map(files[mask.stem], "prediction")
+        result = score_mask(prediction, read_truth(mask.file))
+        return mask._replace(groups={**mask.groups, "size": result.size} if mask.groups else {}), result
+
+    return Threads(workers or cores()).map(score, truth.masks())
