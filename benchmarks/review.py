@@ -27,8 +27,9 @@ from curation.server import own_server, review_folder
 from curation.server.install import DATABASE, installed
 from schemas.config.review import ReviewConfig
 from schemas.geometry import Mask
-from schemas.records import Origin, Pair, Photo, Target
+from schemas.records import Origin, Pair, Target
 from tasks.imaging.encoding import jpeg_bytes
+from tasks.imaging.files import probe_photo
 from tasks.progress import silent
 from tasks.workspace import Workspace
 from tests.support.command import free_port
@@ -47,14 +48,15 @@ def blob(random: np.random.Generator) -> Mask:
 
 
 def made_pairs(folder: Path, count: int) -> Iterator[Pair]:
-    """Three targets a photo and two pairs a target. The photos take turns at twenty files."""
+    """Three targets a photo and two pairs a target. The photos take turns at twenty pictures."""
     random = np.random.default_rng(0)
-    for number in range(20):
-        grain = random.integers(0, 256, (HEIGHT // 6, WIDTH // 6, 3), np.uint8)
-        (folder / f"{number}.jpg").write_bytes(jpeg_bytes(np.asarray(cv2.resize(grain, (WIDTH, HEIGHT)))))
+    grains = random.integers(0, 256, (20, HEIGHT // 6, WIDTH // 6, 3), np.uint8)
+    jpegs = [jpeg_bytes(np.asarray(cv2.resize(grain, (WIDTH, HEIGHT)))) for grain in grains]
     for number in range(count):
+        if number % 6 == 0:
+            (folder / f"{number}.jpg").write_bytes(jpegs[number // 6 % 20] + str(number).encode())
+            photo = probe_photo(folder / f"{number}.jpg")
         if number % 2 == 0:
-            photo = Photo(f"{number // 6:016x}", str(folder / f"{number // 6 % 20}.jpg"), WIDTH, HEIGHT)
             target = Target(f"t{number}", "object", "mug", blob(random), Origin("made", photo.id, ""))
         mode: Any = ("intent", "preference")[number % 2]
         yield Pair(f"{number:016x}", photo, "test", target, mode, TEXT, "the mug", REASONING, "writer", (),

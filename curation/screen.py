@@ -38,7 +38,7 @@ _FIELDS = msgspec.json.Decoder(list[_Field])
 
 def picture(pair: Pair) -> bytes:
     """The outlined photo as a JPEG: upright, so that no browser turns it under the brush."""
-    pixels, mask = read_photo(pair.photo.path), pair.target.mask
+    pixels, mask = read_photo(pair.photo), pair.target.mask
     if pixels.shape[:2] != (mask.height, mask.width):
         raise ItemError("changed_photo", f"{pair.photo.path} has changed its size since the build.")
     return jpeg_bytes(outlined(shrunk(pixels, brush.SIDE), mask), quality=88)

@@ -41,8 +41,7 @@ def build(config: Path | None = None, settings: dict[str, Any] | None = None) ->
         settings: Keys that override the file's, such as {"limit": 100}.
     """
     loaded = load_config(config, settings or {})
-    preflight(loaded)
-    with Workspace(loaded.workspace).locked(), watched() as progress:
+    with preflight(loaded), watched() as progress:
         fetch_decisions(loaded)
         read_sources(loaded, progress)
         labelled = make_pseudo_labels.submit(loaded, progress)

@@ -15,16 +15,15 @@ from tasks.workspace import Workspace
 def run_build(config_file: Path | None, settings: dict[str, Any]) -> Summary:
     """Run the flow and print its summary. `settings` must be plain JSON, as Prefect stores it."""
     config = load_config(config_file, settings)
-    preflight(config)  # The flow does so too, but only after the seconds that Prefect takes to start.
-
     # Prefect's log still goes to its UI. The terminal has the progress bars, and an error as one message.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
-    from flows.build import build
-    from flows.server import prefect_server
-
     try:
-        with prefect_server(config.prefect, lasting=False):
-            summary = build(config_file, settings)
+        with preflight(config):  # The flow does so too, but Prefect takes seconds to start.
+            from flows.build import build
+            from flows.server import prefect_server
+
+            with prefect_server(config.prefect, lasting=False):
+                summary = build(config_file, settings)
     except KeyboardInterrupt:
         log.print("Stopped. Every reply so far is saved, and the same command goes on from here.")
         raise

@@ -64,10 +64,19 @@ def image_names(folder: Path, suffixes: Container[str] = PHOTO_SUFFIXES) -> list
     return sorted(name for name in names if Path(name).suffix.lower() in suffixes)
 
 
-def read_photo(path: ImageFile) -> Pixels:
+def read_photo(file: ImageFile | Photo) -> Pixels:
     """The upright RGB photo. What is transparent in the file is white."""
-    with _opened(path, "photo") as image:
+    with _opened(photo_file(file) if isinstance(file, Photo) else file, "photo") as image:
         return np.asarray(_upright_rgb(image))
+
+
+def photo_file(photo: Photo) -> PackedFile:
+    """The bytes that the photo's id stands for. Whatever is made from others would be kept under that id."""
+    with _faults_of(photo.path, "photo"):
+        content = Path(photo.path).read_bytes()
+    if not hashlib.sha256(content).hexdigest().startswith(photo.id):
+        raise ItemError("changed_photo", f"{photo.path} has changed since it was read. Run the build again.")
+    return PackedFile(photo.path, content)
 
 
 def probe_photo(path: Path | str) -> Photo:
@@ -162,18 +171,23 @@ def turn_of_labels(
 
 @contextmanager
 def _opened(path: ImageFile, what: str) -> Iterator[Image.Image]:
-    limit = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels or {MAX_BYTES >> 20} MiB."
+    file = io.BytesIO(path.content) if isinstance(path, PackedFile) else path
+    with _faults_of(path, what), Image.open(file, formats=_FORMATS) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        yield image
+
+
+@contextmanager
+def _faults_of(path: ImageFile, what: str) -> Iterator[None]:
     try:
         if not isinstance(path, PackedFile) and Path(path).stat().st_size > MAX_BYTES:
-            raise ItemError(f"oversized_{what}", limit)
-        file = io.BytesIO(path.content) if isinstance(path, PackedFile) else path
-        with Image.open(file, formats=_FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise ItemError(f"oversized_{what}", limit)
-            yield image
+            raise ItemError(f"oversized_{what}", f"{path} is over the limit of {MAX_BYTES >> 20} MiB.")
+        yield
     except (FileNotFoundError, NotADirectoryError):
         raise ItemError(f"missing_{what}", f"{path} does not exist.") from None
     except Image.DecompressionBombError:
+        limit = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels."
         raise ItemError(f"oversized_{what}", limit) from None
     except UnidentifiedImageError:
         raise ItemError(f"unreadable_{what}", f"{path} is empty, or is not an image.") from None

@@ -17,6 +17,8 @@ class Request:
     schema: dict[str, Any]
     sampling: Sampling
     seed: int
+    photo: str = ""
+    """The photo's id. Its calls share a replica, whose caches then hold the picture."""
 
     def messages(self) -> list[dict[str, Any]]:
         """OpenAI-style chat. What calls share comes first, for the prefix cache."""

@@ -88,7 +88,7 @@ class Model:
         image, schema = await view.jpeg(self.config.image_side), prompt.schema or json_schema(reply)
         for attempt in tries:
             seed = (int(call.key[:8], 16) + attempt) % 2**31
-            request = Request(prompt.instructions, image, prompt.question, schema, sampling, seed)
+            request = Request(prompt.instructions, image, prompt.question, schema, sampling, seed, call.photo)
             self.meter.called(call)
             completion = None
             try:

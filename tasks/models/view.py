@@ -44,7 +44,7 @@ class Canvas:
     def _draw(self, side: int, outline: Mask | None, candidates: Candidates) -> bytes:
         with self._lock:
             if side not in self._pixels:
-                self._pixels[side] = shrunk(read_photo(self.photo.path), side)
+                self._pixels[side] = shrunk(read_photo(self.photo), side)
         pixels = self._pixels[side]
         if outline:
             pixels = outlined(pixels, outline)

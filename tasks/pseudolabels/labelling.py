@@ -92,7 +92,7 @@ def worker_count(config: PseudoLabelConfig) -> int:
 
 def _label(job: Job, method: Method, labeller: Labeller) -> Result:
     try:
-        return label_pixels(read_photo(job.photo.path), job.groups, method, labeller)
+        return label_pixels(read_photo(job.photo), job.groups, method, labeller)
     except ItemError as error:
         return error
 

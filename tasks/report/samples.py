@@ -60,7 +60,7 @@ def gallery(ledger: Ledger) -> list[Tile]:
 
 def _picture(pair: Pair) -> str | None:
     try:
-        pixels = shrunk(read_photo(pair.photo.path), TILE_SIDE)
+        pixels = shrunk(read_photo(pair.photo), TILE_SIDE)
     except ItemError:
         return None  # The sources may have moved since the build.
     inside = fitted(pair.target.mask, pixels) > 0

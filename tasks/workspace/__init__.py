@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-from tasks.workspace.files import exclusively
+from tasks.workspace.files import exclusively, writing_in
+
+_LOCKED: ContextVar[Path | None] = ContextVar("locked", default=None)
 
 
 @dataclass(frozen=True)
@@ -76,10 +79,17 @@ class Workspace:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep a second build out."""
-        busy = f"Another build is running in {self.root}. Wait for it, or stop it."
-        with exclusively(self.root / "build.lock", busy):
-            for folder in (self.build, self.release):
-                for left_by_a_crash in folder.rglob(".*.partial"):
-                    left_by_a_crash.unlink()
+        """Keep a second build out. A command takes the lock at once, and its flow finds it taken."""
+        if _LOCKED.get() == self.root:
             yield
+            return
+        busy = f"Another build is running in {self.root}. Wait for it, or stop it."
+        with writing_in(self.root), exclusively(self.root / "build.lock", busy):
+            for place in ("", "build/**/", "release/**/"):
+                for left_by_a_crash in self.root.glob(f"{place}.*.partial"):
+                    left_by_a_crash.unlink()
+            held = _LOCKED.set(self.root)
+            try:
+                yield
+            finally:
+                _LOCKED.reset(held)

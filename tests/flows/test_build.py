@@ -10,6 +10,7 @@ from datasets import Image, load_dataset
 from prefect.artifacts import Artifact
 
 from schemas.errors import OcsodError
+from tasks.workspace.files import exclusively
 from tests.support import datasets
 from tests.support.endpoint import DOMINANT, Script
 from tests.support.project import DOG, LAMP, MUG, scenes
@@ -200,7 +201,8 @@ def test_pseudo_labels_only_needs_no_model_and_keeps_the_pairs(project, tmp_path
 
 def test_two_builds_do_not_share_a_workspace(project):
     project.add_lvis(scenes(1))
-    with project.workspace.locked(), pytest.raises(OcsodError, match="Another build is running"):
+    lock = exclusively(project.workspace.root / "build.lock", "")
+    with lock, pytest.raises(OcsodError, match="Another build is running"):
         project.build()
 
 

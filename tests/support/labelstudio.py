@@ -11,7 +11,8 @@ import pytest
 
 from curation import brush
 from schemas.geometry import Mask
-from schemas.records import Origin, Pair, Photo, Target, pair_id
+from schemas.records import Origin, Pair, Target, pair_id
+from tasks.imaging.files import probe_photo
 from tasks.workspace.ledger import new_ledger
 from tests.support import datasets
 from tests.support.command import OCSOD, free_port
@@ -24,7 +25,7 @@ def made_pair(folder, seed, text="I want a drink", mode="intent", box=datasets.B
     path = folder / f"{seed}.jpg"
     if not path.exists():
         datasets.save(datasets.photo(seed, [box]), path)
-    photo = Photo(f"{seed:016x}", str(path), datasets.WIDTH, datasets.HEIGHT)
+    photo = probe_photo(path)
     target = Target(f"t{seed}", "object", "mug", Mask.from_bitmap(datasets.bitmap(box)), Origin("s", "1", ""))
     id = pair_id(photo, target, mode, text)
     return Pair(
