@@ -4,7 +4,19 @@ import sys
 
 import typer
 
-from ocsod.commands import build, demo, download, init, inspect, pseudolabel, report, review, serve
+from ocsod.commands import (
+    build,
+    demo,
+    download,
+    export,
+    init,
+    inspect,
+    pseudolabel,
+    report,
+    review,
+    serve,
+    train_agent,
+)
 from schemas.errors import ItemError, OcsodError
 from tasks.environment import turn_telemetry_off
 
@@ -27,11 +39,13 @@ for command in (
     inspect.explain,
     report.report,
     pseudolabel.pseudolabel,
+    export.export,
 ):
     app.command()(command)
 
 train = typer.Typer(help="Train a model on a release.", no_args_is_help=True)
 evaluate = typer.Typer(help="Score masks, fixation maps or the agent.", no_args_is_help=True)
+train.command("agent")(train_agent.train_agent)
 app.add_typer(train, name="train")
 app.add_typer(evaluate, name="evaluate")
 

@@ -18,7 +18,7 @@ from schemas.config.models import ModelConfig
 from schemas.config.section import Section
 from schemas.errors import ItemError, OcsodError
 from tasks.models.backend import Completion, Request
-from tasks.models.chat import THINKING_ENDS, Chat, cannot_load, picture
+from tasks.models.chat import THINKING_ENDS, Chat, cannot_load
 from tasks.models.sampler import Sampler
 
 _KEPT_INSTRUCTIONS = 6
@@ -42,9 +42,6 @@ class Decoder:
         logging.disable_progress_bar()
         logging.set_verbosity_error()
         self._chat = Chat(config)
-        if hasattr(images := self._chat.processor.image_processor, "do_image_splitting"):
-            # SmolVLM would enlarge every photo to 13 tiles or more, each as costly as the photo itself.
-            images.do_image_splitting = False
         try:
             device = torch.empty(0, device=options.device).device
             # Most CPUs have no half-precision arithmetic, and emulate it slowly.
@@ -84,13 +81,8 @@ class Decoder:
         return Completion(text, finish_reason, thinking, prompt_tokens, spent)
 
     def _prompted(self, request: Request) -> "_Sequence":
-        prompt = self._chat.prompt(request.instructions, request.question)
-        try:
-            inputs = self._chat.processor(
-                text=[prompt], images=[[picture(request)]], add_special_tokens=False, return_tensors="pt"
-            ).to(self._model.device, self._model.dtype)
-        except ValueError as error:
-            raise ItemError("refused", f"the model cannot take this picture: {error}") from None
+        inputs = self._chat.encode(request.instructions, request.question, request.image)
+        inputs = inputs.to(self._model.device, self._model.dtype)
         tokens = inputs["input_ids"][0].tolist()
         if len(tokens) >= getattr(self._text_config, "max_position_embeddings", float("inf")):
             raise ItemError(

@@ -56,7 +56,8 @@ class VllmBackend:
         from tasks.models.chat import picture
 
         text = self._chat.prompt(request.instructions, request.question)
-        prompt = {"prompt": text, "multi_modal_data": {"image": await asyncio.to_thread(picture, request)}}
+        image = await asyncio.to_thread(picture, request.image)
+        prompt = {"prompt": text, "multi_modal_data": {"image": image}}
         unused = set() if self._chat.thinks else {"thinking_token_budget"}
         try:
             parameters = SamplingParams(

@@ -1,0 +1,111 @@
+"""What the formats share: the chosen rows, converted on all cores, and their photos."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar, get_args
+
+from schemas.errors import ItemError
+from schemas.records import Split
+from tasks.concurrency import Threads
+from tasks.imaging.encoding import jpeg_bytes
+from tasks.imaging.files import PackedFile, read_orientation, read_photo
+from tasks.imaging.orientation import UPRIGHT
+from tasks.progress import Progress
+from tasks.release.reading import Release, Row, opened_shard, read_group
+from tasks.training.agent.examples import Subject, Tutor, subjects
+
+T = TypeVar("T")
+
+_JPEG = b"\xff\xd8\xff"
+_QUALITY = 97
+_FILE_NAME = re.compile(r"[\w-]+")
+
+
+@dataclass(frozen=True)
+class Job:
+    release: Release
+    configs: Sequence[str]
+    """The release's configs to take rows from."""
+    wanted: Sequence[Split]
+    """All splits, if empty."""
+    folder: Path
+    tutor: Tutor
+    threads: Threads
+    progress: Progress
+    written: Counter[Split] = field(default_factory=Counter)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """Each row that is left out, and why."""
+
+    @property
+    def splits(self) -> list[Split]:
+        """Those that have rows."""
+        asked = (split for split in get_args(Split) if split in self.wanted or not self.wanted)
+        return [split for split in asked if any(self.release.shards(each, split) for each in self.configs)]
+
+    def convert(self, split: Split, work: Callable[[Subject], T]) -> Iterator[T]:
+        """What `work`, which many threads call, makes of each row of a split."""
+
+        def of_group(place: tuple[Path, int]) -> list[tuple[str, T | ItemError]]:
+            with opened_shard(place[0]) as file:
+                rows = read_group(file, place[1])
+            return [(id_of(subject.row), _tried(work, subject)) for subject in subjects(rows)]
+
+        done, total = 0, sum(self.release.count(config, split) for config in self.configs)
+        with closing(self.threads.map(of_group, self._groups(split))) as groups:
+            for results in groups:
+                for id, result in results:
+                    if isinstance(result, ItemError):
+                        self.skipped[id] = result.detail
+                    else:
+                        self.written[split] += 1
+                        yield result
+                self.progress(f"Exporting {split}", done := done + len(results), total)
+
+    def _groups(self, split: Split) -> Iterator[tuple[Path, int]]:
+        for config in self.configs:
+            for shard in self.release.shards(config, split):
+                with opened_shard(shard) as file:
+                    yield from ((shard, group) for group in range(file.num_row_groups))
+
+
+def id_of(row: Row) -> str:
+    """A pseudo-label goes by its photo's id."""
+    return str(row.get("id", row["image_id"]))
+
+
+def described(row: Row) -> Row:
+    """The row without its pictures."""
+    return {name: value for name, value in row.items() if name not in ("image", "mask")}
+
+
+def upright_jpeg(row: Row) -> bytes:
+    """The photo, so that it lines up with the mask whether or not its reader obeys EXIF."""
+    photo: PackedFile = row["image"]
+    plain = photo.content.startswith(_JPEG) and read_orientation(photo) == UPRIGHT
+    return photo.content if plain else jpeg_bytes(read_photo(photo), _QUALITY)
+
+
+def write_photo(row: Row, folder: Path) -> Path:
+    if not (path := folder / f"{row['image_id']}.jpg").exists():
+        write_once(path, upright_jpeg(row))
+    return path
+
+
+def write_once(path: Path, content: bytes) -> None:
+    """For a file that is named by its content, and that several threads may reach at once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with suppress(FileExistsError), path.open("xb") as file:
+        file.write(content)
+
+
+def _tried(work: Callable[[Subject], T], subject: Subject) -> T | ItemError:
+    if not _FILE_NAME.fullmatch(id_of(subject.row) + subject.row["image_id"]):
+        return ItemError("bad_id", "its id or image_id is no file name.")
+    try:
+        return work(subject)
+    except ItemError as error:
+        return ItemError(error.reason, error.detail)  # Its traceback would keep the whole group alive.

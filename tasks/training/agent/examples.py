@@ -1,0 +1,147 @@
+"""A pair as supervised examples: what the agent would be asked and shown, and what it should answer."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
+from random import Random
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+
+from prompts import Prompt, Prompts
+from schemas.agent import Found, Prediction, Reflection, as_written, in_pixels
+from schemas.config.agent import AgentConfig
+from schemas.config.finetuning import FinetuneConfig
+from schemas.geometry import Bitmap, Mask, Pixels
+from schemas.hashing import digest
+from tasks.agent.asking import prediction_prompt, reflection_picture, reflection_prompt
+from tasks.environment import require_extra
+from tasks.imaging.drawing import fitted, shrunk
+from tasks.imaging.encoding import jpeg_bytes
+from tasks.imaging.files import read_mask, read_photo
+from tasks.pseudolabels.boxes import region
+from tasks.release.reading import Row
+from tasks.training.agent import answers, mistakes
+
+if TYPE_CHECKING:
+    from tasks.pseudolabels.sam2.segmenter import Segmenter
+
+_TRIES = 4
+"""Some mistakes, such as a loose box, often leave the mask right."""
+
+
+class Example(NamedTuple):
+    prompt: Prompt
+    image: bytes
+    """The JPEG that the agent would send."""
+    answer: str
+
+
+class Subject(NamedTuple):
+    """A pair, and the pairs of its photo that lie beside it in the release."""
+
+    row: Row
+    neighbours: Sequence[Row]
+
+
+def subjects(rows: Sequence[Row]) -> Iterator[Subject]:
+    for _, of_photo in groupby(rows, key=itemgetter("image_id")):
+        neighbours = list(of_photo)
+        yield from (Subject(row, neighbours) for row in neighbours)
+
+
+class _Target(NamedTuple):
+    answer: Prediction
+    bitmap: Bitmap
+    """At the size that the model sees."""
+
+
+@dataclass
+class Tutor:
+    """Makes examples. Each depends on its pair, its turn, the epoch and the settings alone."""
+
+    agent: AgentConfig
+    config: FinetuneConfig
+
+    @property
+    def turns(self) -> int:
+        """The examples of one pair. Turn 0 is its prediction, and the others are reflections."""
+        return 1 + self.config.reflections
+
+    @property
+    def segments(self) -> bool:
+        return self.config.contours == "segmenter" and self.config.reflections > 0
+
+    @cached_property
+    def prompts(self) -> Prompts:
+        return Prompts(self.agent.model.prompt_set, self.agent.prompts)
+
+    def __reduce__(self) -> tuple[type["Tutor"], tuple[AgentConfig, FinetuneConfig]]:
+        """Another process loads templates and a segmenter of its own."""
+        return Tutor, (self.agent, self.config)
+
+    def example(self, subject: Subject, turn: int, epoch: int = 0) -> Example:
+        """Raises `ItemError` if the pair's photo or mask is of no use."""
+        row = subject.row
+        pixels = shrunk(read_photo(row["image"]), self.agent.model.image_side)
+        target = _target(row, pixels)
+        if not turn:
+            prompt = prediction_prompt(self.prompts, row["mode"], row["instruction"])
+            return Example(prompt, jpeg_bytes(pixels), as_written(target.answer))
+        random = Random(digest(self.config.seed, row["id"], turn, epoch))
+        shown, mask, answer = self._round(subject, pixels, target, random)
+        picture = reflection_picture(pixels, shown, Mask.from_bitmap(mask))
+        prompt = reflection_prompt(self.prompts, row["instruction"], shown)
+        return Example(prompt, jpeg_bytes(picture), as_written(answer))
+
+    def _round(
+        self, subject: Subject, pixels: Pixels, target: _Target, random: Random
+    ) -> tuple[list[Found], Bitmap, Reflection]:
+        right = target.answer.objects
+        finishes = random.random() < self.config.finish_share
+        rivals = [] if finishes else _rivals(subject, pixels, random)
+        others = [found for rival in rivals for found in rival.answer.objects]
+        for _ in range(_TRIES):
+            shown = (
+                mistakes.nearly_right(right, random)
+                if finishes
+                else mistakes.disturbed(right, others, random)
+            )
+            mask = self._segment(pixels, shown, [each.bitmap for each in (target, *rivals)])
+            answer = answers.reflection(right, target.bitmap, mask)
+            if finishes or answer.answer != "finish":
+                break
+        return shown, mask, answer
+
+    def _segment(self, pixels: Pixels, objects: Sequence[Found], known: Sequence[Bitmap]) -> Bitmap:
+        height, width = pixels.shape[:2]
+        boxes = [in_pixels(found.box, width, height) for found in objects]
+        mask = np.zeros((height, width), np.bool_)
+        if self.segments:
+            for box, cutout in zip(boxes, self._segmenter.segment(pixels, boxes), strict=True):
+                mask[region(box)] |= cutout.bitmap
+        else:
+            for box in boxes:
+                mask |= mistakes.simulated(pixels, box, known)
+        return mask
+
+    @cached_property
+    def _segmenter(self) -> "Segmenter":
+        require_extra("sam2", 'finetune.contours = "segmenter"')
+        from tasks.pseudolabels.sam2.segmenter import Segmenter
+
+        return Segmenter(self.agent.segmenter)
+
+
+def _target(row: Row, pixels: Pixels) -> _Target:
+    bitmap = read_mask(row["mask"])
+    seen = bitmap if bitmap.shape == pixels.shape[:2] else fitted(Mask.from_bitmap(bitmap), pixels) > 0
+    return _Target(answers.prediction(row, bitmap), seen)
+
+
+def _rivals(subject: Subject, pixels: Pixels, random: Random) -> list[_Target]:
+    """Another target of the photo, or none: the likeliest thing for a model to box by mistake."""
+    rows = [row for row in subject.neighbours if row["object_name"] != subject.row["object_name"]]
+    return [_target(random.choice(rows), pixels)] if rows else []

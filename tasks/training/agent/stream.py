@@ -1,0 +1,80 @@
+"""A split's examples in a shuffled order, any of which can be had without reading those before it."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import accumulate
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from schemas.records import Split
+from tasks.release.reading import Release, opened_shard, read_group
+from tasks.training.agent.answers import COLUMNS
+from tasks.training.agent.examples import Subject, subjects
+
+WINDOW_BYTES = 256 << 20
+
+
+class _Group(NamedTuple):
+    shard: Path
+    number: int
+    rows: int
+    size: int
+
+
+class Draw(NamedTuple):
+    subject: Subject
+    turn: int
+    epoch: int
+
+
+class Stream:
+    """Each epoch deals the row groups into windows, and shuffles the examples within each window.
+
+    Only one window is in memory, so places should be asked for in rising order.
+    """
+
+    def __init__(self, release: Release, split: Split, turns: int, seed: int) -> None:
+        self._groups = [group for shard in release.shards(split=split) for group in _groups(shard)]
+        self._turns, self._seed = turns, seed
+        self.epoch_length = turns * sum(group.rows for group in self._groups)
+        self._start = 0
+        self._draws: list[Draw] = []
+
+    def __getitem__(self, place: int) -> Draw:
+        """Places past the first epoch are in the next ones."""
+        if not 0 <= place - self._start < len(self._draws):
+            self._draws = []  # Two windows would otherwise be in memory.
+            self._start, self._draws = self._window_at(place)
+        return self._draws[place - self._start]
+
+    def _window_at(self, place: int) -> tuple[int, list[Draw]]:
+        epoch, within = divmod(place, self.epoch_length)
+        count = min(math.ceil(sum(group.size for group in self._groups) / WINDOW_BYTES), len(self._groups))
+        dealt = np.random.default_rng([self._seed, epoch]).permutation(len(self._groups))
+        windows = [[self._groups[index] for index in dealt[number::count]] for number in range(count)]
+        starts = [0, *accumulate(self._turns * sum(group.rows for group in window) for window in windows)]
+        number = bisect_right(starts, within) - 1
+        draws = [
+            Draw(subject, turn, epoch)
+            for group in windows[number]
+            for subject in _subjects(group)
+            for turn in range(self._turns)
+        ]
+        order = np.random.default_rng([self._seed, epoch, 1 + number]).permutation(len(draws))
+        return place - within + starts[number], [draws[index] for index in order]
+
+
+def _groups(shard: Path) -> list[_Group]:
+    with opened_shard(shard) as file:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        return [
+            _Group(shard, number, each.num_rows, each.total_byte_size) for number, each in enumerate(groups)
+        ]
+
+
+def _subjects(group: _Group) -> Iterator[Subject]:
+    with opened_shard(group.shard) as file:
+        return subjects(read_group(file, group.number, COLUMNS))
