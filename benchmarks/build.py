@@ -1,59 +1,125 @@
-"""Time and memory of whole commands as a build grows, against an instant endpoint.
+"""A whole build at the paper's size, against a stand-in for vLLM, and beside Bespoke Curator.
 
-    python -m benchmarks.build [--photos 2500 25000]
+    python -m benchmarks.build DATA SCRATCH [--photos 3300 33000] [--slots 64] [--curator PYTHON]
 
-The photos are small and synthetic, with two targets and six pairs each, so this measures the bookkeeping.
-Targets: `--help` in under half a second, and time that grows no faster than the build.
+DATA holds the DUTS and LVIS samples. SCRATCH keeps the copies made of them, and needs 0.5 GB for each
+1,000 photos. See `benchmarks.curator_peer` for PYTHON.
 """
 
 import argparse
-import os
-import subprocess
+import hashlib
+import json
+import random
 import tempfile
-import time
 from pathlib import Path
 
-from benchmarks.stub import MODEL, instant_endpoint
+from benchmarks import curator_peer
+from benchmarks.commands import Cost, cost_of
+from benchmarks.copies import TARGETS, paper_sources
+from benchmarks.stub import MODEL, Stub, stub_endpoint
+from schemas.records import INSTRUCTIONS
+from schemas.summary import Summary
+from tasks.release.reading import Release
+from tasks.workspace import Workspace
+from tasks.workspace.ledger import open_ledger
+from tests.support.answers import answer
 from tests.support.command import OCSOD
-from tests.support.datasets import write_lvis
 
-OBJECTS = [("mug", (5, 5, 35, 35)), ("dog", (45, 30, 85, 70))]
+DECISIONS = 100
 
 
-def measure(title: str, folder: Path, *arguments: str) -> None:
-    start = time.perf_counter()
-    with (folder / "log").open("w") as log:
-        process = subprocess.Popen([OCSOD, *arguments], cwd=folder, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit((folder / "log").read_text())
-    print(f"  {title:14} {time.perf_counter() - start:7.2f} s {usage.ru_maxrss / 1024:6.0f} MB", flush=True)
+def build(folder: Path, sources: list[dict[str, str]], stub: Stub) -> Cost:
+    (folder / "ocsod.toml").write_text(f"filter.targets_per_photo = {TARGETS}")
+    flags = [f"--source={source['kind']}={source['path']}" for source in sources]
+    return cost_of([OCSOD, "build", *flags, "--endpoint", stub.url, "--model", MODEL], folder)
+
+
+def show(title: str, value: object, target: str = "") -> None:
+    print(f"  {title:34} {value!s:48} {target and f'target: {target}'}".rstrip(), flush=True)
+
+
+def show_calls(workspace: Workspace, counts: dict[str, float]) -> None:
+    with open_ledger(workspace) as ledger:
+        summary = ledger.note("summary", Summary)
+    photos, pairs = summary.count("photo"), summary.count("pair")
+    show("targets a photo, pairs", f"{counts['generate'] / photos:.2f}, {pairs:,}")
+    show("verification calls a pair", f"{counts['verify'] / pairs:.3f}", "0.4")
+    if "busy" in counts:
+        show("slots busy", f"{counts['busy']:.1%}", "95%")
+        show("mean latency", f"{counts['held'] / sum(counts[k] for k in curator_peer.STAGES):.2f} s")
+
+
+def show_rebuilds(folder: Path, sources: list[dict[str, str]], stub: Stub, cold: Cost) -> None:
+    workspace = Workspace(folder / "workspace")
+    with open_ledger(workspace) as ledger:
+        queue = [waiting.pair for waiting in ledger.queue()]
+        ids = [id for (id,) in ledger.database.execute("SELECT id FROM pairs ORDER BY id")]
+        drawn = random.Random(0).sample(ids, DECISIONS)
+        anywhere = [pair for id in drawn for pair, _ in ledger.pairs("id = ?", id)]
+    for title, pairs in (
+        ("rebuild, nothing changed", []),
+        (f"{DECISIONS} decisions, as queued", queue[:DECISIONS]),
+        (f"{DECISIONS} decisions, at random", anywhere),
+    ):
+        for number, pair in enumerate(pairs):
+            answer(workspace, pair, fault="context" if number % 4 == 0 else None)
+        before = _written(workspace)
+        cost = build(folder, sources, stub)
+        after = _written(workspace)
+        share = f"{cost.seconds / cold.seconds:.3f}, {len(after - before)} of {len(after)} shards"
+        show(title, f"{cost} {share}", "0.1")
+        assert not stub.take_counts(), "a rebuild called the model"
+
+
+def show_sizes(workspace: Workspace) -> None:
+    release = Release.open(workspace.root)
+    for mode in filter(release.shards, INSTRUCTIONS):
+        rows = release.rows(mode, columns=["image", "mask"])
+        sizes = {
+            hashlib.md5(file.content).digest(): len(file.content) for row in rows for file in row.values()
+        }
+        stored = sum(shard.stat().st_size for shard in release.shards(mode))
+        show(
+            f"{mode}: shards / pictures",
+            f"{stored / sum(sizes.values()):.3f} ({stored / 1e9:.2f} GB)",
+            "1.15",
+        )
+
+
+def _written(workspace: Workspace) -> set[tuple[Path, int]]:
+    return {(shard, shard.stat().st_mtime_ns) for shard in workspace.release.rglob("*.parquet")}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--photos", type=int, nargs="+", default=[2500, 25000])
-    for photos in parser.parse_args().photos:
-        with instant_endpoint() as url, tempfile.TemporaryDirectory() as name:
-            folder = Path(name)
-            write_lvis(folder / "lvis", dict.fromkeys(range(1, photos + 1), OBJECTS))
-            build = (
-                "build",
-                "--source",
-                "lvis=lvis",
-                "--endpoint",
-                url,
-                "--model",
-                MODEL,
-                "--include-unreviewed",
-            )
-            print(f"{photos:,} photos, {6 * photos:,} pairs")
-            measure("first build", folder, *build)
-            measure("second build", folder, *build)
-            measure("report", folder, "report")
-            measure("status", folder, "status")
-            measure("explain", folder, "explain", "lvis:7")
-            measure("--help", folder, "--help")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("scratch", type=Path)
+    parser.add_argument("--photos", type=int, nargs="+", default=[3300, 33000])
+    parser.add_argument("--slots", type=int, help="without it, the server answers at once")
+    parser.add_argument("--token-seconds", type=float, default=0.001)
+    parser.add_argument("--curator", metavar="PYTHON")
+    arguments = parser.parse_args()
+    for photos in arguments.photos:
+        sources = paper_sources(arguments.data, arguments.scratch, photos)
+        with (
+            stub_endpoint(arguments.slots, arguments.token_seconds) as stub,
+            tempfile.TemporaryDirectory(dir=arguments.scratch.resolve()) as name,
+        ):
+            folder, workspace = Path(name), Workspace(Path(name, "workspace"))
+            print(f"{photos:,} photos")
+            show("cold build", cold := build(folder, sources, stub), "2,048 MB")
+            show_calls(workspace, stub.take_counts())
+            if not arguments.slots:
+                show_rebuilds(folder, sources, stub, cold)
+                show_sizes(workspace)
+                for command in (["status"], ["explain", "lvis:7"], ["report"]):
+                    show(command[0], cost_of([OCSOD, *command], folder))
+            if arguments.curator:
+                peer = curator_peer.run(arguments.curator, "stages", workspace, stub.url)
+                show("Curator", f"{peer} {peer.seconds / cold.seconds:.2f} times as long", "2")
+                show(
+                    "Curator's calls", json.dumps({k: v for k, v in stub.take_counts().items() if v % 1 == 0})
+                )
 
 
 if __name__ == "__main__":

@@ -1,88 +1,75 @@
-"""The client's cost of annotating a photo, beside Bespoke Curator's, against an instant endpoint.
+"""Image requests a second against an instant endpoint, beside Bespoke Curator.
 
-    python -m benchmarks.calls DUTS [--curator PYTHON]
+    python -m benchmarks.calls DATA SCRATCH [--curator PYTHON]
 
-Each photo takes three structured calls (categorize, generate, verify) and one outlined picture, with 64 calls
-in flight and every reply stored. The figure is the time for each further photo, so start-up is left out.
-PYTHON has `bespokelabs-curator`, `msgspec`, `opencv-python-headless` and `pycocotools`. Curator looks for
-outside servers, so run this in a network namespace that has loopback alone.
+Each request is one structured call with a DUTS photo of its own, with 64 in flight and every reply stored.
+The rate is that of each further request between two sizes, so that start-up is left out.
 """
 
 import argparse
 import asyncio
-import json
-import os
-import subprocess
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.stub import MODEL, instant_endpoint
+from benchmarks import curator_peer
+from benchmarks.copies import paper_sources
+from benchmarks.stub import MODEL, stub_endpoint
 from schemas.config import BuildConfig
 from schemas.records import Scene
-from tasks.annotation.branch import annotate_workspace
+from tasks.annotation.categorize import categorize
+from tasks.annotation.worksheet import Worksheet
+from tasks.concurrency import gather
 from tasks.configuration import load_config
 from tasks.intake import take_in
+from tasks.models.roles import open_models
 from tasks.progress import silent
 from tasks.workspace import Workspace
 from tasks.workspace.files import read_records
 
-TARGET = 2
 
+async def ours(config: BuildConfig) -> float:
+    start = time.perf_counter()
+    scenes = (scene for scene in read_records(Workspace(config.workspace).scenes, Scene) if scene.targets)
+    async with open_models(config) as models:
 
-def ours(config: BuildConfig) -> list[float]:
-    """Seconds for a first run, and for a second from stored replies."""
-    seconds = []
-    for _ in range(2):
-        start = time.perf_counter()
-        asyncio.run(annotate_workspace(config, silent))
-        seconds.append(time.perf_counter() - start)
-    return seconds
+        async def work() -> None:
+            for scene in scenes:
+                await categorize(Worksheet(scene), models.writer, config)
 
-
-def curator(config: BuildConfig, python: str) -> list[float]:
-    command = [python, "-m", "benchmarks.curator_peer", config.workspace, config.writer.endpoints[0]]
-    environment = os.environ | {"CURATOR_CACHE_DIR": str(config.workspace / "curator")}
-    printed = subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout
-    return list(json.loads(printed.splitlines()[-1]))
+        await gather(work() for _ in range(config.writer.concurrency))
+    return time.perf_counter() - start
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("duts", type=Path)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("scratch", type=Path)
     parser.add_argument("--curator", metavar="PYTHON")
-    parser.add_argument("--photos", type=int, nargs=2, default=[200, 2200])
+    parser.add_argument("--photos", type=int, default=33000, help="of all sources; 21%% are DUTS photos")
     arguments = parser.parse_args()
-    clients = {"ocsod": ours} | (
-        {"Curator": lambda c: curator(c, arguments.curator)} if arguments.curator else {}
-    )
+    duts, _ = paper_sources(arguments.data, arguments.scratch, arguments.photos)
 
-    runs: dict[str, list[list[float]]] = {name: [] for name in clients}
-    photos = []
-    with instant_endpoint() as url:
-        for limit in arguments.photos:
+    runs: dict[str, list[tuple[float, float]]] = {}
+    with stub_endpoint() as stub:
+        for limit in (arguments.photos // 100, arguments.photos):
             with tempfile.TemporaryDirectory() as folder:
-                role = {"name": MODEL, "endpoints": [url]}
-                settings = {
-                    "workspace": folder,
-                    "limit": limit,
-                    "sources": [{"kind": "duts", "path": arguments.duts}],
-                    "proof": {"wrong_object_plants": 0, "ambiguous_plants": 0},
-                }
-                config = load_config(None, settings | {"writer": role, "verifier": role})
-                take_in(config, silent)
-                photos.append(
-                    sum(bool(s.targets) for s in read_records(Workspace(Path(folder)).scenes, Scene))
+                writer = {"name": MODEL, "endpoints": [stub.url]}
+                config = load_config(
+                    None, {"workspace": folder, "limit": limit, "sources": [duts], "writer": writer}
                 )
-                for name, client in clients.items():
-                    runs[name].append(client(config))
+                take_in(config, silent)
+                seconds = asyncio.run(ours(config))
+                runs.setdefault("ocsod", []).append((stub.take_counts()["categorize"], seconds))
+                if arguments.curator:
+                    cost = curator_peer.run(arguments.curator, "requests", Workspace(Path(folder)), stub.url)
+                    runs.setdefault("Curator", []).append((stub.take_counts()["categorize"], cost.seconds))
 
-    costs = {}
-    for name, (small, large) in runs.items():
-        costs[name] = [1000 * (b - a) / (photos[1] - photos[0]) for a, b in zip(small, large, strict=True)]
-        print(f"{name:8} {costs[name][0]:6.2f} ms a photo, {costs[name][1]:6.2f} ms from stored replies")
+    rates = {name: (large[0] - small[0]) / (large[1] - small[1]) for name, (small, large) in runs.items()}
+    for name, rate in rates.items():
+        print(f"{name:8} {rate:6.0f} requests a second")
     if arguments.curator:
-        print(f"{costs['Curator'][0] / costs['ocsod'][0]:.1f} times Curator's speed; the target is {TARGET}")
+        print(f"{rates['ocsod'] / rates['Curator']:.1f} times Curator's rate; the target is 3")
 
 
 if __name__ == "__main__":

@@ -1,85 +1,132 @@
-"""The peer of `benchmarks.calls`: the same three calls a photo, written for Bespoke Curator."""
+"""The peer of `benchmarks.build` and `benchmarks.calls`, written for Bespoke Curator.
 
-import json
+It runs under a Python of its own, which has `bespokelabs-curator`, `msgspec`, `opencv-python-headless` and
+`pycocotools`. Curator looks for outside servers, so run it in a network namespace that has loopback alone.
+
+It is handed ocsod's filtered scenes, prompts and drawing code. It makes no pseudo-labels and no release.
+"""
+
 import os
 import sys
-import time
 from importlib.util import find_spec
 from pathlib import Path
 
+from benchmarks.copies import TARGETS
 from prompts import Prompts
 from schemas import replies
+from schemas.hashing import draw
 from schemas.records import Scene
-from tasks.imaging.drawing import outlined
+from tasks.concurrency import Threads
+from tasks.imaging.drawing import numbered, outlined
 from tasks.imaging.encoding import jpeg_bytes
 from tasks.imaging.files import read_photo
 from tasks.workspace import Workspace
 from tasks.workspace.files import read_records
 
+STAGES = "categorize", "generate", "verify"
+PROMPTS = Prompts("full")
 
-def main(folder: Path, url: str) -> None:
-    os.environ |= {
+
+def run(python, job, workspace, url):
+    from benchmarks.commands import cost_of
+
+    environment = os.environ | {
+        "PYTHONPATH": str(Path(__file__).parents[1]),
+        "CURATOR_CACHE_DIR": str(workspace.root / "curator"),
+        "CURATOR_DISABLE_RICH_DISPLAY": "1",
         "TELEMETRY_ENABLED": "false",
         "LITELLM_LOCAL_MODEL_COST_MAP": "True",
         "HF_HUB_OFFLINE": "1",
-        "CURATOR_DISABLE_RICH_DISPLAY": "1",
-        "TIKTOKEN_CACHE_DIR": str(Path(find_spec("litellm").origin).parent / "litellm_core_utils/tokenizers"),
     }
-    from bespokelabs import curator
-    from datasets import Dataset
+    return cost_of([python, "-m", __name__, job, workspace.root, url], workspace.root, environment)
 
-    prompts = Prompts("full")
+
+def stage(url, rows, reply, prompt, parse):
+    """`parse` turns a row and its reply into the next stage's rows."""
+    from bespokelabs import curator
+
+    class Stage(curator.LLM):
+        def prompt(self, row):
+            asked = prompt(row)
+            return f"{asked.instructions}\n{asked.question}", curator.types.Image(url=row["picture"])
+
+        def parse(self, row, response):
+            return parse(row, response)
+
     limits = {
         "max_requests_per_minute": 10**9,
         "max_tokens_per_minute": 10**12,
         "max_concurrent_requests": 64,
     }
+    backend = {"base_url": url, "api_key": "none"} | limits
+    return Stage("stub", response_format=reply, backend="openai", backend_params=backend)(rows).dataset
 
-    def stage(rows, reply, picture, prompt, keep):
-        class Stage(curator.LLM):
-            def prompt(self, row):
-                asked = prompt(row)
-                return f"{asked.instructions}\n{asked.question}", curator.types.Image(url=row[picture])
 
-            def parse(self, row, response):
-                return row | keep(response)
+def requests(scenes, folder, url):
+    """One call for each photo, with its file as it is."""
+    rows = [{"picture": scene.photo.path} for scene in scenes]
+    prompt = PROMPTS.render("categorize", candidates=[])
+    answers = stage(
+        url, rows, replies.Analysis, lambda _: prompt, lambda _, reply: {"caption": reply.caption}
+    )
+    assert len(answers) == len(scenes)
 
-        backend = {"base_url": url, "api_key": "none"} | limits
-        return Stage("stub", response_format=reply, backend="openai", backend_params=backend)(rows).dataset
 
-    scenes = [scene for scene in read_records(Workspace(folder).scenes, Scene) if scene.targets]
-    seconds = []
-    for _ in range(2):
-        start = time.perf_counter()
-        rows = [{"photo": s.photo.path, "outlined": str(folder / f"{s.photo.id}.jpg")} for s in scenes]
-        for scene, row in zip(scenes, rows, strict=True):
-            if not (path := Path(row["outlined"])).exists():
-                path.write_bytes(jpeg_bytes(outlined(read_photo(scene.photo.path), scene.targets[0].mask)))
-        rows = stage(
-            Dataset.from_list(rows),
-            replies.Analysis,
-            "photo",
-            lambda row: prompts.render("categorize", candidates=[]),
-            lambda reply: {"complexity": reply.complexity},
-        )
-        rows = stage(
-            rows,
-            replies.Writing,
-            "outlined",
-            lambda row: prompts.render("intent", name="", kind="saliency", several=False, rejected=[]),
-            lambda reply: {"texts": [draft.text for draft in reply.answer.drafts]},
-        )
-        rows = stage(
-            rows,
-            replies.Judgements,
-            "outlined",
-            lambda row: prompts.render("verify", name="thing", mode="intent", texts=row["texts"]),
-            lambda reply: {"verdicts": [judgement.verdict for judgement in reply.judgements]},
-        )
-        assert len(rows) == len(scenes)
-        seconds.append(time.perf_counter() - start)
-    print(f"\n{json.dumps(seconds)}")
+def stages(scenes, folder, url):
+    """The paper's three stages, with one verification call for each pair."""
+
+    def drawn(scene):
+        pixels = read_photo(scene.photo.path)
+
+        def saved(name, picture):
+            (path := folder / f"{name}.jpg").write_bytes(jpeg_bytes(picture))
+            return str(path)
+
+        objects = [target for target in scene.targets if target.kind == "object"]
+        objects = sorted(objects, key=lambda target: -target.mask.area)[:30]
+        marked = objects and saved(scene.photo.id, numbered(pixels, [each.masks for each in objects]))
+        targets = [
+            {
+                "picture": saved(target.id, outlined(pixels, target.mask)),
+                "name": target.name,
+                "kind": target.kind,
+                "several": bool(target.instances),
+                "mode": "intent" if draw(target.id) < 0.5 else "preference",
+            }
+            for target in scene.targets[:TARGETS]
+        ]
+        return {"picture": marked or scene.photo.path, "names": [t.name for t in objects], "targets": targets}
+
+    targets = stage(
+        url,
+        list(Threads().map(drawn, (scene for scene in scenes if scene.targets))),
+        replies.Analysis,
+        lambda row: PROMPTS.render("categorize", candidates=row["names"]),
+        lambda row, reply: row["targets"] if reply.complexity != "low" else [],
+    )
+    pairs = stage(
+        url,
+        targets,
+        replies.Writing,
+        lambda row: PROMPTS.render(row["mode"], rejected=[], **row),
+        lambda row, reply: [
+            row | {"name": row["name"] or reply.answer.object_name, "text": draft.text}
+            for draft in reply.answer.drafts
+        ],
+    )
+    verdicts = stage(
+        url,
+        pairs,
+        replies.Judgements,
+        lambda row: PROMPTS.render("verify", name=row["name"], mode=row["mode"], texts=[row["text"]]),
+        lambda row, reply: row | {"verdict": reply.judgements[0].verdict},
+    )
+    assert len(verdicts) == 3 * len(targets)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2])
+    _, job, folder, url = sys.argv
+    tokenizers = Path(find_spec("litellm").origin).parent / "litellm_core_utils/tokenizers"
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(tokenizers)
+    scenes = list(read_records(Workspace(Path(folder)).scenes, Scene))
+    {"requests": requests, "stages": stages}[job](scenes, Path(folder), url)
