@@ -24,3 +24,8 @@ deployments:
     schedules:
       - cron: "*/15 * * * *"
         active: false
+
+  - name: default
+    entrypoint: flows.agent.evaluate_agent
+    parameters: *parameters
+    work_pool: *pool

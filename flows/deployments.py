@@ -10,6 +10,7 @@ from prefect import Flow, serve
 from prefect.deployments.runner import RunnerDeployment
 from prefect.types.entrypoint import EntrypointType
 
+from flows.agent import evaluate_agent
 from flows.build import build
 from flows.reviews import sync_reviews
 from flows.server import prefect_server
@@ -36,6 +37,10 @@ def serve_deployments(path: Path, config: BuildConfig, announce: Callable[[str],
     folder.mkdir(parents=True, exist_ok=True)
     with prefect_server(config.prefect, lasting=True) as url, chdir(folder):
         os.environ["PREFECT_API_URL"] = url
-        deployments = deployment(build), deployment(sync_reviews, cron=config.prefect.sync_reviews)
+        deployments = (
+            deployment(build),
+            deployment(sync_reviews, cron=config.prefect.sync_reviews),
+            deployment(evaluate_agent),
+        )
         announce(url)
         serve(*deployments, print_starting_message=False, query_seconds=2)

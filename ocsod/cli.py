@@ -5,9 +5,12 @@ import sys
 import typer
 
 from ocsod.commands import (
+    agent,
     build,
     demo,
     download,
+    evaluate_agent,
+    evaluate_masks,
     export,
     init,
     inspect,
@@ -39,6 +42,7 @@ for command in (
     inspect.explain,
     report.report,
     pseudolabel.pseudolabel,
+    agent.agent,
     export.export,
 ):
     app.command()(command)
@@ -46,6 +50,8 @@ for command in (
 train = typer.Typer(help="Train a model on a release.", no_args_is_help=True)
 evaluate = typer.Typer(help="Score masks, fixation maps or the agent.", no_args_is_help=True)
 train.command("agent")(train_agent.train_agent)
+evaluate.command("masks")(evaluate_masks.evaluate_masks)
+evaluate.command("agent")(evaluate_agent.evaluate_agent)
 app.add_typer(train, name="train")
 app.add_typer(evaluate, name="evaluate")
 

@@ -1,9 +1,12 @@
 """OC-SODAgent: its language model, its segmenter and its rounds."""
 
-from pydantic import Field
+from pathlib import Path
+
+from pydantic import Field, JsonValue
 
 from schemas.config.models import ModelConfig, Sampling
 from schemas.config.section import ConfigPath, Section
+from schemas.records import Mode, Split
 
 
 class GreedySampling(Sampling):
@@ -17,8 +20,28 @@ class AgentModelConfig(ModelConfig):
     sampling: GreedySampling = GreedySampling()
 
 
+class AgentEvaluation(Section):
+    release: ConfigPath | None = None
+    """The release to score on; the workspace's by default."""
+    split: Split = "test"
+    modes: tuple[Mode, ...] = ()
+    """Any of free_viewing, preference and intent; all by default."""
+    limit: int | None = Field(None, ge=1)
+    """The most photos to score, each with all its pairs."""
+    models: tuple[dict[str, JsonValue], ...] = ()
+    """The models to compare. Each is a table that is laid over agent.model, such as {name = "..."}."""
+    masks: tuple[ConfigPath, ...] = ()
+    """Folders of other methods' masks, named by pair id. With these and no `models`, the agent is not run."""
+    out: ConfigPath = Field(Path("agent-scores"), validate_default=True)
+    """The folder for the scores, the gallery, and the replies and masks that a rerun resumes from."""
+    save_masks: bool = False
+    """Also write the agent's masks as PNG files, named by pair id."""
+    retry_failed: bool = False
+    """Ask again where every try gave an unusable reply."""
+
+
 class AgentConfig(Section):
-    segmenter: str = Field("facebook/sam2-hiera-large", min_length=1)
+    segmenter: str = Field("facebook/sam2.1-hiera-large", min_length=1)
     """The SAM 2 checkpoint that turns boxes into masks: a name on the Hugging Face Hub, or a folder."""
     rounds: int = Field(3, ge=1, le=20)
     """The most rounds, k: one prediction and k - 1 reflections."""
@@ -28,3 +51,5 @@ class AgentConfig(Section):
     """Tries for a reply that is cut off, unparsable, or has no usable box."""
     model: AgentModelConfig = AgentModelConfig()
     """The model that draws and corrects the boxes."""
+    evaluation: AgentEvaluation = AgentEvaluation()
+    """For `ocsod evaluate agent` and the `evaluate-agent` deployment."""

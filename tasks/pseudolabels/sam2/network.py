@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import cv2
 import numpy as np
@@ -14,6 +14,8 @@ from transformers.utils import logging
 from schemas.errors import OcsodError, first_line
 from schemas.geometry import Box, Pixels
 from tasks.pseudolabels.sam2.readings import Reading
+
+T = TypeVar("T")
 
 SIDE = 1024
 GPU_BATCH = 4
@@ -44,11 +46,11 @@ class Network:
         features: Future[list[torch.Tensor]] = Future()
         self._waiting.append((np.asarray(cv2.resize(pixels, (SIDE, SIDE), interpolation=method)), features))
         self._thread.submit(self._encode_waiting)
-        return Encoding(features.result(), width, height)
+        return Encoding(_outcome(features), width, height)
 
-    def read(self, photo: Encoding, boxes: Sequence[Box]) -> list[list[Reading]]:
-        """The network's readings of each box."""
-        return self._thread.submit(self._decode, photo, boxes).result()
+    def read(self, photo: Encoding, boxes: Sequence[Box], *, several: bool) -> list[list[Reading]]:
+        """The network's three readings of each box, or the one that it gives when asked for one."""
+        return _outcome(self._thread.submit(self._decode, photo, boxes, several))
 
     def _encode_waiting(self) -> None:
         batch = [self._waiting.popleft() for _ in range(min(self._batch, len(self._waiting)))]
@@ -73,13 +75,23 @@ class Network:
         return [[level[[index]].float() for level in levels] for index in range(len(squares))]
 
     @torch.inference_mode()
-    def _decode(self, photo: Encoding, boxes: Sequence[Box]) -> list[list[Reading]]:
+    def _decode(self, photo: Encoding, boxes: Sequence[Box], several: bool) -> list[list[Reading]]:
         scale = SIDE / np.array([photo.width, photo.height] * 2, np.float32)
         # The network adds half a pixel to each corner.
         corners = torch.from_numpy(np.array([boxes], np.float32) * scale - 0.5).to(self._device)
-        output = self._model(image_embeddings=photo.features, input_boxes=corners, multimask_output=True)
+        output = self._model(image_embeddings=photo.features, input_boxes=corners, multimask_output=several)
         logits, scores = output.pred_masks[0].cpu().numpy(), output.iou_scores[0].tolist()
         return [list(map(Reading, *box)) for box in zip(logits, scores, strict=True)]
+
+
+def _outcome(work: Future[T]) -> T:
+    try:
+        return work.result()
+    except torch.OutOfMemoryError:
+        raise OcsodError(
+            "SAM 2 ran out of GPU memory. Leave it more, as with vLLM's --gpu-memory-utilization, or give it "
+            "another GPU with CUDA_VISIBLE_DEVICES."
+        ) from None
 
 
 def _load(name: str, device: torch.device) -> Sam2Model:

@@ -1,0 +1,1 @@
+"""Scoring the agent, and other methods' masks, on a split of a release."""

@@ -1,0 +1,41 @@
+"""Another method's answers to a split: a folder of masks, named by pair id."""
+
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+
+from schemas.errors import ItemError
+from schemas.geometry import Mask
+from tasks.agent.method import Round, Trace
+from tasks.agent.scoring.split import Selection
+from tasks.agent.scoring.tally import Scored
+from tasks.concurrency import Threads
+from tasks.imaging.files import read_map, read_mask
+from tasks.metrics.masks.scores import score_mask
+from tasks.metrics.stems import StemFolder
+from tasks.release.reading import Row
+
+
+def open_masks(path: Path, selection: Selection) -> StemFolder:
+    """A mask that is missing is a failure. A folder that has none at all is the wrong one."""
+    folder = StemFolder(path)
+    ids = [pair["id"] for pairs in selection.photos(("id", "image_id")) for pair in pairs]
+    if not any(id in folder for id in ids):
+        folder.require(ids, "mask")
+    return folder
+
+
+def score_masks(folder: StemFolder, selection: Selection) -> Iterator[Scored]:
+    return Threads().map(partial(_scored, folder), chain.from_iterable(selection.photos()))
+
+
+def _scored(folder: StemFolder, pair: Row) -> Scored:
+    try:
+        if pair["id"] not in folder:
+            raise ItemError("missing_mask", f"{folder.folder} has no {pair['id']}.png.")
+        levels = read_map(folder[pair["id"]])
+        trace = Trace([Round("", (), Mask.from_bitmap(levels > levels.max() // 2))], "finished")
+    except ItemError as error:
+        levels, trace = None, Trace((), "failed", failure=error.with_traceback(None))
+    return Scored(pair, trace, [score_mask(levels, read_mask(pair["mask"]), weighted=False)])
