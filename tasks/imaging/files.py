@@ -8,10 +8,11 @@ import warnings
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageChops, ImageOps, UnidentifiedImageError
 
 from schemas.errors import ItemError, OcsodError
 from schemas.geometry import Bitmap, Pixels
@@ -64,6 +65,10 @@ def image_names(folder: Path, suffixes: Container[str] = PHOTO_SUFFIXES) -> list
     return sorted(name for name in names if Path(name).suffix.lower() in suffixes)
 
 
+def subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*/") if not path.name.startswith((".", "__MACOSX")))
+
+
 def read_photo(file: ImageFile | Photo) -> Pixels:
     """The upright RGB photo. What is transparent in the file is white."""
     with _opened(photo_file(file) if isinstance(file, Photo) else file, "photo") as image:
@@ -88,13 +93,17 @@ def preview_photo(path: Path | str) -> Preview:
     """All that `probe_photo` learns on its way."""
     with _opened(path, "photo") as image, Path(path).open("rb") as file:
         orientation = _orientation(image)
-        width, height = image.size
-        # Pillow reports a TIFF's size as already turned.
-        if swaps_sides(orientation) and image.format != "TIFF":
-            width, height = height, width
+        width, height = _upright_size(image)
         image.draft(None, (96, 96))
         photo = Photo(hashlib.file_digest(file, "sha256").hexdigest()[:16], str(path), width, height)
         return Preview(photo, orientation, _upright_rgb(image))
+
+
+def read_size(path: ImageFile, what: str) -> tuple[int, int]:
+    """The upright width and height, from the file's header."""
+    with _opened(path, what) as image:
+        # Pillow would decode a PNG, to look for an orientation behind its pixels.
+        return image.size if image.format == "PNG" and "exif" not in image.info else _upright_size(image)
 
 
 def read_orientation(path: ImageFile) -> int:
@@ -123,20 +132,32 @@ def read_mask(path: ImageFile) -> Bitmap:
 def read_map(path: ImageFile, what: str = "map") -> Pixels:
     """A saliency map in 256 greys. Of a cut-out, that is its transparency."""
     with _opened(path, what) as image:
-        image.draft("L", None)
         ImageOps.exif_transpose(image, in_place=True)
         if (alpha := _varied_alpha(image)) is not None:
             return alpha
-        if not _is_deep(image):
-            return np.asarray(image if image.mode == "L" else image.convert("L"))
-        levels = np.asarray(image)
-    if not 0 <= levels.min() <= levels.max() <= 65535:
-        raise ItemError(
-            f"unreadable_{what}", f"{path} holds NaN or values out of range. Save it from 0 to 255."
-        )
-    # OpenCV, which other tools read maps with, keeps the upper byte of 16 bits.
-    scale = 255 if levels.max() <= 1 else 1 if levels.max() <= 255 else 1 / 256
-    return (levels * scale).astype(np.uint8)
+        if image.mode == "L":
+            return np.asarray(image)
+        if _is_deep(image):
+            levels = np.asarray(image)
+            if not 0 <= levels.min() <= (peak := levels.max()) <= 65535:
+                raise ItemError(f"unreadable_{what}", f"{path} holds NaN or values outside 0 to 65535.")
+            # OpenCV, which other tools read maps with, keeps the upper byte of 16 bits.
+            return (levels * (255 if peak <= 1 else 1 if peak <= 255 else 1 / 256)).astype(np.uint8)
+        colours = image.convert("RGB")
+    red, green, blue = colours.split()
+    if all(np.asarray(ImageChops.difference(green, other)).max() < 64 for other in (red, blue)):
+        return np.asarray(colours.convert("L"))
+    if (0, 0, 0) not in [colour for _, colour in colours.getcolors() or ()]:
+        raise ItemError(f"coloured_{what}", f"{path} is in colour, like a photo or a heat map. Give greys.")
+    return read_mask(path).view(np.uint8) * np.uint8(255)
+
+
+def read_levels(path: ImageFile) -> NDArray[Any]:
+    """As `read_map`, but a map of more than 8 bits keeps them."""
+    with _opened(path, "map") as image:
+        if _is_deep(image):
+            return np.asarray(ImageOps.exif_transpose(image))
+    return read_map(path)
 
 
 def read_mask_for(path: Path | str, photo: Photo) -> Bitmap:
@@ -198,6 +219,11 @@ def _faults_of(path: ImageFile, what: str) -> Iterator[None]:
 def _orientation(image: Image.Image) -> int:
     orientation = image.getexif().get(ExifTags.Base.Orientation, UPRIGHT)
     return int(orientation) if orientation in range(1, 9) else UPRIGHT
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    # Pillow reports a TIFF's size as already turned.
+    return image.size[::-1] if swaps_sides(_orientation(image)) and image.format != "TIFF" else image.size
 
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
