@@ -61,6 +61,8 @@ class ModelConfig(Section):
     """Further tries after a timeout, 429 or 5xx."""
     backoff: float = Field(1, ge=0)
     """Seconds before the first retry. Each wait doubles, up to a minute."""
+    patience: float = Field(900, ge=0)
+    """Seconds to wait for a server while all are out. The command then stops, and no item has failed."""
     image_side: int = Field(1024, ge=64, le=4096)
     """A longer photo is shrunk to this many pixels before the model sees it."""
     prompt_set: Literal["full", "compact"] = "full"

@@ -12,6 +12,7 @@ import json
 import re
 import socket
 import threading
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -139,19 +140,27 @@ def chat(text, finish_reason="stop"):
     return web.json_response({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 10}})
 
 
+def _bound(port):
+    """Refuses connections until it listens, as vLLM's does while the model loads."""
+    listener = socket.socket()
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    listener.bind(("127.0.0.1", port))
+    return listener
+
+
 class Endpoint:
     """`with Endpoint() as server:` gives `server.url`, and `server.calls` fills as it is asked."""
 
     def __init__(self, script=None, models=("scripted",), key=None):
         self.script, self.models, self.key = script or Script(), models, key
         self.calls = []
-        self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        self._listener = _bound(0)
         self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}/v1"
 
     def __enter__(self):
         app = web.Application(client_max_size=1 << 26)
         app.add_routes([web.get("/v1/models", self._models), web.post("/v1/chat/completions", self._chat)])
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.1, handler_cancellation=True)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, handler_cancellation=True)
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
@@ -164,6 +173,27 @@ class Endpoint:
         self._loop.call_soon_threadsafe(self._loop.stop)
         self._thread.join()
         self._loop.close()
+
+    @contextmanager
+    def down(self):
+        """Drops its calls, and is back at the same address after the block."""
+        port = self._listener.getsockname()[1]
+        self.__exit__()
+        self._listener = _bound(port)
+        try:
+            yield
+        finally:
+            self.__enter__()
+
+    @contextmanager
+    def frozen(self):
+        """Like a stopped process: connections are taken, and nothing is answered."""
+        thawed = threading.Event()
+        self._loop.call_soon_threadsafe(thawed.wait)
+        try:
+            yield
+        finally:
+            thawed.set()
 
     def take(self):
         """The calls since the last `take`."""

@@ -1,4 +1,5 @@
 import asyncio
+import gzip
 import json
 import time
 
@@ -10,22 +11,21 @@ from schemas.errors import ItemError, OcsodError
 from schemas.replies import choice_among, json_schema
 from tasks.models.backend import Request
 from tasks.models.endpoint import EndpointBackend
+from tasks.models.wire import MAX_REPLY_BYTES
 from tests.support.command import free_port
-from tests.support.endpoint import Endpoint, Script, chat
+from tests.support.endpoint import Script, chat
 
 REQUEST = Request("Be brief.", b"jpeg", "Which?", json_schema(choice_among(2)), Sampling(), 7)
 
 
-def complete(*urls, times=1, between=None, **settings):
+def complete(*urls, **settings):
     async def run():
         backend = EndpointBackend(
             WriterConfig(**{"name": "scripted", "backoff": 0.001} | settings, endpoints=urls)
         )
         try:
             await backend.start()
-            if between:
-                between()
-            return await asyncio.gather(*(backend.complete(REQUEST) for _ in range(times)))
+            return await backend.complete(REQUEST)
         finally:
             await backend.close()
 
@@ -44,7 +44,7 @@ class Replies(Script):
 
 
 def test_a_call_has_the_papers_sampling_and_what_is_shared_first(endpoint):
-    (reply,) = complete(endpoint.url)
+    reply = complete(endpoint.url)
     (call,) = endpoint.calls
     assert (json.loads(reply.text)["numbers"], reply.prompt_tokens) == ([1], 100)
     assert (call.instructions, call.jpeg, call.question) == ("Be brief.", b"jpeg", "Which?")
@@ -59,10 +59,12 @@ def test_timeouts_overload_and_server_errors_are_retried(endpoint):
         web.Response(status=503),
         web.Response(text="<html>"),
         chat("", "abort"),
+        chat(None),
+        web.Response(text='{"choices": [{"mess'),
     )
     endpoint.script = Replies(*troubles)
-    assert complete(endpoint.url, timeout=1)[0].finish_reason == "stop"
-    assert len(endpoint.calls) == 6
+    assert complete(endpoint.url, timeout=1).finish_reason == "stop"
+    assert len(endpoint.calls) == 8
 
 
 def test_retry_after_is_honoured(endpoint):
@@ -80,14 +82,28 @@ def test_a_refused_item_is_not_retried_and_the_key_is_not_repeated(endpoint, mon
     assert len(endpoint.calls) == 1
 
 
-def test_replicas_share_the_calls_and_cover_for_a_dead_one(endpoint):
-    with Endpoint() as other:
-        complete(endpoint.url, other.url, times=10)
-    assert len(endpoint.take()) == len(other.calls) == 5
+@pytest.mark.parametrize("headers", [{}, {"Content-Length": str(1 << 40)}], ids=["endless", "announced"])
+def test_a_reply_past_the_limit_is_refused_unread(endpoint, headers):
+    sent = 0
 
-    dying = Endpoint().__enter__()
-    complete(dying.url, endpoint.url, times=10, retries=1, between=dying.__exit__)
-    assert len(endpoint.calls) == 10
+    async def endless():
+        nonlocal sent
+        while True:
+            sent += 1 << 16
+            yield b" " * (1 << 16)
+
+    endpoint.script = Replies(web.Response(body=endless(), headers=headers))
+    with pytest.raises(ItemError, match="over the limit of 4 MiB") as refusal:
+        complete(endpoint.url)
+    assert (refusal.value.reason, len(endpoint.calls)) == ("oversized_reply", 1)
+    assert sent < 16 * MAX_REPLY_BYTES
+
+
+def test_a_small_compressed_reply_cannot_grow_past_the_limit(endpoint):
+    packed = gzip.compress(b" " * 8 * MAX_REPLY_BYTES)
+    endpoint.script = Replies(web.Response(body=packed, headers={"Content-Encoding": "gzip"}))
+    with pytest.raises(ItemError, match="over the limit"):
+        complete(endpoint.url)
 
 
 def test_a_wrong_url_key_or_name_is_refused_before_any_call(endpoint):

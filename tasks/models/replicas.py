@@ -1,0 +1,103 @@
+"""Which replica gets a call, and whether a failure was the call's fault or the server's."""
+
+import asyncio
+import time
+from collections import OrderedDict
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+
+REST_SECONDS = 10
+"""How long a failing replica is passed over. It answers fastest, so it would always look the least busy."""
+_MANY_PHOTOS = 3
+"""One photo may trip a server. When this many do in a row, the server is at fault."""
+
+
+@dataclass(eq=False)
+class Replica:
+    url: str
+    slots: asyncio.Semaphore
+    load: int = 0
+    """The calls that hold a slot or wait for one."""
+    deadlines: set[asyncio.Timeout] = field(default_factory=set)
+    """One for each call in flight."""
+    down: str = ""
+    """Why it gets no calls. Empty while it can be reached."""
+    in_doubt: bool = False
+    """A call has failed since it was last checked."""
+    heard_at: float = field(default_factory=time.monotonic)
+    failed_at: float = 0
+    failed_photos: dict[str, float] = field(default_factory=dict)
+    """When a first try failed, for each photo that no later call has shown to be an exception."""
+
+    @property
+    def failing(self) -> bool:
+        return len(self.failed_photos) >= _MANY_PHOTOS
+
+    def answered(self, sent_at: float) -> None:
+        """A server that has begun to fail new calls may still finish its old ones."""
+        self.down, self.heard_at = "", time.monotonic()
+        self.failed_photos = {photo: at for photo, at in self.failed_photos.items() if at > sent_at}
+
+    def passed_check(self) -> None:
+        if self.down:
+            self.failed_photos.clear()
+        self.down, self.heard_at = "", time.monotonic()
+
+    def failed(self, photo: str, *, first_try: bool) -> None:
+        """Later tries say nothing of the server: by the end of a build, only hopeless calls are left."""
+        self.in_doubt, self.failed_at = True, time.monotonic()
+        if first_try:
+            self.failed_photos[photo] = self.failed_at
+
+    def abandon_calls(self) -> None:
+        for deadline in self.deadlines:
+            if not deadline.expired():
+                deadline.reschedule(0)
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        self.load += 1
+        try:
+            async with self.slots:
+                yield
+        finally:
+            self.load -= 1
+
+    @asynccontextmanager
+    async def deadline(self, seconds: float) -> AsyncIterator[None]:
+        """Raises `TimeoutError` after that long, or once the call is abandoned."""
+        async with asyncio.timeout(seconds) as deadline:
+            self.deadlines.add(deadline)
+            try:
+                yield
+            finally:
+                self.deadlines.remove(deadline)
+
+
+class Replicas:
+    """A new photo goes to the least busy replica, and stays there for as long as that one serves it."""
+
+    def __init__(self, urls: Iterable[str], concurrency: int) -> None:
+        self.all = [Replica(url, asyncio.Semaphore(concurrency)) for url in dict.fromkeys(urls)]
+        slots = concurrency * len(self.all)
+        self.capacity = slots + slots // 2 if len(self.all) > 1 else concurrency
+        """Calls wait for their photo's replica, so more are let in than fit, or the others would idle."""
+        self._homes: OrderedDict[str, Replica] = OrderedDict()
+
+    def choose(self, photo: str, avoid: Replica | None) -> Replica | None:
+        """None while all are down."""
+        rested = time.monotonic() - REST_SECONDS
+        home = self._homes.pop(photo, None)
+
+        def rank(replica: Replica) -> tuple[bool, bool, bool, int]:
+            resting = replica.failing and replica.failed_at > rested
+            return resting, replica is avoid, replica is not home, replica.load
+
+        chosen = min((replica for replica in self.all if not replica.down), key=rank, default=None)
+        if chosen and photo:
+            self._homes[photo] = chosen
+            # By then, the server's caches have let the photo go too.
+            if len(self._homes) > 16 * self.capacity:
+                self._homes.popitem(last=False)
+        return chosen
