@@ -10,6 +10,7 @@ from ocsod.commands import (
     demo,
     download,
     evaluate_agent,
+    evaluate_fixations,
     evaluate_masks,
     export,
     init,
@@ -51,6 +52,8 @@ train = typer.Typer(help="Train a model on a release.", no_args_is_help=True)
 evaluate = typer.Typer(help="Score masks, fixation maps or the agent.", no_args_is_help=True)
 train.command("agent")(train_agent.train_agent)
 evaluate.command("masks")(evaluate_masks.evaluate_masks)
+evaluate.command("fixations")(evaluate_fixations.evaluate_fixations)
+evaluate.command("gaze")(evaluate_fixations.evaluate_gaze)
 evaluate.command("agent")(evaluate_agent.evaluate_agent)
 app.add_typer(train, name="train")
 app.add_typer(evaluate, name="evaluate")

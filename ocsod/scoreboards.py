@@ -2,7 +2,7 @@
 
 from ocsod.printing import out, print_table
 from tasks.metrics.scoreboard import Scoreboard
-from tasks.metrics.tables import Format, legend, render, terminal_tables
+from tasks.metrics.tables import Format, legend, plain, render, terminal_tables
 
 
 def print_scoreboard(board: Scoreboard, form: Format | None = None) -> None:
@@ -12,5 +12,6 @@ def print_scoreboard(board: Scoreboard, form: Format | None = None) -> None:
         return
     for table in terminal_tables(board, out.width):
         print_table(table)
-    if len(board.rows) > 1:
-        out.print(legend(board), style="dim")
+    # A lone row has each metric's variant beside it.
+    if under := legend(board) if len(board.rows) > 1 else " ".join(board.notes):
+        out.print(plain(under))

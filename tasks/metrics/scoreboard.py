@@ -37,6 +37,8 @@ class Scoreboard:
     """The heading of the rows' `items`."""
     compared: str | None = None
     """A heading. Rows that differ in it alone compete, and Markdown and LaTeX set the best in bold."""
+    notes: Sequence[str] = ()
+    """Sentences that belong under the table."""
 
     def is_best(self, row: Row, metric: Metric) -> bool:
         rivals = [

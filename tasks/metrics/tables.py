@@ -3,7 +3,7 @@
 import csv
 import io
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -39,7 +39,7 @@ def write_tables(board: Scoreboard, folder: Path, stem: str = "scores") -> None:
     """One file in each format."""
     for suffix, as_text in _FORMATS.values():
         with replacing(folder / f"{stem}{suffix}") as scratch:
-            scratch.write_text(as_text(board), encoding="utf-8", errors="backslashreplace")
+            scratch.write_text(as_text(board), encoding="utf-8")
 
 
 def terminal_tables(board: Scoreboard, width: int) -> list[Table]:
@@ -51,7 +51,7 @@ def terminal_tables(board: Scoreboard, width: int) -> list[Table]:
             for metric in board.metrics
             if metric.key in row.scores
         ]
-        title = f"{', '.join(row.names)}: {row.items:,} {board.counted}"
+        title = plain(f"{', '.join(row.names)}: {row.items:,} {board.counted}")
         return [Table(title, ("metric", "score", "95% interval", "variant"), lines)]
 
     def column(heading: str, cells: list[tuple[str, str]]) -> list[str]:
@@ -60,20 +60,24 @@ def terminal_tables(board: Scoreboard, width: int) -> list[Table]:
     def room(columns: list[list[str]]) -> int:
         return 1 + sum(max(map(len, each)) + 3 for each in columns)
 
-    names = [
-        column(heading, [(row.names[index], "") for row in board.rows])
-        for index, heading in enumerate(board.headings)
-    ]
+    names, shared = [], []
+    for index, heading in enumerate(board.headings):
+        cells = [(row.names[index], "") for row in board.rows]
+        if len(set(cells)) == 1:
+            shared.append(f"{heading} {cells[0][0]}")
+        else:
+            names.append(column(heading, cells))
     blocks = [[*names, column(board.counted, [(f"{row.items:,}", "") for row in board.rows])]]
     for metric in board.metrics:
         scores = column(metric.label, [_figures(row.scores.get(metric.key), metric) for row in board.rows])
         if room([*blocks[-1], scores]) > width:
             blocks.append([*names])
         blocks[-1].append(scores)
-    tables = []
+    tables: list[Table] = []
+    title = plain(", ".join([board.title, *shared]))
     for block in blocks:
         header, *rows = zip(*block, strict=True)
-        tables.append(Table("" if tables else board.title, header, [row for row in rows if any(row)]))
+        tables.append(Table("" if tables else title, header, [row for row in rows if any(row)]))
     return tables
 
 
@@ -81,7 +85,24 @@ def legend(board: Scoreboard) -> str:
     """What the columns mean, as a paragraph."""
     sentences = [f"{metric.label}: {metric.variant}." for metric in board.metrics if metric.variant]
     ranged = any(score.interval for row in board.rows for score in row.scores.values())
-    return " ".join([*sentences, _INTERVALS] if ranged else sentences)
+    return " ".join([*sentences, *([_INTERVALS] if ranged else []), *board.notes])
+
+
+def csv_line(cells: Iterable[str | float | None]) -> str:
+    def inert(cell: str) -> str:
+        """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+        return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
+
+    line = io.StringIO()
+    csv.writer(line, lineterminator="\n").writerow(
+        inert(plain(cell)) if isinstance(cell, str) else cell for cell in cells
+    )
+    return line.getvalue()
+
+
+def plain(text: str) -> str:
+    """On one line, and without the control characters that a file's name may hold."""
+    return "".join(filter(str.isprintable, " ".join(text.split()))).strip()
 
 
 def _figures(score: Estimate | None, metric: Metric) -> tuple[str, str]:
@@ -110,15 +131,18 @@ def _grid(board: Scoreboard, text: Callable[[str], str], bold: str, small: str) 
 
 
 def _markdown(board: Scoreboard) -> str:
-    header, *rows = _grid(board, escaped, "**%s**", "%s (%s)")
+    def text(words: str) -> str:
+        return escaped(plain(words))
+
+    header, *rows = _grid(board, text, "**%s**", "%s (%s)")
     rule = ["---"] * len(board.headings) + ["--:"] * (1 + len(board.metrics))
     lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
-    return "\n".join([*lines, "", escaped(legend(board)), ""])
+    return "\n".join([*lines, "", text(legend(board)), ""])
 
 
 def _latex(board: Scoreboard) -> str:
     def text(words: str) -> str:
-        return " ".join(words.split()).translate(_LATEX)
+        return plain(words).translate(_LATEX)
 
     grid = _grid(board, text, r"\textbf{%s}", r"\begin{tabular}[t]{@{}c@{}}%s\\[-3pt]\tiny %s\end{tabular}")
     header, *rows = (" & ".join(row).replace("\N{EN DASH}", "--") + r" \\" for row in grid)
@@ -154,21 +178,14 @@ def _records(board: Scoreboard) -> list[dict[str, str | float | None]]:
 
 
 def _csv(board: Scoreboard) -> str:
-    def inert(cell: object) -> object:
-        """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-        formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if formula else cell
-
-    records, text = _records(board), io.StringIO()
-    rows = [*map(dict.keys, records[:1]), *map(dict.values, records)]
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerows(map(inert, row) for row in rows)
-    return text.getvalue()
+    records = _records(board)
+    return "".join(map(csv_line, [*map(dict.keys, records[:1]), *map(dict.values, records)]))
 
 
 def _json(board: Scoreboard) -> str:
     variants = {metric.key: metric.variant for metric in board.metrics}
-    return json.dumps({"format": 1, "metrics": variants, "rows": _records(board)}, indent=2) + "\n"
+    content = {"format": 1, "metrics": variants, "notes": list(board.notes), "rows": _records(board)}
+    return json.dumps(content, indent=2) + "\n"
 
 
 _FORMATS: dict[Format, tuple[str, Callable[[Scoreboard], str]]] = {

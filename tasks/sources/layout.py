@@ -8,7 +8,7 @@ from typing import NamedTuple
 from schemas.config.sources import SourceConfig
 from schemas.errors import OcsodError
 from schemas.records import Split
-from tasks.imaging.files import list_images
+from tasks.imaging.files import list_images, subfolders
 from tasks.sources.listing import ANY_SPLIT, allowed_splits
 
 # For each kind, the first pattern that any file matches decides.
@@ -45,10 +45,6 @@ class BoxFile(NamedTuple):
     boxes: Path
     """A file, or a folder with a file for each photo."""
     prefix: str = ""
-
-
-def subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*/") if not path.name.startswith((".", "__MACOSX")))
 
 
 def annotation_files(source: SourceConfig) -> list[Path]:

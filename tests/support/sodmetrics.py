@@ -1,6 +1,22 @@
-"""Scores by PySODMetrics, under our keys."""
+"""PySODMetrics' scores under our keys, and maps to compare them on."""
 
 import warnings
+
+import cv2
+import numpy as np
+
+
+def soft_map(truth, seed):
+    """Like a network's output for that truth: blurred, with blobs missed and invented."""
+    noise = np.random.default_rng(seed).normal(size=(8, 8)).astype(np.float32)
+    blobs = cv2.resize(noise, truth.shape[::-1], interpolation=cv2.INTER_CUBIC)
+    logits = 14 * (cv2.blur(truth, (11, 11)) / np.float32(255) - 0.6 + 0.25 * blobs)
+    return (255 / (1 + np.exp(-logits))).round().astype(np.uint8)
+
+
+def read_grey(path):
+    """As PySODMetrics' users do."""
+    return cv2.imread(str(path), cv2.IMREAD_GRAYSCALE)
 
 
 def reference_scores(pairs, weighted=True):

@@ -6,7 +6,7 @@ from pathlib import Path
 from tasks.concurrency import Threads, cores
 from tasks.imaging.files import read_map
 from tasks.metrics.masks.scores import MaskScore, score_mask
-from tasks.metrics.masks.truth import TrueMask, Truth, read_truth
+from tasks.metrics.masks.truth import ReleaseTruth, TrueMask, Truth, read_truth
 from tasks.metrics.stems import StemFolder
 
 
@@ -20,6 +20,7 @@ def scored(
     def score(mask: TrueMask) -> tuple[TrueMask, MaskScore]:
         prediction = None if mask.stem in failed else read_map(files[mask.stem], "prediction")
         result = score_mask(prediction, read_truth(mask.file))
-        return mask._replace(groups={**mask.groups, "size": result.size} if mask.groups else {}), result
+        sized = {"size": result.size} if isinstance(truth, ReleaseTruth) else {}
+        return mask._replace(groups={**mask.groups, **sized}), result
 
     return Threads(workers or cores()).map(score, truth.masks())

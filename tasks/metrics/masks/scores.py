@@ -1,7 +1,7 @@
 """One prediction's scores, and the running totals of many."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import cv2
@@ -54,6 +54,15 @@ class MaskScore(NamedTuple):
     def size(self) -> str:
         return next(name for name, limit in SIZES.items() if self.area_ratio < limit)
 
+    def figures(self) -> dict[str, float]:
+        """By the keys of `METRICS`, as if this were the only image."""
+        return {key: float(value) for key, value in _metrics(self.summands()).items()}
+
+    def summands(self) -> Floats:
+        """All that the metrics of a set need the mean of."""
+        scalars = self.mae, self.s_measure, self.weighted_f, self.iou, self.intersection, self.union
+        return np.concatenate((self.curves.f, self.curves.e, scalars))
+
 
 def score_mask(prediction: Pixels | Bitmap | None, truth: Bitmap, *, weighted: bool = True) -> MaskScore:
     """`prediction` is a map of 256 greys or a bitmap, of any size. None, for a failure, is a blank mask.
@@ -93,8 +102,7 @@ class MaskTotal:
         self.count += 1
         self.resized += score.resized
         self._curves += score.curves
-        scalars = score.mae, score.s_measure, score.weighted_f, score.iou, score.intersection, score.union
-        self._bootstrap.add(photo, np.concatenate((score.curves.f, score.curves.e, scalars)))
+        self._bootstrap.add(photo, score.summands())
 
     def estimates(self) -> dict[str, Estimate]:
         """By the keys of `METRICS`. Takes one score or more."""
@@ -120,14 +128,19 @@ class GroupedTotals:
             self._totals[group].add(photo, score)
 
     def groups(self) -> dict[Group, MaskTotal]:
-        """`ALL` comes first, and groups of one kind stand together."""
-        kinds = list(dict.fromkeys(kind for kind, _ in self._totals))
+        return {group: self._totals[group] for group in group_order(self._totals)}
 
-        def place(group: Group) -> tuple[int, float, str]:
-            kind, name = group
-            return kinds.index(kind), SIZES[name] if kind == "size" else 0, name
 
-        return {group: self._totals[group] for group in sorted(self._totals, key=place)}
+def group_order(groups: Iterable[Group]) -> list[Group]:
+    """Each once: the kinds as they first come, sizes from small to large, and other names by alphabet."""
+    distinct = dict.fromkeys(groups)
+    kinds = list(dict.fromkeys(kind for kind, _ in distinct))
+
+    def place(group: Group) -> tuple[int, float, str]:
+        kind, name = group
+        return kinds.index(kind), SIZES[name] if kind == "size" else 0, name
+
+    return sorted(distinct, key=place)
 
 
 def _metrics(means: Floats) -> dict[str, Floats]:

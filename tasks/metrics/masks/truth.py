@@ -9,6 +9,7 @@ from schemas.geometry import Bitmap
 from schemas.records import Mode, Split
 from schemas.release import PAIRS
 from tasks.imaging.files import ImageFile, read_map, read_mask
+from tasks.metrics.masks.layout import is_release
 from tasks.metrics.stems import StemFolder
 
 if TYPE_CHECKING:
@@ -62,6 +63,15 @@ class ReleaseTruth:
 
 
 Truth = FolderTruth | ReleaseTruth
+
+
+def open_truth(path: Path, split: Split | None = "test", mode: Mode | None = None) -> Truth:
+    if not is_release(path):
+        return FolderTruth(path)
+    # Arrow is slow to import, and a folder of masks does without it.
+    from tasks.release.reading import Release
+
+    return ReleaseTruth(Release.open(path), split, mode)
 
 
 def read_truth(file: ImageFile) -> Bitmap:

@@ -9,10 +9,13 @@ from schemas.geometry import Bitmap, Pixels
 from tasks.metrics.bootstrap import Floats
 from tasks.metrics.masks.histogram import EPS, JointHistogram
 
+_PIXELS_AT_ONCE = 2048
 _REACH = 3
 _WINDOW = np.ones((2 * _REACH + 1,) * 2, np.uint8)
 _GAUSSIAN = cv2.getGaussianKernel(2 * _REACH + 1, 5)
 _HALVING_DISTANCE = 5
+_FAR = 24 * _HALVING_DISTANCE
+"""From here on, the share that is forgiven is too small for a float32 to add to 1."""
 
 # Of equally near pixels, SciPy's distance transform names the leftmost, and then the topmost.
 _NEAREST_FIRST = np.array(
@@ -35,8 +38,7 @@ def weighted_f(histogram: JointHistogram, truth: Bitmap) -> float:
 
 def _missed(prediction: Pixels, error_of: Floats, truth: Bitmap) -> float:
     """The error on the object, where a pixel counts no more than the mean error around it."""
-    x, y, width, height = cv2.boundingRect(truth.view(np.uint8))
-    near = np.s_[max(y - _REACH, 0) : y + height + _REACH, max(x - _REACH, 0) : x + width + _REACH]
+    near = _around(truth, _REACH)
     inside = truth[near].view(np.uint8)
     errors = cv2.LUT(_spread(prediction[near], inside), error_of)
     around = cv2.sepFilter2D(errors, -1, _GAUSSIAN, _GAUSSIAN, borderType=cv2.BORDER_CONSTANT)
@@ -51,16 +53,25 @@ def _spread(prediction: Pixels, inside: Pixels) -> Pixels:
         for each in (prediction, inside, cv2.dilate(inside, _WINDOW) - inside)
     )
     steps = _NEAREST_FIRST @ (levels.shape[1], 1)
-    pixels = np.flatnonzero(band.view(bool))
-    nearest = padded.take(pixels[:, None] + steps).argmax(axis=1)
-    levels.put(pixels, levels.take(pixels + steps[nearest]))
+    reached = np.flatnonzero(band.view(bool))
+    for pixels in np.array_split(reached, len(reached) // _PIXELS_AT_ONCE + 1):
+        nearest = padded.take(pixels[:, None] + steps).argmax(axis=1)
+        levels.put(pixels, levels.take(pixels + steps[nearest]))
     return np.asarray(levels[margin:-margin, margin:-margin])
 
 
 def _forgiven(histogram: JointHistogram, truth: Bitmap) -> float:
     """An error off the object counts twice, less a share that halves with its distance from the object."""
-    outside = (~truth).view(np.uint8)
+    near = _around(truth, _FAR)
+    prediction, truth = histogram.prediction[near], truth[near]
+    marked = _around(truth | (prediction >= histogram.values.searchsorted(0, "right").item()), 0)
+    outside = (~truth[marked]).view(np.uint8)
     distance = cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    share = np.exp(distance * np.float32(np.log(0.5) / _HALVING_DISTANCE))
-    errors = cv2.LUT(histogram.prediction, histogram.values.astype(np.float32))
+    share = np.exp(np.minimum(distance, _FAR) * np.float32(np.log(0.5) / _HALVING_DISTANCE))
+    errors = cv2.LUT(prediction[marked], histogram.values.astype(np.float32))
     return cv2.norm(errors * share, cv2.NORM_L1, outside)
+
+
+def _around(bitmap: Bitmap, margin: int) -> tuple[slice, slice]:
+    x, y, width, height = cv2.boundingRect(bitmap.view(np.uint8))
+    return slice(max(y - margin, 0), y + height + margin), slice(max(x - margin, 0), x + width + margin)
