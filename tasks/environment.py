@@ -32,6 +32,14 @@ def turn_telemetry_off() -> None:
         os.environ.setdefault(name, value)
 
 
+def keep_libraries_to_one_thread() -> None:
+    """For a command whose workers already fill the cores. Call before the first import of NumPy."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import cv2
+
+    cv2.setNumThreads(0)
+
+
 def require_extra(extra: str, needed_by: str) -> None:
     """Say what to install, before any work starts."""
     if missing := [module for module in _EXTRAS[extra] if find_spec(module) is None]:

@@ -1,0 +1,1 @@
+"""The MIT/Tuebingen benchmark: how well maps, and the masks of a release, predict where people look."""

@@ -1,0 +1,100 @@
+"""How each kind of model is scored on one photo."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from tasks.metrics.fixations import derived, scores
+from tasks.metrics.fixations.filters import spread
+from tasks.metrics.fixations.gaze import Floats, Gaze, Ints, Viewings
+from tasks.metrics.fixations.kde import CentreBias, GoldStandard
+from tasks.metrics.fixations.scores import Scores
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What all models are held against on one photo. Each part is made once, if any model needs it."""
+
+    gaze: Gaze
+    elsewhere: Ints
+    """The fixations of all other photos: sAUC's negatives."""
+    sigma: float
+    fixations_a_photo: float
+    centre_bias: CentreBias | None
+
+    @classmethod
+    def of(cls, viewings: Viewings, photo: int, sigma: float, centre_bias: CentreBias | None) -> "Truth":
+        gaze, mean = viewings.photos[photo], viewings.fixations / len(viewings)
+        return cls(gaze, viewings.elsewhere(photo), sigma * gaze.zoom, mean, centre_bias)
+
+    @cached_property
+    def empirical(self) -> Floats:
+        return spread(self.gaze, self.sigma)
+
+    @cached_property
+    def baseline(self) -> Floats:
+        assert self.centre_bias
+        return self.centre_bias.density(self.elsewhere, self.gaze.size)
+
+
+class Model(NamedTuple):
+    name: str
+    score: Callable[[Truth], Scores]
+
+
+def score_map(saliency: Floats, truth: Truth) -> Scores:
+    density = scores.as_density(saliency)
+    return {
+        **_at_fixations(saliency, saliency, truth.gaze, truth),
+        "cc": scores.cc(saliency, truth.empirical),
+        "kldiv": scores.kldiv(density, truth.empirical),
+        "sim": scores.sim(density, truth.empirical),
+    }
+
+
+def score_density(density: Floats, sauc_map: Floats, truth: Truth) -> Scores:
+    expected = derived.expected_map(density, truth.sigma)
+    best_for_sim = derived.sim_map(density, expected, truth.sigma, truth.fixations_a_photo)
+    return {
+        **_gain(density, truth.gaze, truth),
+        **_at_fixations(density, sauc_map, truth.gaze, truth),
+        "cc": scores.cc(expected, truth.empirical),
+        "kldiv": scores.kldiv(scores.as_density(expected), truth.empirical),
+        "sim": scores.sim(scores.as_density(best_for_sim), truth.empirical),
+    }
+
+
+def score_baseline(density: Floats, truth: Truth) -> Scores:
+    """A density made of fixations. Its mean over the other photos is the centre bias, so sAUC takes that out."""
+    return score_density(density, density / truth.baseline, truth)
+
+
+def score_held_out_subjects(gold: GoldStandard, truth: Truth) -> Scores:
+    """Each subject's fixations under the density of all others'. CC, KLDiv and SIM have no such form."""
+    gaze, each, weights = truth.gaze, [], []
+    for subject in np.unique(gaze.subjects):
+        own = gaze.only(gaze.subjects == subject)
+        density = gold.density(gaze.only(gaze.subjects != subject))
+        each.append(_gain(density, own, truth) | _at_fixations(density, density / truth.baseline, own, truth))
+        weights.append(len(own))
+    return scores.mean_scores(each, weights)
+
+
+def _gain(density: Floats, gaze: Gaze, truth: Truth) -> Scores:
+    if not truth.centre_bias:
+        return {}
+    return {"ig": scores.information_gain(density.take(gaze.pixels), truth.baseline.take(gaze.pixels))}
+
+
+def _at_fixations(saliency: Floats, sauc_map: Floats, gaze: Gaze, truth: Truth) -> Scores:
+    fixated = gaze.pixels
+    found: Scores = {
+        "auc": scores.auc(saliency.take(fixated), saliency),
+        "nss": scores.nss(saliency, fixated),
+    }
+    if len(truth.elsewhere):
+        found["sauc"] = scores.auc(sauc_map.take(fixated), sauc_map.take(truth.elsewhere))
+    return found

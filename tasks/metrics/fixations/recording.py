@@ -1,0 +1,224 @@
+"""A file of fixations: COCO-FreeView's JSON, or a CSV with one fixation a row."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple, Self
+
+import msgspec
+import numpy as np
+
+from schemas.errors import OcsodError
+from tasks.imaging.files import PHOTO_SUFFIXES
+from tasks.metrics.fixations.gaze import Floats, Gaze, Size
+from tasks.spreadsheets import MAX_TEXT_BYTES, PHOTO_NAMES, find_column, read_rows, with_decimal_points
+
+DISPLAY = Size(1680, 1050)
+"""COCO-FreeView showed each photo as large as fits this, centred on black."""
+UNKNOWN = Size(0, 0)
+MAX_SIDE = 8192
+MAX_FIXATIONS = 20_000
+"""On one photo. Mouse-tracked sets such as SALICON have a few thousand."""
+
+_FREEVIEW_SIGMA, _TABLE_SIGMA = 30.0, 24.0
+_COLUMNS = {
+    "photo": ("stimulus", "stimulusname", "img", *PHOTO_NAMES),
+    "x": ("x", "fixationx", "fixx", "gazex", "xpos", "posx"),
+    "y": ("y", "fixationy", "fixy", "gazey", "ypos", "posy"),
+    "subject": tuple(
+        f"{who}{id}" for who in ("subject", "participant", "observer", "viewer", "subj") for id in ("", "id")
+    ),
+    "width": ("imagewidth", "width"),
+    "height": ("imageheight", "height"),
+    "split": ("split",),
+}
+_NEEDS = "the photo and the position, such as 'image,subject,x,y'."
+
+
+@dataclass(frozen=True)
+class Recording:
+    path: Path
+    photos: dict[str, Gaze]
+    """By stem, in the file's own pixels. The size is `UNKNOWN` if the file does not say."""
+    splits: dict[str, str]
+    """Each photo's, in lower case; empty if the file has none."""
+    letterboxed: bool
+    """Whether the positions are on COCO-FreeView's `DISPLAY`."""
+    first_dropped: bool
+
+    @property
+    def sigma(self) -> float:
+        """The usual blur for such a file, in its pixels: about one degree of visual angle."""
+        return _FREEVIEW_SIGMA if self.letterboxed else _TABLE_SIGMA
+
+    @classmethod
+    def read(cls, path: Path, drop_first: bool | None = None) -> Self:
+        """By default, only COCO-FreeView's first fixations are dropped: they were forced to the centre."""
+        if not path.is_file():
+            raise OcsodError(f"{path} is no file. Name a CSV of fixations, or COCO-FreeView's JSON.")
+        letterboxed = path.suffix.lower() == ".json"
+        drop_first = letterboxed if drop_first is None else drop_first
+        listed = _read_freeview(path) if letterboxed else _read_table(path, needs_subjects=drop_first)
+        if not listed:
+            raise OcsodError(f"{path} holds no fixations.")
+        photos, splits = {}, {}
+        for stem, photo in sorted(_by_stem(path, listed).items()):
+            photos[stem], splits[stem] = photo.gaze(path, stem, drop_first), min(photo.splits)
+        return cls(path, photos, splits, letterboxed, drop_first)
+
+    def on(self, stem: str, size: Size) -> Gaze:
+        """The fixations on a copy of the photo that has this size. Some may lie outside it."""
+        gaze = self.photos[stem]
+        if gaze.size in (UNKNOWN, size):
+            return replace(gaze, size=size)
+        zoom_x, zoom_y = size.width / gaze.size.width, size.height / gaze.size.height
+        if not self.letterboxed:
+            return replace(gaze, x=gaze.x * zoom_x, y=gaze.y * zoom_y, size=size, zoom=zoom_x)
+        zoom = max(zoom_x, zoom_y)
+        x = (gaze.x - DISPLAY.width / 2) * zoom + size.width / 2
+        y = (gaze.y - DISPLAY.height / 2) * zoom + size.height / 2
+        return replace(gaze, x=x, y=y, size=size, zoom=zoom)
+
+
+@dataclass
+class _Photo:
+    """What the rows on one photo add up to."""
+
+    x: list[float] = field(default_factory=list)
+    y: list[float] = field(default_factory=list)
+    subjects: list[str] = field(default_factory=list)
+    sizes: set[Size] = field(default_factory=set)
+    splits: set[str] = field(default_factory=set)
+
+    def gaze(self, path: Path, stem: str, drop_first: bool) -> Gaze:
+        if len(self.x) > MAX_FIXATIONS:
+            raise OcsodError(
+                f"{path} has {len(self.x):,} rows for {stem!r}, over the limit of {MAX_FIXATIONS:,}. "
+                "Give fixations, not the tracker's raw samples."
+            )
+        for what, found in (("size", self.sizes - {UNKNOWN}), ("split", self.splits)):
+            if len(found) > 1:
+                values = " and ".join(sorted(repr(str(each)) for each in found)[:2])
+                raise OcsodError(f"{path} gives {stem!r} more than one {what}: {values}. Keep one.")
+        _, firsts, subjects = np.unique(self.subjects, return_index=True, return_inverse=True)
+        gaze = Gaze(stem, np.array(self.x, float), np.array(self.y, float), subjects, max(self.sizes))
+        return gaze.only(~np.isin(np.arange(len(gaze)), firsts)) if drop_first else gaze
+
+
+class _Scanpath(msgspec.Struct, rename={"x": "X", "y": "Y"}, gc=False):
+    name: str
+    subject: int | str
+    x: list[float]
+    y: list[float]
+    split: str = ""
+
+
+class _Column(NamedTuple):
+    path: Path
+    lines: list[int]
+    cells: list[str]
+
+    def numbers(self, name: str) -> Floats:
+        """NaN for an empty cell, which is how trackers write a lost position."""
+        numbers = []
+        for line, cell in zip(self.lines, with_decimal_points(self.cells, MAX_SIDE), strict=True):
+            try:
+                numbers.append(float(cell) if cell else math.nan)
+            except ValueError:
+                raise OcsodError(
+                    f"{self.path}, line {line}: {name} is {cell[:40]!r}. Write a plain number such as 1234.5."
+                ) from None
+        return np.array(numbers)
+
+
+def _read_freeview(path: Path) -> dict[str, _Photo]:
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise OcsodError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Split it.")
+    try:
+        scanpaths = msgspec.json.decode(
+            path.read_text(encoding="utf-8-sig"), type=list[_Scanpath], strict=False
+        )
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise OcsodError(
+            f"{path} is not COCO-FreeView's list of scanpaths, each with name, subject, X and Y: {error}."
+        ) from None
+    photos: dict[str, _Photo] = defaultdict(lambda: _Photo(sizes={DISPLAY}))
+    for number, scanpath in enumerate(scanpaths):
+        if len(scanpath.x) != len(scanpath.y):
+            raise OcsodError(f"{path}: X and Y of scanpath {number} ({scanpath.name!r}) differ in length.")
+        photo = photos[scanpath.name]
+        photo.x += scanpath.x
+        photo.y += scanpath.y
+        photo.subjects += [str(scanpath.subject)] * len(scanpath.x)
+        photo.splits.add(scanpath.split.casefold())
+    # The forced first fixations alone reach the display's centre.
+    if 0 < (reach := max((max(each.x, default=0) for each in scanpaths), default=0)) < DISPLAY.width / 3:
+        raise OcsodError(
+            f"{path} has no X beyond {reach:g}, so it is a rescaled copy. Use "
+            f"COCOFreeView_fixations_trainval.json, whose positions are on the {DISPLAY} display."
+        )
+    return photos
+
+
+def _read_table(path: Path, needs_subjects: bool) -> dict[str, _Photo]:
+    lines: list[int] = []
+    cells: dict[str, list[str]] = defaultdict(list)
+    for header, row in read_rows(path, _header, _NEEDS):
+        if row.overlong or not row.cells[header["photo"]]:
+            fault = "has more cells than the header" if row.overlong else "names no photo"
+            raise OcsodError(f"{path}, line {row.line} {fault}. Mend or delete it.")
+        lines.append(row.line)
+        for name, place in header.items():
+            cells[name].append(row.cells[place])
+    if lines and needs_subjects and "subject" not in cells:
+        raise OcsodError(f"{path} has no subject column, so first fixations cannot be told. Add one.")
+
+    x, y, widths, heights = (
+        _Column(path, lines, cells.get(name) or [""] * len(lines)).numbers(name).tolist()
+        for name in ("x", "y", "width", "height")
+    )
+    subjects, splits = (cells.get(name) or [""] * len(lines) for name in ("subject", "split"))
+    photos: dict[str, _Photo] = defaultdict(_Photo)
+    for row_number, name in enumerate(cells["photo"]):
+        photo = photos[name]
+        photo.x.append(x[row_number])
+        photo.y.append(y[row_number])
+        photo.subjects.append(subjects[row_number].casefold())
+        photo.splits.add(splits[row_number].casefold())
+        photo.sizes.add(_size(widths[row_number], heights[row_number], path, lines[row_number]))
+    if any(0 < each < 1 for each in x) and not any(abs(each) > 2 for each in x + y):
+        raise OcsodError(f"{path} has positions as fractions. Give pixels from the photo's top left corner.")
+    return photos
+
+
+def _header(names: Sequence[str]) -> dict[str, int] | None:
+    places = {column: find_column(names, synonyms) for column, synonyms in _COLUMNS.items()}
+    header = {column: place for column, place in places.items() if place is not None}
+    return header if {"photo", "x", "y"} <= header.keys() else None
+
+
+def _size(width: float, height: float, path: Path, line: int) -> Size:
+    if math.isnan(width) and math.isnan(height):
+        return UNKNOWN
+    if not (1 <= width <= MAX_SIDE and 1 <= height <= MAX_SIDE):
+        raise OcsodError(
+            f"{path}, line {line}: width and height are the photo's, from 1 to {MAX_SIDE} pixels."
+        )
+    return Size(round(width), round(height))
+
+
+def _by_stem(path: Path, photos: dict[str, _Photo]) -> dict[str, _Photo]:
+    names: dict[str, str] = {}
+    by_stem = {}
+    for name, photo in photos.items():
+        file = PureWindowsPath(name)  # It takes both kinds of slash.
+        stem = file.stem if file.suffix.lower() in PHOTO_SUFFIXES else file.name
+        if (other := names.setdefault(stem.casefold(), name)) != name:
+            raise OcsodError(
+                f"{path} names both {other!r} and {name!r}, which one map would stand for. "
+                "Spell one photo one way, and give different photos different stems."
+            )
+        by_stem[stem] = photo
+    return by_stem
