@@ -14,6 +14,7 @@ from curation.store import Store, open_store
 from schemas.config.review import ReviewConfig
 from schemas.errors import OcsodError
 from tasks.progress import Progress
+from tasks.release.standing import LITTLE_GAZE
 from tasks.workspace import Workspace
 from tasks.workspace.files import transaction
 from tasks.workspace.ledger import open_ledger
@@ -50,6 +51,8 @@ def send_queue(workspace: Workspace, config: ReviewConfig, progress: Progress) -
         project = _project(server, workspace, config, store)
         built_at = workspace.ledger.stat().st_mtime
         queue = [waiting.pair for waiting in ledger.queue()]
+        doubted = ledger.outcomes("level = 'pair' AND reason = ?", LITTLE_GAZE)
+        store.set_findings({each.id: each.detail for each in doubted})
         return offer_queue(project, store, queue, built_at, config.second_opinion, progress)
 
 

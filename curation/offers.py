@@ -76,10 +76,11 @@ def offer_queue(
 def call_further_reviewers(project: Project, store: Store, share: float) -> None:
     """Open each task to as many more people as its pair needs: for a second opinion, or to end a dispute."""
     decisions = tally(store.answered()).decisions
+    findings = store.findings()
     seconds: Counter[tuple[str, ...]] = Counter()
     for pair, offer in sorted(_current(store.offers().values(), ()).items(), key=lambda item: item[1].id):
         decision = decisions.get(pair)
-        wanted, hint = _answers_wanted(pair, decision, share), _hint(decision)
+        wanted, hint = _answers_wanted(pair, decision, share), _hint(decision) or findings.get(pair, "")
         if wanted > _answers_wanted(pair, decision, share=0):
             first = decision.reviewers if decision else ()
             seconds[first] += 1

@@ -56,6 +56,13 @@ class Store:
     def set_note(self, name: str, value: str | None) -> None:
         self.database.execute("REPLACE INTO notes VALUES (?, ?)", (name, value))
 
+    def findings(self) -> dict[str, str]:
+        """What the last build has to tell a pair's reviewer, by the pair's id."""
+        return msgspec.json.decode(self.note("findings") or "{}", type=dict[str, str])
+
+    def set_findings(self, findings: Mapping[str, str]) -> None:
+        self.set_note("findings", msgspec.json.encode(findings).decode())
+
     def add_shown(self, pairs: Iterable[Pair]) -> None:
         rows = ((pair.id, msgspec.json.encode(pair)) for pair in pairs)
         self.database.executemany("REPLACE INTO shown VALUES (?, ?)", rows)

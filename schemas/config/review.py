@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, HttpUrl
 
-from schemas.config.section import Section
+from schemas.config.section import ConfigPath, Section
 
 
 def _server_url(url: str) -> str:
@@ -24,6 +24,10 @@ class ReviewConfig(Section):
     """How many pairs of each mode that the verifier passed are drawn for the audit."""
     audit_rejected: int = Field(50, ge=0)
     """How many pairs of each mode that the verifier rejected are drawn for the audit."""
+    fixations: ConfigPath | None = None
+    """Recorded gaze, as a CSV or COCO-FreeView's JSON. Free-viewing masks that hold little of it are reviewed."""
+    min_gaze_margin: float = Field(0.1, ge=-1, le=1)
+    """By how much a mask's share of those fixations must exceed the centre bias's share."""
     second_opinion: float = Field(0.1, ge=0, le=1)
     """The share of pairs that is offered to a second reviewer."""
     url: Annotated[str, AfterValidator(_server_url)] | None = None

@@ -12,6 +12,7 @@ from schemas.review import Reviews
 from schemas.summary import Summary
 from tasks.annotation.branch import Annotated
 from tasks.intake import Intake, read_intake
+from tasks.release.gaze import gaze_doubts
 from tasks.release.reading import published_shards
 from tasks.release.settle import settle
 from tasks.report.findings import funnel_of
@@ -47,8 +48,9 @@ def draw_up(config: BuildConfig, annotated: Annotated | None, reviews: Reviews) 
 def _with_new_pairs(
     ledger: Ledger, config: BuildConfig, annotated: Annotated, intake: Intake, reviews: Reviews
 ) -> Summary:
-    annotations = read_records(Workspace(config.workspace).annotations, Annotation)
-    queue = settle(annotations, reviews, annotated.proof, config, ledger)
+    annotations = Workspace(config.workspace).annotations
+    doubts = gaze_doubts(config.review, read_records(annotations, Annotation))
+    queue = settle(read_records(annotations, Annotation), reviews, annotated.proof, doubts, config, ledger)
     ledger.enqueue(due := queue.in_order())
     ledger.add_outcomes(intake.outcomes)
     ledger.set_note("credits", intake.credits)

@@ -2,6 +2,7 @@
 
 import heapq
 from collections import defaultdict
+from collections.abc import Container
 from typing import NamedTuple, get_args
 
 from schemas.config.review import ReviewConfig
@@ -9,9 +10,9 @@ from schemas.hashing import draw
 from schemas.records import Mode, Verdict
 from schemas.review import Reviews, mask_key
 from schemas.summary import Audit, Rate
-from tasks.release.standing import Standing
+from tasks.release.standing import LITTLE_GAZE, Standing
 
-_DOUBTS = ("disputed", "uncertain", "not_found_blind", "unproven_verifier", "model_made_mask")
+_DOUBTS = ("disputed", "uncertain", "not_found_blind", LITTLE_GAZE, "unproven_verifier", "model_made_mask")
 """Why a pair awaits review, the most doubtful first."""
 _ORDER = {why: place for place, why in enumerate((*_DOUBTS, "audit", "test", "everything"))}
 
@@ -27,8 +28,9 @@ class _Candidate(NamedTuple):
 class Queue:
     """Takes the pairs one by one, and keeps only their ids."""
 
-    def __init__(self, config: ReviewConfig, reviews: Reviews, seed: int) -> None:
-        self._config, self._reviews, self._seed = config, reviews, seed
+    def __init__(self, config: ReviewConfig, reviews: Reviews, seed: int, unaudited: Container[str]) -> None:
+        """The reviewers of `unaudited` pairs are told what is doubted, so their answers are not blind."""
+        self._config, self._reviews, self._seed, self._unaudited = config, reviews, seed, unaudited
         self._due: dict[str, tuple[str, str]] = {}
         self._strata: defaultdict[tuple[Mode, Verdict], list[_Candidate]] = defaultdict(list)
 
@@ -36,7 +38,9 @@ class Queue:
         pair, made = standing.pair, standing.made
         if why := self._why(standing):
             self._due[pair.id] = pair.photo.id, why
-        if made and made.verdict in ("valid", "invalid") and made.found_blind is not False:
+        if made is None or made.id in self._unaudited:
+            return
+        if made.verdict in ("valid", "invalid") and made.found_blind is not False:
             rank = draw(self._seed, "audit", made.id)
             candidate = _Candidate(rank, pair.id, pair.photo.id, self._right(standing))
             self._strata[made.mode, made.verdict].append(candidate)

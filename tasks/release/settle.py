@@ -1,7 +1,7 @@
 """Nothing disappears: every photo, target and pair gets its line in the ledger."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from schemas.config import BuildConfig
 from schemas.records import Annotation, Outcome, Stage, State
@@ -24,16 +24,17 @@ def settle(
     annotations: Iterable[Annotation],
     reviews: Reviews,
     proof: Proof | None,
+    gaze_doubts: Mapping[str, str],
     config: BuildConfig,
     ledger: Ledger,
 ) -> Queue:
     decisions: defaultdict[str, list[Decision]] = defaultdict(list)
     for decision in reviews.decisions.values():
         decisions[decision.pair.photo.id].append(decision)
-    queue = Queue(config.review, reviews, config.seed)
+    queue = Queue(config.review, reviews, config.seed, gaze_doubts)
     for annotation in annotations:
         photo = annotation.scene.photo
-        settled = standings(annotation, decisions.get(photo.id, ()), reviews, proof)
+        settled = standings(annotation, decisions.get(photo.id, ()), reviews, proof, gaze_doubts)
         ledger.add_photo(photo)
         ledger.add_outcomes(_outcomes(annotation, settled))
         for standing in settled:

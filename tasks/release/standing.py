@@ -1,6 +1,6 @@
 """Where each pair of a photo stands, once the verifier's proof and the reviewers' decisions are counted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -8,6 +8,9 @@ from msgspec.structs import replace
 from schemas.records import Annotation, Pair, Stage, State, Status, pair_id
 from schemas.review import Decision, Reviews, mask_key
 from schemas.summary import Proof
+
+LITTLE_GAZE = "little_gaze"
+"""Why a free-viewing pair awaits review if recorded fixations mostly miss its mask."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,11 @@ class Standing:
 
 
 def standings(
-    annotation: Annotation, earlier: Sequence[Decision], reviews: Reviews, proof: Proof | None
+    annotation: Annotation,
+    earlier: Sequence[Decision],
+    reviews: Reviews,
+    proof: Proof | None,
+    gaze_doubts: Mapping[str, str],
 ) -> list[Standing]:
     """`earlier` is every decision on this photo. An accepted pair stays, whatever the models now write."""
     scene = annotation.scene
@@ -42,6 +49,10 @@ def standings(
             standing = _decided(pair, decision, made)
             if made or standing.state != "rejected":
                 by_id.setdefault(pair.id, standing)
+        elif made and pair.id in gaze_doubts and proof:
+            by_id[pair.id] = Standing(
+                pair, "awaiting_review", "verify", LITTLE_GAZE, gaze_doubts[pair.id], made
+            )
         elif made:
             by_id[pair.id] = Standing(pair, *_judged(pair, proof), pair.verifier_reasoning, made)
 
