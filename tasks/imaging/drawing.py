@@ -1,6 +1,7 @@
 """The marks that tell a model or a reviewer which object is meant."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -10,6 +11,13 @@ from schemas.geometry import Mask, Pixels
 RED = (255, 0, 0)
 WHITE = (255, 255, 255)
 BLACK = (0, 0, 0)
+
+
+class _Shape(NamedTuple):
+    """A mask cut down to its box and a margin, since most objects are a small part of their photo."""
+
+    inside: Pixels
+    place: tuple[slice, slice]
 
 
 def shrunk_size(width: int, height: int, side: int) -> tuple[int, int]:
@@ -31,9 +39,10 @@ def outlined(pixels: Pixels, mask: Mask) -> Pixels:
     The line has a white edge, without which it would vanish on anything red.
     """
     canvas = pixels.copy()
-    inside, width = fitted(mask, canvas), max(2, round(max(canvas.shape) / 250))
-    _outline(canvas, inside, WHITE, width + 1)
-    _outline(canvas, inside, RED, width)
+    width = max(2, round(max(canvas.shape) / 250))
+    shape = _shape(mask, canvas, width + 1)
+    _outline(canvas, shape, WHITE, width + 1)
+    _outline(canvas, shape, RED, width)
     return canvas
 
 
@@ -46,15 +55,16 @@ def numbered(pixels: Pixels, candidates: Sequence[Sequence[Mask]]) -> Pixels:
     labels = []
     for number, instances in enumerate(candidates, 1):
         for mask in instances:
-            inside = fitted(mask, canvas)
-            _outline(canvas, inside, WHITE, 1)
-            labels.append((cv2.countNonZero(inside), number, inside))
+            shape = _shape(mask, canvas, 1)
+            _outline(canvas, shape, WHITE, 1)
+            labels.append((cv2.countNonZero(shape.inside), number, shape))
     # Small objects choose first, and a large one's label then keeps off them.
     taken = np.zeros(canvas.shape[:2], np.uint8)
-    for _, number, inside in sorted(labels, key=lambda label: label[:2]):
-        free = inside & ~taken
-        _label(canvas, str(number), _deepest_point(free if free.any() else inside))
-        taken |= inside
+    for _, number, (inside, (rows, columns)) in sorted(labels, key=lambda label: label[:2]):
+        free = inside & ~taken[rows, columns]
+        x, y = _deepest_point(free if free.any() else inside)
+        _label(canvas, str(number), (columns.start + x, rows.start + y))
+        taken[rows, columns] |= inside
     return canvas
 
 
@@ -67,12 +77,21 @@ def fitted(mask: Mask, canvas: Pixels) -> Pixels:
     return np.where(coverage > coverage.max() // 4, np.uint8(255), np.uint8(0))
 
 
-def _outline(canvas: Pixels, inside: Pixels, colour: tuple[int, int, int], width: int) -> None:
+def _shape(mask: Mask, canvas: Pixels, margin: int) -> _Shape:
+    inside = fitted(mask, canvas)
+    x, y, width, height = cv2.boundingRect(inside)
+    place = slice(max(0, y - margin), y + height + margin), slice(max(0, x - margin), x + width + margin)
+    return _Shape(inside[place], place)
+
+
+def _outline(canvas: Pixels, shape: _Shape, colour: tuple[int, int, int], width: int) -> None:
     # Where the object leaves the frame there is no outside, so the line runs along the frame.
+    inside, place = shape
     core = np.zeros_like(inside)
     core[width:-width, width:-width] = inside[width:-width, width:-width]
     brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * width + 1, 2 * width + 1))
-    canvas.reshape(-1, 3)[np.flatnonzero(cv2.dilate(inside, brush) > core)] = colour
+    line = np.flatnonzero(cv2.dilate(inside, brush) > core)
+    canvas[place][np.divmod(line, inside.shape[1])] = colour
 
 
 def _deepest_point(inside: Pixels) -> tuple[int, int]:

@@ -13,4 +13,5 @@ def jpeg_bytes(pixels: Pixels, quality: int = 90) -> bytes:
 
 def png_bytes(bitmap: Bitmap) -> bytes:
     """A mask as an 8-bit greyscale PNG of 0 and 255."""
-    return cv2.imencode(".png", bitmap.view(np.uint8) * np.uint8(255))[1].tobytes()
+    unfiltered = cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE  # A filter would double a mask's size.
+    return cv2.imencode(".png", bitmap.view(np.uint8) * np.uint8(255), unfiltered)[1].tobytes()

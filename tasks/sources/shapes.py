@@ -5,6 +5,7 @@ So each shape is checked first.
 """
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -14,8 +15,9 @@ from numpy.typing import NDArray
 from pycocotools import mask as rle
 
 from schemas.errors import ItemError
-from schemas.geometry import Box, Mask
+from schemas.geometry import Box, Mask, run_lengths
 
+_WHOLE_RLE = re.compile("[0-o]*[0-O]")
 _MAX_OUTLINE = 10_000_000
 _LONG_RING = 100
 """Fewer coordinates than this cannot make a longer outline."""
@@ -98,15 +100,6 @@ def _from_runs(shape: _Runs, width: int, height: int) -> Mask:
 
 
 def _expanded(counts: str) -> NDArray[np.int64]:
-    """Compressed RLE holds each run as signed groups of five bits, less the run two before it."""
-    codes = np.frombuffer(counts.encode(), np.uint8).astype(np.int64) - ord("0")
-    if not codes.size or codes[-1] & 32 or codes.min() < 0 or codes.max() > 63:
+    if not _WHOLE_RLE.fullmatch(counts):
         raise ItemError("bad_shape", "its RLE is cut off, or holds characters that no RLE has.")
-    last = (codes & 32) == 0
-    starts = np.flatnonzero(np.concatenate(([True], last[:-1])))
-    place = np.arange(codes.size) - np.repeat(starts, np.diff(starts, append=codes.size))
-    digits = (codes & 31) - 32 * (last & ((codes & 16) != 0))
-    runs: NDArray[np.int64] = np.add.reduceat(digits << (5 * place), starts)
-    runs[1::2] = runs[1::2].cumsum()
-    runs[2::2] = runs[2::2].cumsum()
-    return runs
+    return run_lengths(counts)
