@@ -64,9 +64,7 @@ def compare(
         if resized := totals.all.resized:
             notes.append(f"{where}: {resized:,} of {count:,} predictions were resized to their truth.")
         if (extra := len(StemFolder(method.maps[dataset])) - count) > 0:
-            notes.append(
-                f"{where}: {extra:,} of {count + extra:,} predictions have no truth to be scored by."
-            )
+            notes.append(f"{where}: {extra:,} of {count + extra:,} predictions have no truth, and no score.")
         groups = {group: (each.count, each.estimates()) for group, each in totals.groups().items()}
         yield Result(dataset, method.name, groups, totals.all.curves(), notes)
 

@@ -91,7 +91,7 @@ def _truth_in(folder: Path) -> Path | None:
 def _maps_in(folder: Path, datasets: Sequence[Dataset]) -> dict[str, Path]:
     children = {child.name.casefold(): child for child in subfolders(folder)}
     maps = {name: children[name.casefold()] for name, _ in datasets if name.casefold() in children}
-    if not maps and len(datasets) == 1 and image_names(folder):
+    if not maps and image_names(folder) and len(datasets) == 1:
         return {datasets[0].name: folder}
     return maps
 

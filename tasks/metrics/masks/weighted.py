@@ -1,5 +1,7 @@
 """The weighted F-measure of Margolin, Zelnik-Manor and Tal (CVPR 2014)."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import product
 
 import cv2
@@ -26,6 +28,18 @@ _NEAREST_FIRST = np.array(
 )
 
 
+@contextmanager
+def _without_ipp() -> Iterator[None]:
+    """Intel's routines round by where an array lies in memory. The setting is each thread's own."""
+    before = cv2.ipp.useIPP()
+    cv2.ipp.setUseIPP(False)
+    try:
+        yield
+    finally:
+        cv2.ipp.setUseIPP(before)
+
+
+@_without_ipp()
 def weighted_f(histogram: JointHistogram, truth: Bitmap) -> float:
     area = histogram.counts[1].sum()
     if not area:
