@@ -1,7 +1,7 @@
 """Reading an LVIS file, side by side with the `lvis` package: `python -m benchmarks.sources SAMPLE.json`.
 
-The sample, a real LVIS file, is repeated up to each size. Each reader runs in a process of its own, loads
-the file, and makes the RLE mask of every annotation of the same photos. Their masks must be identical.
+The sample, a real LVIS file, is repeated up to each size. Each reader runs in a process of its own, which
+reads and indexes the file, and then makes every mask of the same photos. Their masks must be identical.
 """
 
 import argparse
@@ -13,11 +13,16 @@ import sys
 import tempfile
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from itertools import cycle
 from pathlib import Path
 
-LVIS_TRAIN_ANNOTATIONS = 1_270_000
+LVIS_TRAIN_ANNOTATIONS = 1_300_000
+
+Masks = Callable[[int], Iterator[bytes]]
+"""The RLE of each annotation of one photo in so many."""
 
 
 def write_repeated(sample: Path, path: Path, size: int) -> int:
@@ -43,80 +48,88 @@ def write_repeated(sample: Path, path: Path, size: int) -> int:
     return len(images)
 
 
-def ocsod_masks(path: Path, every: int) -> Iterator[bytes]:
+def ocsod_reader() -> Callable[[Path], Masks]:
     from schemas.config.sources import SourceConfig
     from schemas.errors import ItemError
     from tasks.sources.catalogue import locate
-    from tasks.sources.listing import Instances, Region
+    from tasks.sources.listing import Instances, Listing, Region
 
-    for entry in locate(SourceConfig(kind="lvis", path=path, name="lvis"))().entries[::every]:
-        assert isinstance(entry.labels, Instances)
-        for region in entry.labels.regions():
-            assert isinstance(region, Region)
-            try:
-                yield region.draw().counts.encode()
-            except ItemError:
-                continue
+    def masks(listing: Listing, every: int) -> Iterator[bytes]:
+        for entry in listing.entries[::every]:
+            assert isinstance(entry.labels, Instances)
+            for region in entry.labels.regions():
+                assert isinstance(region, Region)
+                with suppress(ItemError):
+                    yield region.draw().counts.encode()
+
+    return lambda path: partial(masks, locate(SourceConfig(kind="lvis", path=path, name="lvis"))())
 
 
-def lvis_masks(path: Path, every: int) -> Iterator[bytes]:
+def lvis_reader() -> Callable[[Path], Masks]:
     from lvis import LVIS  # type: ignore[import-untyped]
     from pycocotools.mask import area
 
-    dataset = LVIS(str(path))
-    for image_id in dataset.get_img_ids()[::every]:
-        for annotation in dataset.img_ann_map[image_id]:
-            if area(mask := dataset.ann_to_rle(annotation)):
-                yield mask["counts"]
+    def masks(dataset: LVIS, every: int) -> Iterator[bytes]:
+        for image_id in dataset.get_img_ids()[::every]:
+            for annotation in dataset.img_ann_map[image_id]:
+                if area(mask := dataset.ann_to_rle(annotation)):
+                    yield mask["counts"]
+
+    return lambda path: partial(masks, LVIS(str(path)))
 
 
-READERS = {"ocsod": ocsod_masks, "lvis": lvis_masks}
+READERS = {"ocsod": ocsod_reader, "lvis": lvis_reader}
 
 
-def measure(reader: str, path: Path, every: int) -> dict[str, float | str]:
-    started, checksum = time.perf_counter(), hashlib.sha256()
-    for counts in READERS[reader](path, every):
+def measure(reader: str, path: Path, every: int) -> tuple[list[list[float]], str]:
+    """Seconds, CPU seconds and peak GB after the index and after the masks. Imports count as memory only."""
+    index, checksum = READERS[reader](), hashlib.sha256()
+    started, cpu = time.perf_counter(), time.process_time()
+
+    def so_far() -> list[float]:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        return [time.perf_counter() - started, time.process_time() - cpu, peak / 1e9]
+
+    masks = index(path)
+    indexed = so_far()
+    for counts in masks(every):
         checksum.update(counts)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    seconds = time.perf_counter() - started
-    return {"seconds": seconds, "cpu": time.process_time(), "peak": peak, "masks": checksum.hexdigest()}
+    return [indexed, so_far()], checksum.hexdigest()
 
 
-def compare(path: Path, every: int) -> str:
+def compare(path: Path, every: int) -> Iterator[str]:
     command = [sys.executable, "-m", "benchmarks.sources", str(path), "--every", str(every), "--measure"]
-    ours, theirs = (json.loads(subprocess.check_output([*command, reader])) for reader in READERS)
-    if ours["masks"] != theirs["masks"]:
-        sys.exit("The two readers made different masks.")
-    return " | ".join(
-        f"{ours[key] / unit:,.1f} | {theirs[key] / unit:,.1f} | {theirs[key] / ours[key]:.1f}x"
-        for key, unit in (("seconds", 1), ("cpu", 1), ("peak", 1e9))
+    (ours, our_masks), (theirs, their_masks) = (
+        json.loads(subprocess.check_output([*command, reader])) for reader in READERS
     )
+    if our_masks != their_masks:
+        sys.exit("The two readers made different masks.")
+    for figures in zip(ours, theirs, strict=True):
+        yield " | ".join(f"{a:,.2f} | {b:,.2f} | {b / a:.1f}x" for a, b in zip(*figures, strict=True))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sample", type=Path)
-    parser.add_argument(
-        "--sizes", type=int, nargs="+", default=[127_000, LVIS_TRAIN_ANNOTATIONS], help="annotations"
-    )
-    parser.add_argument("--every", type=int, nargs="+", default=[10, 1], help="draw one photo in this many")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[LVIS_TRAIN_ANNOTATIONS], help="annotations")
+    parser.add_argument("--every", type=int, default=10, help="make the masks of one photo in this many")
     parser.add_argument("--measure", choices=READERS, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.measure:
-        print(json.dumps(measure(options.measure, options.sample, *options.every)))
+        print(json.dumps(measure(options.measure, options.sample, options.every)))
         return
-    print("| Annotations | Photos drawn | MB | Seconds | lvis | | CPU seconds | lvis | | Peak GB | lvis | |")
+    print("| Annotations | MB | Work | Seconds | lvis | | CPU seconds | lvis | | Peak GB | lvis | |")
     print("|---" * 12 + "|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "lvis_v1_train.json")
         for size in options.sizes:
             photos = write_repeated(options.sample, path, size)
-            for every in options.every:
-                drawn = f"{len(range(0, photos, every)):,} of {photos:,}"
-                print(
-                    f"| {size:,} | {drawn} | {path.stat().st_size / 1e6:,.0f} | {compare(path, every)} |",
-                    flush=True,
-                )
+            works = (
+                "Read and index",
+                f"And mask {len(range(0, photos, options.every)):,} of {photos:,} photos",
+            )
+            for work, figures in zip(works, compare(path, options.every), strict=True):
+                print(f"| {size:,} | {path.stat().st_size / 1e6:,.0f} | {work} | {figures} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """A config file, with flags or Prefect's parameters laid over it."""
 
+import json
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from schemas.config import BuildConfig
+from schemas.config.section import BACKSLASH_ADVICE
 from schemas.errors import OcsodError
 
 DEFAULT_CONFIG = Path("ocsod.toml")
@@ -39,11 +42,16 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise OcsodError(f"{path} is over 1 MB, which no config is. Name a source with --source.")
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        content = path.read_bytes()
+        return tomllib.loads(content.decode(json.detect_encoding(content)))
     except OSError as error:
         raise OcsodError(f"Cannot read {path}: {error.strerror}. `ocsod init` writes a config.") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise OcsodError(f"{path}, line {line}, is not Unicode text. Save the file as UTF-8.") from None
     except (ValueError, RecursionError) as error:
-        raise OcsodError(f"{path} is not valid TOML in UTF-8: {error}") from None
+        advice = f" {BACKSLASH_ADVICE}" if re.search("(?i)escape|hex value", str(error)) else ""
+        raise OcsodError(f"{path} is not valid TOML: {error}.{advice}") from None
 
 
 def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:

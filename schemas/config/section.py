@@ -1,15 +1,23 @@
 """What every table of the config shares."""
 
+import re
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
 
+BACKSLASH_ADVICE = "Between double quotes, \\ begins an escape: put the path in single quotes, or use /."
+
 
 def _absolute(path: Path, info: ValidationInfo) -> Path:
+    if re.search(r"[\0-\x1f]", text := str(path)):
+        raise ValueError(f"{text!r} holds a control character. {BACKSLASH_ADVICE}")
+    if re.match(r"[A-Za-z]:[\\/]|\\\\", text) and not path.drive:
+        raise ValueError(f"{text} is a place on a Windows machine. Give its path on this one.")
     folder: Path = (info.context or {}).get("folder", Path())
-    return (folder / path.expanduser()).resolve()
+    # A relative path may have been written on Windows. An absolute one is this machine's own.
+    return (folder / Path(text if path.root else text.replace("\\", "/")).expanduser()).resolve()
 
 
 ConfigPath = Annotated[Path, AfterValidator(_absolute)]

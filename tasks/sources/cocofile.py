@@ -1,6 +1,6 @@
 """Parsing a COCO-style annotation file, of which LVIS, PACO and EgoObjects are dialects."""
 
-import codecs
+import json
 import mmap
 import re
 from pathlib import Path
@@ -65,16 +65,21 @@ class CocoFile(msgspec.Struct):
     licenses: list[LicenseRecord | str] | LicenseRecord | str | None = None
 
 
+def mapped_file(path: Path) -> mmap.mmap:
+    """Not a copy: the system can drop its pages whenever memory is short."""
+    with path.open("rb") as file:
+        if not (size := path.stat().st_size):
+            raise OcsodError(f"{path} is empty. Get or export it again.")
+        if size > MAX_FILE_BYTES:
+            raise OcsodError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB. Split it.")
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+
 def read_coco_file(path: Path) -> CocoFile:
-    """The file is mapped, not copied: the system can drop its pages whenever memory is short."""
     try:
-        with path.open("rb") as file:
-            if not (size := path.stat().st_size):
-                raise OcsodError(f"{path} is empty. Get or export it again.")
-            if size > MAX_FILE_BYTES:
-                raise OcsodError(f"{path} is over the limit of {MAX_FILE_BYTES >> 30} GiB. Split it.")
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        return _decoded(memoryview(mapped)[3 if mapped[:3] == codecs.BOM_UTF8 else 0 :])
+        mapped = mapped_file(path)
+        encoding = json.detect_encoding(mapped[:4])
+        return _decoded(memoryview(mapped if encoding == "utf-8" else str(mapped, encoding).encode()))
     except OSError as error:
         raise OcsodError(f"Cannot read {path}: {error.strerror}.") from None
     except msgspec.ValidationError as error:

@@ -1,11 +1,10 @@
 """Sources of named objects: COCO, LVIS, PACO and EgoObjects."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import msgspec
 
@@ -21,15 +20,17 @@ from tasks.sources.cocofile import (
     id_text,
     read_coco_file,
 )
+from tasks.sources.cocoindex import ByImage, index_coco_file
 from tasks.sources.credits import photo_terms
-from tasks.sources.layout import egoobjects_metadata, photo_folders
+from tasks.sources.layout import borrowed_folders, egoobjects_metadata, photo_folders
 from tasks.sources.listing import Category, Entry, Instances, Listing, Region, allowed_splits, unreadable
 from tasks.sources.names import object_category, part_category
+from tasks.sources.photos import relative_names
 from tasks.sources.shapes import bbox_mask, segmentation_mask
 
 _IMAGE = msgspec.json.Decoder(ImageRecord, strict=False)
 _COCO_NAME = re.compile(r"(?:^|/|COCO_[a-z]+\d{4}_)(\d{12})\.jpe?g$", re.IGNORECASE)
-_PLAIN_PATH = re.compile(r"[\w-]+(?:/[\w-]+)?\.\w+")
+_OFFICIAL_NAME = re.compile(r"((train|val|test)20\d\d/)?(COCO_[a-z]+20\d\d_)?\d{12}\.jpg")
 _CREATIVE_COMMONS = re.compile(r"creativecommons\.org/licenses/([a-z-]+)/(\d\.\d)")
 
 
@@ -37,38 +38,40 @@ def list_instances(source: SourceConfig, files: Sequence[Path]) -> Listing:
     listing = Listing(source)
     for path in files:
         _list_file(listing, path)
+        listing.files += filter(
+            None, (path, egoobjects_metadata(path) if source.kind == "egoobjects" else None)
+        )
     return listing
 
 
 def _list_file(listing: Listing, path: Path) -> None:
     source = listing.source
-    file = read_coco_file(path)
+    file, annotations = index_coco_file(path)
     if file.images is None or file.annotations is None:
         raise OcsodError(f"{path} lacks the list `images` or `annotations`. Name a file of instances.")
-    annotations: dict[str, list[AnnotationRecord]] = defaultdict(list)
-    for annotation in file.annotations:
-        annotations[id_text(annotation.image_id)].append(annotation)
     reader = _Reader(source, path, _categories(source, path, file))
+    if annotations and not reader.categories:
+        hint = " Put EgoObjectsV1_unified_metadata.json beside it." if source.kind == "egoobjects" else ""
+        raise OcsodError(f"{path} has no `categories` with names.{hint}")
     listing.categories += reader.categories.values()
     licenses = _licenses(file)
     folders, splits = photo_folders(source, path), allowed_splits(source)
+    coco_folders = folders + borrowed_folders(source, path)
     # Exporters number the photos of each split's file from 0.
     taken = {entry.origin.image_id for entry in listing.entries}
     prefix = f"{path.parent.name}/{path.stem}/"
 
-    for image in _images(listing, path, file.images, annotations):
-        own_id = id_text(image.id)
-        names = _file_names(image)
+    for own_id, (image, names) in _images(listing, path, file.images, annotations).items():
         coco_id = _coco_id(own_id, names)
         image_id = prefix + own_id if own_id in taken and coco_id is None else own_id
-        own = annotations.pop(own_id, [])
+        own = annotations.pop(own_id, ())
         terms = licenses.get(id_text(image.license)) or photo_terms(source)
         regions = partial(reader.regions, image_id, image, own)
         listing.entries.append(
             Entry(
                 source,
                 Origin(source.name, image_id, terms),
-                folders,
+                coco_folders if all(map(_OFFICIAL_NAME.fullmatch, names)) else folders,
                 names,
                 Instances(image.width, image.height, regions),
                 splits,
@@ -85,10 +88,10 @@ def _list_file(listing: Listing, path: Path) -> None:
 
 
 def _images(
-    listing: Listing, path: Path, records: list[msgspec.Raw], annotations: dict[str, list[AnnotationRecord]]
-) -> list[ImageRecord]:
-    """The usable image records. A bad one gets its outcome, which stands for its annotations too."""
-    images: dict[str, ImageRecord] = {}
+    listing: Listing, path: Path, records: list[msgspec.Raw], annotations: ByImage
+) -> dict[str, tuple[ImageRecord, tuple[str, ...]]]:
+    """The usable records and their file names. A bad one's outcome stands for its annotations too."""
+    images: dict[str, tuple[ImageRecord, tuple[str, ...]]] = {}
     faults: dict[str, ItemError] = {}
     for index, record in enumerate(records):
         try:
@@ -96,17 +99,18 @@ def _images(
         except ValueError as error:
             faults[_id_of_bad(record, index)] = ItemError("bad_record", f"{path}: images[{index}]: {error}.")
             continue
-        image_id = id_text(image.id)
-        if images.setdefault(image_id, image) != image:
+        image_id, names = id_text(image.id), _file_names(image)
+        if images.setdefault(image_id, (image, names))[0] != image:
             faults[image_id] = ItemError("ambiguous_id", f"{path} gives several images the id {image_id}.")
-        elif not _file_names(image):
+        elif not names:
             faults[image_id] = ItemError("bad_record", f"{path}: images[{index}] has no file_name.")
         elif image.width * image.height > MAX_PIXELS:
             faults[image_id] = ItemError("oversized_photo", f"{path}: images[{index}] has too many pixels.")
     for image_id, fault in faults.items():
         listing.fail(image_id, fault)
         annotations.pop(image_id, None)
-    return [image for image_id, image in images.items() if image_id not in faults]
+        images.pop(image_id, None)
+    return images
 
 
 def _id_of_bad(record: msgspec.Raw, index: int) -> str:
@@ -125,8 +129,9 @@ class _Reader:
     categories: dict[str, Category]
 
     def regions(
-        self, image_id: str, image: ImageRecord, annotations: list[AnnotationRecord]
+        self, image_id: str, image: ImageRecord, stored: Iterable[AnnotationRecord]
     ) -> Iterator[Region | Outcome]:
+        annotations = list(stored)
         partial_ids = set(map(id_text, image.not_exhaustive_category_ids or ()))
         ids = [id_text(annotation.id) for annotation in annotations]
         owners = set(ids)
@@ -155,16 +160,12 @@ def _categories(source: SourceConfig, path: Path, file: CocoFile) -> dict[str, C
     vocabulary = read_coco_file(metadata) if metadata else file
     records = [record for record in vocabulary.cat_det_cats or vocabulary.categories if record.name.strip()]
     names = {record.name for record in records}
-    categories = {
+    return {
         id_text(record.id): part_category(record.name)
         if ":" in record.name and (source.kind == "paco" or record.name.partition(":")[0] in names)
         else object_category(record.name, record.synonyms or ())
         for record in records
     }
-    if not categories and file.annotations:
-        hint = " Put EgoObjectsV1_unified_metadata.json beside it." if source.kind == "egoobjects" else ""
-        raise OcsodError(f"{path} has no `categories` with names.{hint}")
-    return categories
 
 
 def _licenses(file: CocoFile) -> dict[str, str]:
@@ -179,16 +180,7 @@ def _licenses(file: CocoFile) -> dict[str, str]:
 
 def _file_names(image: ImageRecord) -> tuple[str, ...]:
     """`coco_url` comes first, because the `file_name` of LVIS v0.5 is that of an older COCO."""
-    names = []
-    for given in ("/".join((image.coco_url or "").rsplit("/", 2)[-2:]), image.file_name, image.url):
-        if given and _PLAIN_PATH.fullmatch(given):
-            names += [given, given.rpartition("/")[2]]
-        elif given and (path := PureWindowsPath(given)).suffix:
-            # A path from another machine, or out of the dataset, counts by its last parts alone.
-            foreign = path.anchor or ".." in path.parts
-            tail = [part for part in path.parts[-2:] if part not in ("..", path.anchor)]
-            names += ["/".join(tail) if foreign else path.as_posix(), path.name]
-    return tuple(dict.fromkeys(names))
+    return relative_names(("/".join((image.coco_url or "").rsplit("/", 2)[-2:]), image.file_name, image.url))
 
 
 def _coco_id(image_id: str, file_names: tuple[str, ...]) -> int | None:
@@ -199,7 +191,7 @@ def _coco_id(image_id: str, file_names: tuple[str, ...]) -> int | None:
     return None
 
 
-def _related_frames(image: ImageRecord, annotations: list[AnnotationRecord]) -> tuple[str, ...]:
+def _related_frames(image: ImageRecord, annotations: Iterable[AnnotationRecord]) -> tuple[str, ...]:
     """Frames are related by a shared object or group. `video_id` is only a capture condition."""
     groups = {f"object:{id_text(a.instance_id)}" for a in annotations if a.instance_id not in (None, -1, "")}
     if image.group_id is not None:

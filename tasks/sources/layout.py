@@ -10,6 +10,7 @@ from schemas.errors import OcsodError
 from schemas.records import Split
 from tasks.imaging.files import list_images, subfolders
 from tasks.sources.listing import ANY_SPLIT, allowed_splits
+from tasks.sources.photos import PHOTO_FOLDER, SPLIT_WORD
 
 # For each kind, the first pattern that any file matches decides.
 _ANNOTATION_NAMES = {
@@ -27,9 +28,8 @@ _EXAMPLES = {
 _BY_CONFIG = "in the config, set `path` to the {} and `photos` to the photos."
 _DUTS_SPLITS: dict[str, frozenset[Split]] = {"tr": ANY_SPLIT - {"test"}, "te": frozenset({"test"})}
 _MASK_FOLDER = re.compile(r"mask|truth|label|annot|salien|segment|(?<![a-z])gts?(?![a-z])", re.IGNORECASE)
-_SPLIT_WORD = re.compile(r"train|val|test")
+_ANNOTATION_FOLDER = re.compile(r"(annotation|annot|anno)s?([\W_].*)?|labels?", re.IGNORECASE)
 _BOX_FOLDER = re.compile(r"box|label|annot|xml|yolo|voc", re.IGNORECASE)
-_PHOTO_FOLDER = re.compile(r"image|img|photo|jpe?g|rgb|(?<![a-z])im(?![a-z])", re.IGNORECASE)
 
 
 class FolderPair(NamedTuple):
@@ -68,27 +68,38 @@ def egoobjects_metadata(annotations: Path) -> Path | None:
 
 
 def photo_folders(source: SourceConfig, annotations: Path) -> tuple[Path, ...]:
-    """Where the photos of an annotation file may lie, the likeliest first.
-
-    Another split's folder is never among them: it may hold other photos of the same names.
-    """
+    """Where the photos of an annotation file may lie, the likeliest first."""
     here = annotations.parent
-    root = here.parent if _BOX_FOLDER.match(here.name) else here
-    roots = [source.photos] if source.photos else [root, here]
-    if not source.photos and source.kind in ("lvis", "paco"):
-        # These two borrow COCO's photos, whose names are unique.
-        roots += [path for path in subfolders(root.parent) if path.name.lower() in ("coco", "lvis", "paco")]
-        roots.append(root.parent)
-    own = set(_SPLIT_WORD.findall(annotations.stem.lower()))
+    if source.photos:
+        return _with_photo_folders([source.photos], annotations)
+    # A file of boxes only picks among the photos of one folder, so it can reach no further than that.
+    above = (_BOX_FOLDER.match if source.kind == "boxes" else _ANNOTATION_FOLDER.fullmatch)(here.name)
+    named = source.path == here.parent and _BOX_FOLDER.match(here.name)
+    return _with_photo_folders([here.parent, here] if above or named else [here], annotations)
+
+
+def borrowed_folders(source: SourceConfig, annotations: Path) -> tuple[Path, ...]:
+    """LVIS and PACO may share a neighbour's copy of COCO. Only COCO's own names are looked for there."""
+    if source.photos or source.kind not in ("lvis", "paco"):
+        return ()
+    here = annotations.parent
+    above = (here.parent if _ANNOTATION_FOLDER.fullmatch(here.name) else here).parent
+    neighbours = [path for path in subfolders(above) if path.name.lower() in ("coco", "lvis", "paco")]
+    return _with_photo_folders([*neighbours, above], annotations)
+
+
+def _with_photo_folders(roots: list[Path], annotations: Path) -> tuple[Path, ...]:
+    """Another split's folder is never among them: it may hold other photos of the same names."""
+    own = set(SPLIT_WORD.findall(annotations.stem.lower()))
 
     def below(folder: Path) -> Iterator[Path]:
         for child in subfolders(folder):
-            splits = set(_SPLIT_WORD.findall(child.name.lower()))
-            if splits & own or (not splits and _PHOTO_FOLDER.search(child.name)):
+            splits = set(SPLIT_WORD.findall(child.name.lower()))
+            if splits & own or (not splits and PHOTO_FOLDER.search(child.name)):
                 yield child
 
     folders: list[Path] = []
-    for top in dict.fromkeys(roots):
+    for top in roots:
         for child in below(top):
             folders += [*below(child), child]
         folders.append(top)
@@ -159,7 +170,7 @@ def box_files(source: SourceConfig) -> list[BoxFile]:
 
 def _box_files_in(folder: Path) -> list[BoxFile]:
     children = subfolders(folder)
-    homes = [path for path in children if _PHOTO_FOLDER.search(path.name) and list_images(path)]
+    homes = [path for path in children if PHOTO_FOLDER.search(path.name) and list_images(path)]
     labels = [path for path in children if _BOX_FOLDER.search(path.name) and path not in homes]
     # YOLO's layout: images/train beside labels/train.
     if not homes and (folder / "images").is_dir() and (folder / "labels").is_dir():
@@ -190,7 +201,7 @@ def _pair_in(folder: Path) -> tuple[Path, Path] | None:
     children = subfolders(folder)
     masks = [path for path in children if _MASK_FOLDER.search(path.name)]
     others = [path for path in children if path not in masks]
-    photos = [path for path in others if _PHOTO_FOLDER.search(path.name)] or others
+    photos = [path for path in others if PHOTO_FOLDER.search(path.name)] or others
     if masks and photos:
         if len(masks) > 1 or len(photos) > 1:
             raise OcsodError(

@@ -1,6 +1,5 @@
 """What a source says of its photos, before any of them is opened."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +12,7 @@ from schemas.errors import ItemError
 from schemas.geometry import Mask
 from schemas.records import Level, Origin, Outcome, Split, Stage, State
 from tasks.pseudolabels.boxfiles import Boxes
+from tasks.sources.photos import find_photo, refuse_stray_links
 
 ANY_SPLIT: frozenset[Split] = frozenset(get_args(Split))
 
@@ -85,15 +85,20 @@ class Entry(Struct, frozen=True, eq=False, gc=False):
         return frozenset(self.groups() if self.coco_id is None else [f"coco:{self.coco_id}"])
 
     def path(self) -> Path | None:
-        """The photo's file, if there is one. Its suffix may be in either case."""
-        for given in self.file_names:
-            stem, dot, suffix = given.rpartition(".")
-            for name in (given, stem + dot + suffix.swapcase()):
-                for folder in self.folders:
-                    # Unlike `Path.is_file`, this raises nothing for a name that no file could have.
-                    if os.path.isfile(path := folder / name):  # noqa: PTH113
-                        return path
-        return None
+        return find_photo(self.folders, self.file_names)
+
+    def own_path(self) -> Path:
+        """Raises `ItemError` unless the photo is there, and belongs to the source."""
+        if (path := self.path()) is None:
+            advice = f"Run `ocsod download {self.source.kind}`, or set" if self.coco_id is not None else "Set"
+            raise ItemError(
+                "missing_photo",
+                f"{self.file_names[0]} was not found near {self.source.photos or self.source.path}. "
+                f"{advice} the source's `photos` to the folder that has it.",
+            )
+        if not isinstance(self.labels, SaliencyMask):  # There, no file's content chooses the photo.
+            refuse_stray_links(path, self.folders)
+        return path
 
     def outcome(self, state: State, stage: Stage, reason: str, detail: str = "", photo: str = "") -> Outcome:
         source, image_id = self.origin.source, self.origin.image_id
@@ -107,6 +112,8 @@ class Listing:
     outcomes: list[Outcome] = field(default_factory=list)
     """Of the files and records that belong to no entry."""
     categories: list[Category] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    """Those that the entries' regions were read from."""
 
     def add(self, entry: Entry) -> None:
         if _printable(entry.id) == entry.id:

@@ -19,6 +19,13 @@ def test_settings_merge_into_the_file_and_paths_start_at_its_folder(tmp_path):
     assert (config.sources[0].path, config.workspace) == (tmp_path / "d", tmp_path / "workspace")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_config_from_windows_reads_like_a_clean_one(tmp_path, encoding):
+    clean = load(tmp_path, '[[sources]]\nkind = "lvis"\npath = "data/café/train"\n')
+    windows = "\ufeff[[sources]]\r\nkind = 'lvis'\r\npath = '.\\data\\café\\train\\'\r\n"
+    assert load(tmp_path, windows.encode(encoding)) == clean
+
+
 def test_a_choice_may_be_in_any_case_but_a_name_keeps_its_own(tmp_path):
     (source,) = load(
         tmp_path, '[[sources]]\nkind = "LVIS"\nsplit = "Test"\nname = "Mine"\npath = "d"'
@@ -40,7 +47,11 @@ def test_one_changed_sampling_value_keeps_the_other_defaults_of_its_model(tmp_pa
         ('[writer]\nendpoints = ["localhost:8000"]', r"writer\.endpoints\.0"),
         ('[writer]\nendpoints = ["http://me:s3cret@host/v1"]', "OCSOD_API_KEY"),
         ("limit = \n", "not valid TOML.*line 1"),
-        ("limit = 1".encode("utf-16"), "UTF-8"),
+        ("limit = 1\n# café".encode("cp1252"), "line 2, is not Unicode text. Save the file as UTF-8"),
+        (r'workspace = "data\lvis"', "line 1.*single quotes"),
+        (r'workspace = "C:\Users\me"', "line 1.*single quotes"),
+        (r'workspace = "data\train"', "workspace: .*control character.*single quotes"),
+        (r"workspace = 'C:\data'", "on a Windows machine"),
         ("x = " + "[" * 5000, "not valid TOML"),
         ("#" * 2_000_000, "over 1 MB"),
     ],

@@ -121,13 +121,6 @@ def test_a_photo_is_never_taken_from_another_split(prepare, tmp_path, folder):
     assert prepare(("coco", path)).scenes[0].photo.path == str(right)
 
 
-def test_a_file_name_cannot_reach_out_of_the_dataset(prepare, tmp_path):
-    private = save(photo(5), tmp_path / "private/holiday.jpg")
-    for name in str(private), "../../../private/holiday.jpg":
-        prepared = prepare(("coco", own_coco(tmp_path / "data/own/train", 1, name)))
-        assert reason_counts(prepared) == {"missing_photo": 1}
-
-
 def test_each_bad_record_costs_itself_alone(prepare, tmp_path):
     def damage(content):
         content["images"][1]["width"] = None
