@@ -2,10 +2,12 @@ import os
 import tempfile
 from pathlib import Path
 
+import httpx
 import pytest
 from hypothesis import settings
 
 from tasks.environment import turn_telemetry_off
+from tests.support.command import free_port
 from tests.support.endpoint import Endpoint
 
 # Prefect and `datasets` read these on import, and no test may touch the user's own server or caches.
@@ -35,6 +37,24 @@ def prefect_api():
     with prefect_server(PrefectConfig(), lasting=False) as url, pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_API_URL", url)
         yield url
+
+
+@pytest.fixture(scope="session")
+def label_studio(tmp_path_factory):
+    """A team's server: the tests' workspaces reach it by URL and token alone."""
+    from curation.server import own_server
+    from tasks.workspace import Workspace
+
+    with own_server(Workspace(tmp_path_factory.mktemp("team")), "127.0.0.1", free_port()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def owner(label_studio):
+    from tests.support.labelstudio import Reviewer
+
+    headers = {"Authorization": f"Token {label_studio.credentials.token}"}
+    return Reviewer(httpx.Client(base_url=label_studio.url, headers=headers, timeout=60, trust_env=False))
 
 
 @pytest.fixture

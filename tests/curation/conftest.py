@@ -1,29 +1,13 @@
 import re
 
-import httpx
 import pytest
 
 from curation.decisions import load_reviews
 from curation.exchange import pull_answers, review_paths, send_queue
-from curation.server import own_server
 from schemas.config.review import ReviewConfig
 from tasks.progress import silent
 from tasks.workspace import Workspace
-from tests.support.command import free_port
 from tests.support.labelstudio import Reviewer, enqueue, sign_up
-
-
-@pytest.fixture(scope="session")
-def label_studio(tmp_path_factory):
-    """A team's server: the tests' workspaces reach it by URL and token alone."""
-    with own_server(Workspace(tmp_path_factory.mktemp("team")), "127.0.0.1", free_port()) as server:
-        yield server
-
-
-@pytest.fixture(scope="session")
-def owner(label_studio):
-    headers = {"Authorization": f"Token {label_studio.credentials.token}"}
-    return Reviewer(httpx.Client(base_url=label_studio.url, headers=headers, timeout=60, trust_env=False))
 
 
 @pytest.fixture(scope="session")

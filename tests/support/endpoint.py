@@ -12,8 +12,9 @@ import json
 import re
 import socket
 import threading
+import time
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -34,6 +35,7 @@ def word(*parts):
 class Call:
     body: dict
     authorization: str | None
+    at: float = field(default_factory=time.time)
 
     @property
     def schema(self):
