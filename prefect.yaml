@@ -29,3 +29,8 @@ deployments:
     entrypoint: flows.agent.evaluate_agent
     parameters: *parameters
     work_pool: *pool
+
+  - name: default
+    entrypoint: flows.training.train_saliency
+    parameters: *parameters
+    work_pool: *pool

@@ -16,11 +16,13 @@ from prefect.cache_policies import NO_CACHE
 from curation.decisions import load_reviews
 from curation.exchange import pull_answers, send_queue
 from flows.artifacts import post_summary, watched
+from flows.training import train_saliency
 from schemas.config import BuildConfig
 from schemas.errors import OcsodError
 from schemas.summary import Summary
 from tasks.annotation.branch import Annotated, annotate_workspace
 from tasks.configuration import load_config
+from tasks.environment import require_extra
 from tasks.intake import take_in
 from tasks.preflight import preflight
 from tasks.progress import Progress, log
@@ -41,6 +43,8 @@ def build(config: Path | None = None, settings: dict[str, Any] | None = None) ->
         settings: Keys that override the file's, such as {"limit": 100}.
     """
     loaded = load_config(config, settings or {})
+    if loaded.saliency.after_build:
+        require_extra("train", "saliency.after_build")
     with preflight(loaded), watched() as progress:
         fetch_decisions(loaded)
         read_sources(loaded, progress)
@@ -51,6 +55,8 @@ def build(config: Path | None = None, settings: dict[str, Any] | None = None) ->
         if not summary.withheld:
             send_for_review(loaded, progress)
     post_summary(summary)
+    if loaded.saliency.after_build and not summary.withheld:
+        train_saliency(config, settings)
     return summary
 
 

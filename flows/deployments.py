@@ -14,6 +14,7 @@ from flows.agent import evaluate_agent
 from flows.build import build
 from flows.reviews import sync_reviews
 from flows.server import prefect_server
+from flows.training import train_saliency
 from schemas.config import BuildConfig
 from tasks.workspace import Workspace
 
@@ -40,6 +41,7 @@ def serve_deployments(path: Path, config: BuildConfig, announce: Callable[[str],
         deployments = (
             deployment(build),
             deployment(sync_reviews, cron=config.prefect.sync_reviews),
+            deployment(train_saliency),
             deployment(evaluate_agent),
         )
         announce(url)

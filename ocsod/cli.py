@@ -1,5 +1,6 @@
 """The `ocsod` command."""
 
+import gc
 import sys
 
 import typer
@@ -15,11 +16,13 @@ from ocsod.commands import (
     export,
     init,
     inspect,
+    predict,
     pseudolabel,
     report,
     review,
     serve,
     train_agent,
+    train_saliency,
 )
 from schemas.errors import ItemError, OcsodError
 from tasks.environment import turn_telemetry_off
@@ -43,6 +46,7 @@ for command in (
     inspect.explain,
     report.report,
     pseudolabel.pseudolabel,
+    predict.predict,
     agent.agent,
     export.export,
 ):
@@ -50,6 +54,7 @@ for command in (
 
 train = typer.Typer(help="Train a model on a release.", no_args_is_help=True)
 evaluate = typer.Typer(help="Score masks, fixation maps or the agent.", no_args_is_help=True)
+train.command("saliency")(train_saliency.train_saliency)
 train.command("agent")(train_agent.train_agent)
 evaluate.command("masks")(evaluate_masks.evaluate_masks)
 evaluate.command("fixations")(evaluate_fixations.evaluate_fixations)
@@ -61,6 +66,7 @@ app.add_typer(evaluate, name="evaluate")
 
 def main() -> None:
     turn_telemetry_off()
+    gc.set_threshold(50_000)  # At the usual 700, collecting takes a fifth of the time of importing Prefect.
     try:
         app()
     except (OcsodError, ItemError, OSError) as error:

@@ -12,6 +12,7 @@ from schemas.config.pseudolabels import PseudoLabelConfig
 from schemas.config.review import ReviewConfig
 from schemas.config.section import ConfigPath, Section
 from schemas.config.sources import FilterConfig, SourceConfig, SplitConfig
+from schemas.config.training import SaliencyConfig
 
 
 class PrefectConfig(Section):
@@ -54,6 +55,8 @@ class BuildConfig(Section):
     """The test that the verifier must pass before its verdicts count."""
     pseudo_labels: PseudoLabelConfig = PseudoLabelConfig()
     review: ReviewConfig = ReviewConfig()
+    saliency: SaliencyConfig = SaliencyConfig()
+    """For `ocsod train saliency`. The defaults shown are those of the preset `frozen`."""
     agent: AgentConfig = AgentConfig()
     """For `ocsod agent` and `ocsod evaluate agent`."""
     finetune: FinetuneConfig = FinetuneConfig()

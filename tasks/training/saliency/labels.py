@@ -1,0 +1,51 @@
+"""One split of a release's pseudo-labels, in any order and in bounded memory."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import lru_cache
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from schemas.records import Split
+from schemas.release import PSEUDO_LABELS
+from tasks.release.reading import Release, Row, opened_shard, read_group
+from tasks.training.saliency.batches import COLUMNS
+
+WINDOW = 16
+"""Row groups in memory at once. A group has up to 100 photos or 32 MB."""
+
+
+class Place(NamedTuple):
+    group: int
+    row: int
+    image_id: str
+
+
+class Labels:
+    def __init__(self, release: Release, split: Split, files: ExitStack) -> None:
+        """The shards stay open in `files`, so that a build that replaces them does not end the run."""
+        shards = [files.enter_context(opened_shard(path)) for path in release.shards(PSEUDO_LABELS, split)]
+        groups = [(shard, group) for shard in shards for group in range(shard.num_row_groups)]
+        self._groups = [
+            [Place(index, at, row["image_id"]) for at, row in enumerate(read_group(*group, ["image_id"]))]
+            for index, group in enumerate(groups)
+        ]
+        self._rows = lru_cache(WINDOW)(lambda index: read_group(*groups[index], COLUMNS))
+        self.places = [place for group in self._groups for place in group]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __getitem__(self, place: Place) -> Row:
+        return self._rows(place.group)[place.row]
+
+    def shuffled(self, seed: int) -> Iterator[Place]:
+        """Epoch after epoch. Shards are sorted by a hash, so a few groups are a fair sample to mix."""
+        for epoch in count():
+            random = np.random.default_rng([seed, epoch])
+            order = random.permutation(len(self._groups))
+            for start in range(0, len(order), WINDOW):
+                window = [place for group in order[start : start + WINDOW] for place in self._groups[group]]
+                yield from (window[index] for index in random.permutation(len(window)))
