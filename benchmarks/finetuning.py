@@ -100,7 +100,7 @@ def report(name: str, boxes: list[list[Box] | None], answers: list[Answer]) -> N
     ious = np.array([box_iou(said, answer.truth) for said, answer in zip(boxes, answers, strict=True)])
     margin = 1.96 * ious.std(ddof=1) / np.sqrt(len(ious))
     print(
-        f"{name:42} IoU {ious.mean():.3f} ± {margin:.3f}, over 0.5 in {(ious > 0.5).mean():.0%}",
+        f"{name:40} IoU {ious.mean():.3f} ± {margin:.3f}; {(ious > 0.5).mean():.0%} over .5",
         flush=True,
     )
 

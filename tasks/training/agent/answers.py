@@ -49,17 +49,20 @@ def prediction(row: Row, bitmap: Bitmap) -> Prediction:
     return Prediction(reasoning=reasoning_of(row), objects=objects)
 
 
+def approval(right: Sequence[Found]) -> Reflection:
+    return Reflection(reasoning=f"The contours follow {right[0].label}.", answer="finish")
+
+
 def reflection(right: Sequence[Found], truth: Bitmap, shown: Bitmap) -> Reflection:
     """The verdict follows from the contours that are shown, however their boxes came about."""
-    label = right[0].label
     shared, missed, added = (np.count_nonzero(p) for p in (truth & shown, truth & ~shown, shown & ~truth))
     if shared >= FITS * (shared + missed + added):
-        return Reflection(reasoning=f"The contours follow {label}.", answer="finish")
+        return approval(right)
     if shared < min(missed, added) / 4:
         fault = "are not on"
     else:
         fault = "miss part of" if missed > added else "take in more than"
-    return Reflection(reasoning=f"The contours {fault} {label}.", answer=list(right))
+    return Reflection(reasoning=f"The contours {fault} {right[0].label}.", answer=list(right))
 
 
 def instance_boxes(bitmap: Bitmap, most: int) -> list[Box]:

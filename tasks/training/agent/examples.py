@@ -1,14 +1,12 @@
 """A pair as supervised examples: what the agent would be asked and shown, and what it should answer."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
 
 from prompts import Prompt, Prompts
 from schemas.agent import Found, Prediction, Reflection, as_written, in_pixels
@@ -21,7 +19,6 @@ from tasks.environment import require_extra
 from tasks.imaging.drawing import fitted, shrunk
 from tasks.imaging.encoding import jpeg_bytes
 from tasks.imaging.files import read_mask, read_photo
-from tasks.pseudolabels.boxes import region
 from tasks.release.reading import Row
 from tasks.training.agent import answers, mistakes
 
@@ -92,40 +89,39 @@ class Tutor:
             return Example(prompt, jpeg_bytes(pixels), as_written(target.answer))
         random = Random(digest(self.config.seed, row["id"], turn, epoch))
         shown, mask, answer = self._round(subject, pixels, target, random)
-        picture = reflection_picture(pixels, shown, Mask.from_bitmap(mask))
+        picture = reflection_picture(pixels, shown, mask)
         prompt = reflection_prompt(self.prompts, row["instruction"], shown)
         return Example(prompt, jpeg_bytes(picture), as_written(answer))
 
     def _round(
         self, subject: Subject, pixels: Pixels, target: _Target, random: Random
-    ) -> tuple[list[Found], Bitmap, Reflection]:
+    ) -> tuple[list[Found], Mask, Reflection]:
         right = target.answer.objects
         finishes = random.random() < self.config.finish_share
         rivals = [] if finishes else _rivals(subject, pixels, random)
-        others = [found for rival in rivals for found in rival.answer.objects]
+        segment = self._segmenting(pixels, [each.bitmap for each in (target, *rivals)])
+        if finishes:
+            # Even where the segmenter errs on these boxes, there are no better ones to teach.
+            shown = mistakes.nearly_right(right, random)
+            return shown, segment(shown), answers.approval(right)
         for _ in range(_TRIES):
-            shown = (
-                mistakes.nearly_right(right, random)
-                if finishes
-                else mistakes.disturbed(right, others, random)
-            )
-            mask = self._segment(pixels, shown, [each.bitmap for each in (target, *rivals)])
-            answer = answers.reflection(right, target.bitmap, mask)
-            if finishes or answer.answer != "finish":
+            shown = mistakes.disturbed(right, rivals[0].answer.objects if rivals else [], random)
+            mask = segment(shown)
+            if (answer := answers.reflection(right, target.bitmap, mask.bitmap())).answer != "finish":
                 break
         return shown, mask, answer
 
-    def _segment(self, pixels: Pixels, objects: Sequence[Found], known: Sequence[Bitmap]) -> Bitmap:
+    def _segmenting(self, pixels: Pixels, known: Sequence[Bitmap]) -> Callable[[list[Found]], Mask]:
+        encoding = self._segmenter.encode(pixels) if self.segments else None
         height, width = pixels.shape[:2]
-        boxes = [in_pixels(found.box, width, height) for found in objects]
-        mask = np.zeros((height, width), np.bool_)
-        if self.segments:
-            for box, cutout in zip(boxes, self._segmenter.segment(pixels, boxes), strict=True):
-                mask[region(box)] |= cutout.bitmap
-        else:
-            for box in boxes:
-                mask |= mistakes.simulated(pixels, box, known)
-        return mask
+
+        def segment(objects: list[Found]) -> Mask:
+            boxes = [in_pixels(found.box, width, height) for found in objects]
+            if encoding is not None:
+                return Mask.union(self._segmenter.masks(encoding, boxes))
+            return Mask.union(Mask.from_bitmap(mistakes.simulated(pixels, box, known)) for box in boxes)
+
+        return segment
 
     @cached_property
     def _segmenter(self) -> "Segmenter":

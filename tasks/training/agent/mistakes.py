@@ -9,12 +9,12 @@ import numpy as np
 from schemas.agent import GRID, MAX_OBJECTS, Found
 from schemas.geometry import Bitmap, Box, Pixels
 from tasks.pseudolabels import grabcut
-from tasks.pseudolabels.boxes import filled, region
+from tasks.pseudolabels.boxes import region, span
 
 _UNSTEADY = 0.02
 """How far a side of a right box strays, as a share of the box's size."""
-_ON_TARGET = 0.5
-"""A segmenter takes a box to mean the target, if the target's own box covers this much of it."""
+_ON_TARGET, _OFF_TARGET = 0.65, 0.15
+"""The share of a box that a target spans, above which SAM 2 takes the target and below which the ground."""
 
 
 def nearly_right(objects: Sequence[Found], random: Random) -> list[Found]:
@@ -48,18 +48,17 @@ def disturbed(objects: Sequence[Found], rival: Sequence[Found], random: Random) 
 
 
 def simulated(pixels: Pixels, box: Box, known: Sequence[Bitmap]) -> Bitmap:
-    """What SAM 2 would make of a box: what it holds of a `known` target, or else what stands out in it."""
-    mask = filled([box], pixels.shape)
-    inside = mask[region(box)]
-    for target in known:
-        _, _, width, height = cv2.boundingRect(np.ascontiguousarray(target[region(box)]).view(np.uint8))
-        if width * height >= _ON_TARGET * inside.size:
-            inside[:] = target[region(box)]
-            return mask
-    ((cutout,),) = grabcut.cut_out(pixels, [[box]])
-    # GrabCut's edge is ragged where SAM 2's is smooth, and a model must not learn to tell by that.
-    blur = max(1, min(box.width, box.height) / 60)
-    inside[:] = cv2.GaussianBlur(cutout.bitmap.astype(np.float32), (0, 0), blur) > 0.5
+    """Roughly what SAM 2 makes of a box. `known` holds the true masks of the photo's targets."""
+    mask = np.zeros(pixels.shape[:2], np.bool_)
+    inside = max((np.ascontiguousarray(target[region(box)]) for target in known), key=span)
+    if (spanned := span(inside)) < _ON_TARGET:
+        ((cutout,),) = grabcut.cut_out(pixels, [[box]])
+        # GrabCut's edge is ragged where SAM 2's is smooth, and a model must not learn to tell by that.
+        blur = max(1, min(box.width, box.height) / 60)
+        inside = cv2.GaussianBlur(cutout.bitmap.astype(np.float32), (0, 0), blur) > 0.5
+        if spanned < _OFF_TARGET and inside.mean() < 0.5:
+            inside = ~inside
+    mask[region(box)] = inside
     return mask
 
 

@@ -17,7 +17,9 @@ def trainable(name: str, chat: Chat, config: FinetuneConfig, frozen_dtype: torch
     """What is trained is always float32, as a small update is lost in half precision."""
     model = _load(name, chat, frozen_dtype if config.method == "lora" else torch.float32)
     if config.gradient_checkpointing:
-        model.gradient_checkpointing_enable({"use_reentrant": False})
+        # Its name depends on the version of transformers.
+        enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
+        enable({"use_reentrant": False})
         # That is for the reentrant kind, and would send gradients through a frozen encoder.
         model.disable_input_require_grads()
     vision = model.get_encoder(modality="image")

@@ -83,7 +83,9 @@ def test_caches_and_skipping_ahead_give_the_tokens_of_plain_transformers(instruc
     chat = Chat(ModelConfig(name=instruct))
     model, tokenizer = AutoModelForImageTextToText.from_pretrained(instruct), chat.processor.tokenizer
     inputs = chat.processor(
-        text=[chat.prompt(asked.instructions, asked.question)], images=[picture(asked.image)], return_tensors="pt"
+        text=[chat.prompt(asked.instructions, asked.question)],
+        images=[picture(asked.image)],
+        return_tensors="pt",
     )
     start, letters = inputs["input_ids"].shape[1], "abcdefghijklmnopqrstuvwxyz"
     steps = ['"', *[letters] * 8, *"ĠthenĠ", *[letters] * 8, *'-"']
