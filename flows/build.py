@@ -6,7 +6,7 @@ all of them is what keeps the GPU busy; resuming comes from the workspace, not f
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +21,8 @@ from schemas.config import BuildConfig
 from schemas.errors import OcsodError
 from schemas.summary import Summary
 from tasks.annotation.branch import Annotated, annotate_workspace
+from tasks.concurrency import Cluster
 from tasks.configuration import load_config
-from tasks.environment import require_extra
 from tasks.intake import take_in
 from tasks.preflight import preflight
 from tasks.progress import Progress, log
@@ -43,15 +43,13 @@ def build(config: Path | None = None, settings: dict[str, Any] | None = None) ->
         settings: Keys that override the file's, such as {"limit": 100}.
     """
     loaded = load_config(config, settings or {})
-    if loaded.saliency.after_build:
-        require_extra("train", "saliency.after_build")
-    with preflight(loaded), watched() as progress:
+    with preflight(loaded), _cluster(loaded) as cluster, watched() as progress:
         fetch_decisions(loaded)
-        read_sources(loaded, progress)
-        labelled = make_pseudo_labels.submit(loaded, progress)
+        read_sources(loaded, progress, cluster)
+        labelled = make_pseudo_labels.submit(loaded, progress, cluster)
         annotated = None if loaded.pseudo_labels_only else annotate(loaded, progress)
         labelled.result()
-        summary = release(loaded, annotated, progress)
+        summary = release(loaded, annotated, progress, cluster)
         if not summary.withheld:
             send_for_review(loaded, progress)
     post_summary(summary)
@@ -67,13 +65,13 @@ def fetch_decisions(config: BuildConfig) -> None:
 
 
 @stage
-def read_sources(config: BuildConfig, progress: Progress) -> None:
-    take_in(config, progress)
+def read_sources(config: BuildConfig, progress: Progress, cluster: Cluster | None) -> None:
+    take_in(config, progress, cluster)
 
 
 @stage
-def make_pseudo_labels(config: BuildConfig, progress: Progress) -> None:
-    label_workspace(config, progress)
+def make_pseudo_labels(config: BuildConfig, progress: Progress, cluster: Cluster | None) -> None:
+    label_workspace(config, progress, cluster)
 
 
 @stage
@@ -82,11 +80,13 @@ def annotate(config: BuildConfig, progress: Progress) -> Annotated:
 
 
 @stage
-def release(config: BuildConfig, annotated: Annotated | None, progress: Progress) -> Summary:
+def release(
+    config: BuildConfig, annotated: Annotated | None, progress: Progress, cluster: Cluster | None
+) -> Summary:
     workspace = Workspace(config.workspace)
     summary = draw_up(config, annotated, load_reviews(workspace))
     if not summary.withheld:
-        publish(workspace, progress)
+        publish(workspace, progress, cluster)
     return summary
 
 
@@ -95,6 +95,14 @@ def send_for_review(config: BuildConfig, progress: Progress) -> None:
     with going_on_without("The next build, or `ocsod review`, sends the waiting pairs"):
         if sent := send_queue(Workspace(config.workspace), config.review, progress):
             log.print(f"Sent {sent:,} pairs to Label Studio.")
+
+
+def _cluster(config: BuildConfig) -> AbstractContextManager[Cluster | None]:
+    if config.ray.address is None:
+        return nullcontext()
+    from flows.cluster import ray_cluster
+
+    return ray_cluster(config)
 
 
 @contextmanager

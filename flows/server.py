@@ -16,7 +16,7 @@ from prefect.settings import (
     temporary_settings,
 )
 
-from schemas.config import PrefectConfig
+from schemas.config.orchestration import PrefectConfig
 from schemas.errors import OcsodError
 
 

@@ -6,13 +6,14 @@ from schemas.records import Outcome
 from tasks.annotation.estimate import estimate
 from tasks.progress import terminal_progress
 from tasks.report.findings import Table, count_outcomes, funnel_table
-from tasks.scenes import prepare_scenes
-from tasks.workspace import Workspace
+from tasks.scenes import open_sources, prepare_scenes
 
 
 def print_dry_run(config: BuildConfig) -> None:
     with terminal_progress() as progress:
-        prepared = prepare_scenes(config, Workspace(config.workspace), progress, dry_run=True)
+        prepared = prepare_scenes(
+            open_sources(config, progress, dry_run=True), config, progress, dry_run=True
+        )
     scenes, outcomes = prepared.scenes, list(prepared.outcomes)
     for scene in scenes:
         outcomes += [

@@ -27,6 +27,11 @@ class Workers(Protocol):
         """
 
 
+class Cluster(Protocol):
+    def workers(self, *, batch: int | None = None, gpu: bool = False) -> Workers:
+        """Each task takes `batch` items; by default, as many as suit work on photos."""
+
+
 @dataclass(frozen=True)
 class Threads:
     """For work that leaves the GIL. Unlike processes, they start at once and die with their parent."""

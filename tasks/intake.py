@@ -5,10 +5,12 @@ import msgspec
 from schemas.config import BuildConfig
 from schemas.credits import Credit
 from schemas.records import Outcome, Record
+from tasks.concurrency import Cluster
 from tasks.progress import Progress
-from tasks.scenes import prepare_scenes
+from tasks.scenes import open_sources, prepare_scenes
 from tasks.workspace import Workspace
 from tasks.workspace.files import write_records
+from tasks.workspace.receipts import Receipt
 
 
 class Intake(Record, frozen=True):
@@ -17,11 +19,17 @@ class Intake(Record, frozen=True):
     credits: list[Credit]
 
 
-def take_in(config: BuildConfig, progress: Progress) -> None:
-    workspace = Workspace(config.workspace)
-    prepared = prepare_scenes(config, workspace, progress)
+def take_in(config: BuildConfig, progress: Progress, cluster: Cluster | None = None) -> None:
+    workspace, sources = Workspace(config.workspace), open_sources(config, progress)
+    outputs = workspace.scenes, workspace.intake, workspace.splits
+    receipt = Receipt("intake", bool, config, sources.state, outputs)
+    if receipt.result():
+        return
+    prepared = prepare_scenes(sources, config, progress, cluster)
     write_records(workspace.scenes, prepared.scenes)
     write_records(workspace.intake, [Intake(prepared.outcomes, prepared.credits)])
+    if all((outcome.state, outcome.stage) != ("failed", "pseudo_label") for outcome in prepared.outcomes):
+        receipt.write(True)
 
 
 def read_intake(workspace: Workspace) -> Intake:

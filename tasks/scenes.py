@@ -12,6 +12,7 @@ from schemas.credits import Credit
 from schemas.errors import ItemError
 from schemas.hashing import draw
 from schemas.records import Outcome, Scene, Split, Target
+from tasks.concurrency import Cluster
 from tasks.filtering.boxed import with_made_masks
 from tasks.filtering.candidates import candidates, fineness
 from tasks.filtering.masks import distinct, sized
@@ -25,8 +26,29 @@ from tasks.sources.listing import Listing
 from tasks.sources.opening import Opened, open_photos
 from tasks.splits.assignment import Claim, assign_splits
 from tasks.workspace import Workspace
+from tasks.workspace.files import stamp
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Sources:
+    """What the sources hold now. Finding that out is quick after the first build."""
+
+    listings: list[Listing]
+    opened: list[Opened]
+    outcomes: list[Outcome]
+    """Of the photos that were not drawn, or cannot be used."""
+
+    @property
+    def state(self) -> object:
+        """Changes with anything in them that scenes are made from."""
+        files = [stamp(path) for listing in self.listings for path in listing.files]
+        views = [
+            (view.entry.origin, view.entry.splits, view.photo, view.salience, view.turn)
+            for view in self.opened
+        ]
+        return files, views, self.outcomes
 
 
 @dataclass(frozen=True)
@@ -47,27 +69,34 @@ def check_sources(config: BuildConfig, *, dry_run: bool = False) -> None:
             require_method(source.labeller)
 
 
-def prepare_scenes(
-    config: BuildConfig, workspace: Workspace, progress: Progress, *, dry_run: bool = False
-) -> Prepared:
-    """A dry run calls no labeller, so filled boxes stand in for its masks; and it remembers no split."""
+def open_sources(config: BuildConfig, progress: Progress, *, dry_run: bool = False) -> Sources:
     check_sources(config, dry_run=dry_run)
     listings = _list_sources(config, progress)
-    rules = Rules(config.filter)
-    for warning in rules.misspelt(category for listing in listings for category in listing.categories):
+    for warning in Rules(config.filter).misspelt(each for listing in listings for each in listing.categories):
         log.print(warning)
-
     photos, undrawn = draw_photos(listings, config.seed, config.limit)
     outcomes = [*(outcome for listing in listings for outcome in listing.outcomes), *undrawn]
-    opened = _sifted(open_photos(photos, workspace.cache, progress), outcomes)
-    placed = _split_photos(opened, config, workspace, outcomes, keep=not dry_run)
+    opened = _sifted(open_photos(photos, Workspace(config.workspace).cache, progress), outcomes)
+    return Sources(listings, opened, outcomes)
 
+
+def prepare_scenes(
+    sources: Sources,
+    config: BuildConfig,
+    progress: Progress,
+    cluster: Cluster | None = None,
+    *,
+    dry_run: bool = False,
+) -> Prepared:
+    """A dry run calls no labeller, so filled boxes stand in for its masks; and it remembers no split."""
+    listings, outcomes, rules = sources.listings, list(sources.outcomes), Rules(config.filter)
+    placed = _split_photos(sources.opened, config, outcomes, keep=not dry_run)
     scenes = []
     for split, views in placed:
         scenes.append(_scene(split, views, config, rules, outcomes))
         progress("Filtering", len(scenes), len(placed))
     for listing in () if dry_run else listings:
-        scenes, doubtful = with_made_masks(scenes, listing.source, config, workspace.cache, progress)
+        scenes, doubtful = with_made_masks(scenes, listing.source, config, progress, cluster)
         outcomes += doubtful
     scenes = [_with_distinct_targets(scene, config, outcomes) for scene in scenes]
 
@@ -91,7 +120,6 @@ def _list_sources(config: BuildConfig, progress: Progress) -> list[Listing]:
 def _split_photos(
     opened: Sequence[Opened],
     config: BuildConfig,
-    workspace: Workspace,
     outcomes: list[Outcome],
     *,
     keep: bool,
@@ -100,7 +128,7 @@ def _split_photos(
     claims = [
         Claim(view.photo.id, view.fingerprint, view.entry.relatives, view.entry.splits) for view in opened
     ]
-    splits = assign_splits(claims, workspace.splits, config.splits, config.seed, keep=keep)
+    splits = assign_splits(claims, Workspace(config.workspace).splits, config.splits, config.seed, keep=keep)
     photos: dict[tuple[str, Split], list[Opened]] = defaultdict(list)
     for view, split in zip(opened, splits, strict=True):
         if isinstance(split, ItemError):

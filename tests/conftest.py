@@ -32,7 +32,7 @@ def real_data():
 def prefect_api():
     """One real Prefect server, which flows in this process and commands in others all join."""
     from flows.server import prefect_server
-    from schemas.config import PrefectConfig
+    from schemas.config.orchestration import PrefectConfig
 
     with prefect_server(PrefectConfig(), lasting=False) as url, pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_API_URL", url)

@@ -8,20 +8,12 @@ from pydantic import Field
 from schemas.config.agent import AgentConfig
 from schemas.config.finetuning import FinetuneConfig
 from schemas.config.models import AnnotationConfig, ProofConfig, VerifierConfig, WriterConfig
+from schemas.config.orchestration import PrefectConfig, RayConfig
 from schemas.config.pseudolabels import PseudoLabelConfig
 from schemas.config.review import ReviewConfig
 from schemas.config.section import ConfigPath, Section
 from schemas.config.sources import FilterConfig, SourceConfig, SplitConfig
 from schemas.config.training import SaliencyConfig
-
-
-class PrefectConfig(Section):
-    api_url: str | None = None
-    """A Prefect server to join. PREFECT_API_URL and the active profile work too."""
-    port: int = Field(4200, ge=1, le=65535)
-    """Where `ocsod serve` starts its own server otherwise."""
-    sync_reviews: str | None = None
-    """A cron schedule for the `sync-reviews` deployment, such as "*/15 * * * *"."""
 
 
 class BuildConfig(Section):
@@ -62,3 +54,5 @@ class BuildConfig(Section):
     finetune: FinetuneConfig = FinetuneConfig()
     """For `ocsod train agent`."""
     prefect: PrefectConfig = PrefectConfig()
+    ray: RayConfig = RayConfig()
+    """A cluster for pseudo-labels and shards. It needs the ray extra."""

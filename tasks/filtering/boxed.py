@@ -1,7 +1,6 @@
 """Masks for the targets of sources that have only boxes."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -10,17 +9,23 @@ from schemas.config.sources import SourceConfig
 from schemas.errors import ItemError
 from schemas.geometry import Box
 from schemas.records import Outcome, PseudoLabel, Scene, Target
+from tasks.concurrency import Cluster
 from tasks.filtering.candidates import with_instances
 from tasks.filtering.masks import sized
 from tasks.progress import Progress
 from tasks.pseudolabels.labelling import Job, label_photos
+from tasks.workspace import Workspace
 
 _UNTRUSTED = frozenset({"box_outside_photo", "flat_colour", "nothing_found", "short_of_box", "tiny_box"})
 """The flags that mean a filled box, a lost object or a fragment of one."""
 
 
 def with_made_masks(
-    scenes: Sequence[Scene], source: SourceConfig, config: BuildConfig, cache: Path, progress: Progress
+    scenes: Sequence[Scene],
+    source: SourceConfig,
+    config: BuildConfig,
+    progress: Progress,
+    cluster: Cluster | None,
 ) -> tuple[list[Scene], list[Outcome]]:
     """The scenes, with masks from the source's labeller, if it has one, in place of its filled boxes."""
     waiting = {
@@ -42,9 +47,8 @@ def with_made_masks(
 
     finished: dict[str, Scene] = {}
     outcomes: list[Outcome] = []
-    for scene, labels in zip(
-        asking, label_photos(jobs, method, config.pseudo_labels, cache, stage), strict=True
-    ):
+    made = label_photos(jobs, method, config.pseudo_labels, Workspace(config.workspace).cache, stage, cluster)
+    for scene, labels in zip(asking, made, strict=True):
         targets = [target for target in scene.targets if target.origin.source != source.name]
         for result in _judged(scene, waiting[scene.photo.id], labels, config):
             if isinstance(result, Target):

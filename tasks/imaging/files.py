@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageChops, ImageOps, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 from schemas.errors import ItemError, OcsodError
 from schemas.geometry import Bitmap, Pixels
@@ -82,6 +83,14 @@ def photo_file(photo: Photo) -> PackedFile:
     if not hashlib.sha256(content).hexdigest().startswith(photo.id):
         raise ItemError("changed_photo", f"{photo.path} has changed since it was read. Run the build again.")
     return PackedFile(photo.path, content)
+
+
+def is_bare_jpeg(file: PackedFile) -> bool:
+    """Whether it is a small RGB JPEG with no metadata, which could turn it or tell where it was taken."""
+    with _opened(file, "photo") as image:
+        if not isinstance(image, JpegImageFile) or len(file.content) > image.width * image.height:
+            return False
+        return image.mode == "RGB" and all(segment == "APP0" for segment, _ in image.applist)
 
 
 def probe_photo(path: Path | str) -> Photo:

@@ -15,6 +15,9 @@ from tasks.models.meter import Meter
 from tasks.models.store import Call, ReplyStore
 from tasks.models.view import Picture
 
+UNUSABLE = "cut_off", "unparsable"
+"""The failures that are not tried again unless the user asks."""
+
 
 class Line:
     """A back end under its limit of calls. It starts on the first call, so stored replies need no model."""

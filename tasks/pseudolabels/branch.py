@@ -3,20 +3,28 @@
 from schemas.config import BuildConfig
 from schemas.errors import ItemError
 from schemas.records import LabelledPhoto, Outcome, Scene, State
+from tasks.concurrency import Cluster
 from tasks.progress import Progress
 from tasks.pseudolabels.labelling import Job, label_photos
 from tasks.pseudolabels.scoring import Scored, write_contact_sheet
 from tasks.workspace import Workspace
-from tasks.workspace.files import read_records, recording, write_records
+from tasks.workspace.files import read_records, recording, stamp, write_records
+from tasks.workspace.receipts import Receipt
 
 
-def label_workspace(config: BuildConfig, progress: Progress) -> None:
+def label_workspace(config: BuildConfig, progress: Progress, cluster: Cluster | None = None) -> None:
     workspace, settings = Workspace(config.workspace), config.pseudo_labels
+    outputs = workspace.pseudo_labels, workspace.pseudo_label_outcomes, workspace.contact_sheet
+    receipt = Receipt("pseudo-labels", bool, config, stamp(workspace.scenes), outputs)
+    if receipt.result():
+        return
     wanted = settings.enabled or config.pseudo_labels_only
     scenes = [scene for scene in read_records(workspace.scenes, Scene) if wanted and scene.salient_boxes]
     scenes.sort(key=lambda scene: scene.photo.id)
     jobs = [Job(scene.photo, (scene.salient_boxes,)) for scene in scenes]
-    results = label_photos(jobs, settings.method, settings, workspace.cache, progress) if jobs else ()
+    results = (
+        label_photos(jobs, settings.method, settings, workspace.cache, progress, cluster) if jobs else ()
+    )
     outcomes, scored = [], []
     with recording(workspace.pseudo_labels) as record:
         for scene, result in zip(scenes, results, strict=True):
@@ -35,6 +43,8 @@ def label_workspace(config: BuildConfig, progress: Progress) -> None:
             outcomes.append(_outcome(scene, "accepted", "flagged" if label.flags else "labelled", detail))
     write_records(workspace.pseudo_label_outcomes, outcomes)
     write_contact_sheet(workspace.contact_sheet, scored)
+    if all(outcome.state != "failed" for outcome in outcomes):
+        receipt.write(True)
 
 
 def _outcome(scene: Scene, state: State, reason: str, detail: str) -> Outcome:

@@ -1,10 +1,11 @@
 """Labelling many photos on all cores, each photo once."""
 
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import dataclass
+from itertools import tee
 from pathlib import Path
+from threading import Lock
 from typing import NamedTuple
 
 import msgspec
@@ -14,7 +15,7 @@ from schemas.errors import ItemError
 from schemas.geometry import Box
 from schemas.hashing import digest
 from schemas.records import Photo, PseudoLabel
-from tasks.concurrency import cores
+from tasks.concurrency import Cluster, Threads, cores
 from tasks.imaging.files import read_photo
 from tasks.progress import Progress
 from tasks.pseudolabels.flagging import label_pixels
@@ -26,8 +27,7 @@ __all__ = ["STAGE", "Job", "label_photos", "label_stream", "require_method", "wo
 Result = tuple[PseudoLabel, ...] | ItemError
 
 STAGE = "Making pseudo-labels"
-LOOKAHEAD = 16
-"""Photos queued for each further worker, so that one slow photo keeps no other worker waiting."""
+_LOADING = Lock()
 _TABLES = "CREATE TABLE labels (key TEXT PRIMARY KEY, labels BLOB NOT NULL)"
 
 
@@ -38,63 +38,58 @@ class Job(NamedTuple):
 
 
 def label_photos(
-    jobs: Sequence[Job], method: Method, config: PseudoLabelConfig, cache: Path, progress: Progress
+    jobs: Sequence[Job],
+    method: Method,
+    config: PseudoLabelConfig,
+    cache: Path,
+    progress: Progress,
+    cluster: Cluster | None = None,
 ) -> Iterator[Result]:
     """Each job's labels, or why it has none, in order. Labels are kept in the folder `cache`."""
     progress(STAGE, 0, len(jobs))
-    with closing(label_stream(jobs, method, config, cache)) as results:
+    with closing(label_stream(jobs, method, config, cache, cluster)) as results:
         for done, result in enumerate(results, 1):
             progress(STAGE, done, len(jobs))
             yield result
 
 
 def label_stream(
-    jobs: Iterable[Job], method: Method, config: PseudoLabelConfig, cache: Path
+    jobs: Iterable[Job],
+    method: Method,
+    config: PseudoLabelConfig,
+    cache: Path,
+    cluster: Cluster | None = None,
 ) -> Generator[Result, None, None]:
-    """As `label_photos`, for jobs that are still being made. They are taken as the workers need them.
-
-    Threads are enough, as every method leaves the GIL for its work; and they die with the process.
-    """
-    workers = worker_count(config)
-    pool = ThreadPoolExecutor(workers, "pseudo-label")
-    kept = _Kept(cache)
-    queue: deque[tuple[str, Future[Result] | None]] = deque()
-    labeller, running = None, 0
-
-    def first() -> Result:
-        nonlocal running
-        key, future = queue.popleft()
-        running -= future is not None
-        return kept.add(key, future.result()) if future else kept[key]
-
-    try:
-        for job in jobs:
-            key = digest(job.photo.id, job.groups, version(method, config), length=32)
-            if key in kept:
-                queue.append((key, None))
-            else:
-                labeller = labeller or load_labeller(method, config)
-                queue.append((key, pool.submit(_label, job, method, labeller)))
-                running += 1
-            # A lone worker has no queue: it takes turns with this thread, on one core.
-            while queue and (queue[0][1] is None or running > LOOKAHEAD * (workers - 1)):
-                yield first()
-        while queue:
-            yield first()
-    finally:
-        pool.shutdown(cancel_futures=True)
-        kept.close()
+    """As `label_photos`, for jobs that are still being made. They are taken as the workers need them."""
+    workers = cluster.workers(gpu=method == "sam2") if cluster else Threads(worker_count(config))
+    with closing(_Kept(cache)) as kept:
+        keyed = ((digest(job.photo.id, job.groups, version(method, config), length=32), job) for job in jobs)
+        looked_up, ahead = tee((key, job, key in kept) for key, job in keyed)
+        new_jobs = (job for _, job, known in ahead if not known)
+        with closing(workers.map(_Labelling(method, config), new_jobs)) as new:
+            for key, _, known in looked_up:
+                yield kept[key] if known else kept.add(key, next(new))
 
 
 def worker_count(config: PseudoLabelConfig) -> int:
     return config.workers or cores()
 
 
-def _label(job: Job, method: Method, labeller: Labeller) -> Result:
-    try:
-        return label_pixels(read_photo(job.photo), job.groups, method, labeller)
-    except ItemError as error:
-        return error
+@dataclass
+class _Labelling:
+    """Loads its labeller at the first job, on the machine that it was sent to."""
+
+    method: Method
+    config: PseudoLabelConfig
+    labeller: Labeller | None = None
+
+    def __call__(self, job: Job) -> Result:
+        with _LOADING:
+            self.labeller = self.labeller or load_labeller(self.method, self.config)
+        try:
+            return label_pixels(read_photo(job.photo), job.groups, self.method, self.labeller)
+        except ItemError as error:
+            return error
 
 
 class _Kept:

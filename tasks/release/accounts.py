@@ -1,19 +1,22 @@
 """Drawing up a build's ledger and summary."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from statistics import fmean
 
-import pyarrow.parquet as pq
+import pyarrow as pa
 from msgspec.structs import replace
 
 from schemas.config import BuildConfig
 from schemas.credits import Credit
+from schemas.errors import OcsodError
 from schemas.records import Annotation, LabelledPhoto, Outcome
 from schemas.review import Reviews
 from schemas.summary import Summary
 from tasks.annotation.branch import Annotated
 from tasks.intake import Intake, read_intake
 from tasks.release.gaze import gaze_doubts
-from tasks.release.reading import published_shards
+from tasks.release.reading import opened_shard, published
 from tasks.release.settle import settle
 from tasks.report.findings import funnel_of
 from tasks.workspace import Workspace
@@ -86,13 +89,7 @@ def _why_withheld(ledger: Ledger, config: BuildConfig) -> str:
     if config.drop_curated:
         return ""
     workspace = Workspace(config.workspace)
-    curated = [
-        photo
-        for shard in published_shards(workspace.release)
-        for photo in pq.read_table(shard, columns=["image_id"], filters=[("status", "=", "curated")])[
-            0
-        ].to_pylist()
-    ]
+    curated = list(_curated_photos(workspace))
     if curated and not workspace.reviews.is_file():
         cause = f"{workspace.reviews} is gone"
     elif curated := [photo for photo in curated if ledger.photo(photo) is None]:
@@ -100,3 +97,11 @@ def _why_withheld(ledger: Ledger, config: BuildConfig) -> str:
     else:
         return ""
     return f"it would lose {len(curated):,} curated rows, as {cause}. Pass --drop-curated if that is meant"
+
+
+def _curated_photos(workspace: Workspace) -> Iterator[str]:
+    """One for each curated row of the release. A damaged shard says nothing, and is written again."""
+    for shard in published(workspace.release).shards():
+        with suppress(OcsodError, OSError, pa.ArrowException), opened_shard(shard) as file:
+            photos, statuses = file.read(["image_id", "status"]).to_pydict().values()
+            yield from (photo for photo, status in zip(photos, statuses, strict=True) if status == "curated")

@@ -2,35 +2,42 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import product
+from contextlib import closing
+from functools import partial
+from itertools import product, starmap
+from pathlib import Path
 from typing import get_args
 
+import msgspec
+
 from schemas.credits import Credit
+from schemas.hashing import digest
 from schemas.records import LabelledPhoto, Mode, Split
-from schemas.release import PAIR_COLUMNS, PSEUDO_LABEL_COLUMNS, PSEUDO_LABELS, pair_row, pseudo_label_row
+from schemas.release import PSEUDO_LABELS
 from schemas.summary import Summary
+from tasks.concurrency import Cluster, Threads, Workers, cores
 from tasks.progress import Progress
-from tasks.release.card import render_card
-from tasks.release.shards import Columns, Row, plan_shards, write_shard
+from tasks.release.card import Files, render_card
+from tasks.release.shards import Line, Shard, plan_shards, write_shard
 from tasks.report.page import write_report
 from tasks.workspace import Workspace
-from tasks.workspace.files import read_records, replacing
+from tasks.workspace.files import open_database, read_records, replacing, stamp
 from tasks.workspace.ledger import Ledger, open_ledger
 
+STAGE = "Publishing"
+_TABLES = "CREATE TABLE stamps (shard TEXT PRIMARY KEY, stamp TEXT)"
+_MOST_THREADS = 4
+"""More would wait for the GIL, and each holds a row group's photos."""
 
-def publish(workspace: Workspace, progress: Progress) -> None:
+
+def publish(workspace: Workspace, progress: Progress, cluster: Cluster | None = None) -> None:
     """New shards go beside the old, and the card is replaced last: a reader sees one release or the other."""
     release = workspace.release
-    files: defaultdict[str, defaultdict[Split, list[str]]] = defaultdict(lambda: defaultdict(list))
+    workers = cluster.workers(batch=1) if cluster else Threads(min(cores(), _MOST_THREADS), lookahead=2)
     with open_ledger(workspace, latest=True) as ledger:
         summary = ledger.note("summary", Summary)
-        done, total = 0, summary.released + summary.count("pseudo_label", "accepted")
-        for config, split, columns, rows in _parts(workspace, ledger):
-            for path, shard in plan_shards(rows, f"{config}-{split}"):
-                if not (release / path).is_file():
-                    write_shard(release / path, shard, columns)
-                files[config][split].append(path)
-                progress("Publishing", done := done + len(shard), total)
+        total = summary.released + summary.count("pseudo_label", "accepted")
+        files = _write_shards(workspace, _shards(workspace, ledger), workers, progress, total)
         write_report(ledger, workspace.report)
         card = render_card(files, summary, ledger.note("credits", list[Credit]))
     with replacing(release / "README.md") as scratch:
@@ -38,16 +45,50 @@ def publish(workspace: Workspace, progress: Progress) -> None:
     workspace.draft_ledger.replace(workspace.ledger)
 
     listed = {release / path for splits in files.values() for paths in splits.values() for path in paths}
-    for config in (*get_args(Mode), PSEUDO_LABELS):
-        for stale in set(release.glob(f"data/{config}-*.parquet")) - listed:
-            stale.unlink()
+    for pattern in (*(f"{config}-*.parquet" for config in (*get_args(Mode), PSEUDO_LABELS)), ".*.partial"):
+        for stale in set(release.glob(f"data/{pattern}")) - listed:
+            stale.unlink(missing_ok=True)
 
 
-def _parts(workspace: Workspace, ledger: Ledger) -> Iterator[tuple[str, Split, Columns, Iterator[Row]]]:
+def _shards(workspace: Workspace, ledger: Ledger) -> Iterator[Shard]:
     for mode, split in product(get_args(Mode), get_args(Split)):
-        pairs = ledger.pairs("mode = ? AND split = ? AND status NOTNULL", mode, split)
-        yield mode, split, PAIR_COLUMNS, (pair_row(pair, status) for pair, status in pairs)
+        photos, records = ledger.released(mode, split)
+        yield from plan_shards(mode, split, photos, starmap(Line, records))
     for split in get_args(Split):
-        labelled = read_records(workspace.pseudo_labels, LabelledPhoto)
-        rows = (pseudo_label_row(each) for each in labelled if each.split == split)
-        yield PSEUDO_LABELS, split, PSEUDO_LABEL_COLUMNS, rows
+        labelled = (
+            each for each in read_records(workspace.pseudo_labels, LabelledPhoto) if each.split == split
+        )
+        lines = [Line(each.photo, msgspec.json.encode(each)) for each in labelled]
+        yield from plan_shards(PSEUDO_LABELS, split, [line.photo for line in lines], lines)
+
+
+def _write_shards(
+    workspace: Workspace, shards: Iterator[Shard], workers: Workers, progress: Progress, total: int
+) -> Files:
+    """A shard that is missing, or that anything has touched since it was written, is written again."""
+    release = workspace.release
+    files: defaultdict[str, defaultdict[Split, list[str]]] = defaultdict(lambda: defaultdict(list))
+    done = 0
+    with closing(open_database(workspace.cache / "shards.sqlite", _TABLES, version=1)) as database:
+        stamps = dict(database.execute("SELECT * FROM stamps"))
+
+        def outdated() -> Iterator[Shard]:
+            nonlocal done
+            for shard in shards:
+                files[shard.config][shard.split].append(shard.name)
+                if stamps.get(shard.name) == digest(stamp(release / shard.name)):
+                    progress(STAGE, done := done + len(shard.lines), total)
+                else:
+                    yield shard
+
+        with closing(workers.map(partial(_written, release), outdated())) as written:
+            for name, rows in written:
+                (release / name).stat()  # A worker's file has to be visible here, too.
+                database.execute("REPLACE INTO stamps VALUES (?, ?)", (name, digest(stamp(release / name))))
+                progress(STAGE, done := done + rows, total)
+    return files
+
+
+def _written(release: Path, shard: Shard) -> tuple[str, int]:
+    write_shard(release, shard)
+    return shard.name, len(shard.lines)

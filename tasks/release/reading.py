@@ -92,10 +92,9 @@ class Release:
                     yield from read_group(file, group, columns)
 
 
-def published_shards(folder: Path) -> list[Path]:
-    """The pairs' shards that a build finds in its release folder, as far as they are still there."""
-    shards = Release.open(folder).shards() if (folder / "README.md").is_file() else []
-    return [shard for shard in shards if shard.is_file()]
+def published(folder: Path) -> Release:
+    """What a build finds in its release folder, which may be nothing yet."""
+    return Release.open(folder) if (folder / "README.md").is_file() else Release(folder, {})
 
 
 @contextmanager
@@ -141,5 +140,5 @@ def _shard_name(name: str) -> str:
 
 def _damaged(path: Path, error: Exception) -> OcsodError:
     return OcsodError(
-        f"{path} is missing or damaged: {first_line(error)}. Copy it again, or let `ocsod build` rewrite it."
+        f"{path} is missing or damaged: {first_line(error)}. Copy it again, or delete it and build again."
     )

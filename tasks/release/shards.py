@@ -1,86 +1,146 @@
 """Parquet shards that are named by their content and hold each photo about once."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
-from functools import cache
-from itertools import groupby
-from operator import itemgetter
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import groupby, islice
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from schemas.errors import OcsodError
 from schemas.geometry import Mask
-from schemas.hashing import digest
-from schemas.records import Photo
-from schemas.release import FORMAT_VERSION
+from schemas.records import LabelledPhoto, Pair, Photo, Split, Status
+from schemas.release import (
+    FORMAT_VERSION,
+    PAIR_COLUMNS,
+    PSEUDO_LABEL_COLUMNS,
+    PSEUDO_LABELS,
+    pair_row,
+    pseudo_label_row,
+)
 from tasks.imaging.encoding import png_bytes
+from tasks.imaging.files import photo_file
 from tasks.workspace.files import replacing
 
-Row = dict[str, Any]
-Columns = Mapping[str, tuple[str, str]]
-
-SHARD_BYTES = 256 << 20
-SHARD_ROWS = 20_000
+SHARD_BYTES = 64 << 20
+"""Small, so that a decision on one pair rewrites little."""
 GROUP_BYTES = 32 << 20
 GROUP_ROWS = 100
+_BESIDE_A_PHOTO = 8 << 10
+"""About the bytes of its masks and text."""
 
 
-def plan_shards(rows: Iterable[Row], stem: str) -> Iterator[tuple[str, list[Row]]]:
-    """Each shard's path in the release, and its rows. No photo is read: an unchanged shard is cheap."""
-    for shard in _batches(rows, SHARD_ROWS, SHARD_BYTES):
-        content = digest(FORMAT_VERSION, [row | {"image": None} for row in shard])
-        yield f"data/{stem}-{content}.parquet", shard
+class Line(NamedTuple):
+    """One row of a shard, which is decoded only if that shard has to be written."""
+
+    photo: Photo
+    record: bytes
+    """A `Pair` or a `LabelledPhoto`, as JSON."""
+    status: Status | None = None
 
 
-def write_shard(path: Path, rows: list[Row], columns: Columns) -> None:
+@dataclass(frozen=True)
+class Shard:
+    config: str
+    split: Split
+    lines: Sequence[Line]
+
+    @cached_property
+    def name(self) -> str:
+        """Its path in the release. No photo is read, and where a photo lies makes no difference."""
+        content = hashlib.sha256(str(FORMAT_VERSION).encode())
+        for photo, lines in groupby(self.lines, attrgetter("photo")):
+            place = msgspec.json.encode(photo.path)
+            content.update(
+                b"".join(f"{each.status}".encode() + each.record.replace(place, b"") for each in lines)
+            )
+        return f"data/{self.config}-{self.split}-{content.hexdigest()[:16]}.parquet"
+
+
+def plan_shards(config: str, split: Split, photos: Sequence[Photo], lines: Iterable[Line]) -> Iterator[Shard]:
+    """`photos` are those of the `lines`, and both are in the order of the photos' ids."""
+    sized = [(int(photo.id, 16), _size(photo)) for photo in photos]
+    by_photo = (of_photo for _, of_photo in groupby(lines, attrgetter("photo")))
+    for count in _halved(sized, 0, 16**16):
+        yield Shard(config, split, [line for of_photo in islice(by_photo, count) for line in of_photo])
+
+
+def write_shard(release: Path, shard: Shard) -> None:
+    columns = PSEUDO_LABEL_COLUMNS if shard.config == PSEUDO_LABELS else PAIR_COLUMNS
     schema = _schema(columns)
     # A row group's dictionary stores a repeated value once, for as long as it fits the dictionary's page.
     with (
-        replacing(path) as scratch,
+        replacing(release / shard.name) as scratch,
         pq.ParquetWriter(
             scratch,
             schema,
             dictionary_pagesize_limit=1 << 30,
             compression={"mask.bytes": "zstd", **dict.fromkeys(columns, "zstd")},
             write_statistics=["id", "image_id"],
+            write_page_checksum=True,
         ) as writer,
     ):
-        for group in _batches(rows, GROUP_ROWS, GROUP_BYTES):
+        for group in _row_groups(shard.lines):
             photo, mask = cache(_photo_cell), cache(_mask_cell)
-            cells = [row | {"image": photo(row["image"]), "mask": mask(row["mask"])} for row in group]
+            rows = (_row(shard.config, line) for line in group)
+            cells = [row | {"image": photo(row["image"]), "mask": mask(row["mask"])} for row in rows]
             writer.write_table(pa.Table.from_pylist(cells, schema))
 
 
-def _batches(rows: Iterable[Row], most_rows: int, most_bytes: int) -> Iterator[list[Row]]:
+def _halved(sized: Sequence[tuple[int, int]], low: int, high: int) -> Iterator[int]:
+    """How many photos each shard takes.
+
+    Ids are hashes, and their range is halved until each part fits. So a photo that comes or goes moves no
+    other into another shard.
+    """
+    if len(sized) > 1 and sum(size for _, size in sized) > SHARD_BYTES:
+        middle = (low + high) // 2
+        cut = bisect_left(sized, (middle, 0))
+        yield from _halved(sized[:cut], low, middle)
+        yield from _halved(sized[cut:], middle, high)
+    elif sized:
+        yield len(sized)
+
+
+def _row_groups(lines: Iterable[Line]) -> Iterator[list[Line]]:
     """Cuts only between photos."""
-    batch: list[Row] = []
+    group: list[Line] = []
     size = 0
-    for photo, of_photo in groupby(rows, key=itemgetter("image")):
-        batch += of_photo
-        size += Path(photo.path).stat().st_size
-        if len(batch) >= most_rows or size >= most_bytes:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch
+    for photo, of_photo in groupby(lines, attrgetter("photo")):
+        group += of_photo
+        size += _size(photo)
+        if len(group) >= GROUP_ROWS or size >= GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _size(photo: Photo) -> int:
+    return Path(photo.path).stat().st_size + _BESIDE_A_PHOTO
+
+
+def _row(config: str, line: Line) -> dict[str, Any]:
+    if config == PSEUDO_LABELS:
+        return pseudo_label_row(msgspec.json.decode(line.record, type=LabelledPhoto))
+    return pair_row(msgspec.json.decode(line.record, type=Pair), line.status)
 
 
 def _photo_cell(photo: Photo) -> dict[str, Any]:
-    path = Path(photo.path)
-    content = path.read_bytes()
-    if not hashlib.sha256(content).hexdigest().startswith(photo.id):
-        raise OcsodError(f"{path} has changed since it was annotated. Touch it and run the build again.")
-    return {"bytes": content, "path": photo.id + path.suffix.lower()}
+    return {"bytes": photo_file(photo).content, "path": photo.id + Path(photo.path).suffix.lower()}
 
 
 def _mask_cell(mask: Mask) -> dict[str, Any]:
     return {"bytes": png_bytes(mask.bitmap()), "path": f"{mask.digest}.png"}
 
 
-def _schema(columns: Columns) -> pa.Schema:
+def _schema(columns: Mapping[str, tuple[str, str]]) -> pa.Schema:
     from datasets import Features, Image, List, Value
 
     kinds = {

@@ -1,8 +1,6 @@
 """Opening the drawn photos, and checking each against its labels."""
 
-import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -14,13 +12,15 @@ from msgspec.structs import replace
 from schemas.errors import ItemError
 from schemas.geometry import Bitmap, Box, Mask
 from schemas.records import Outcome, Photo, Record
+from tasks.concurrency import Threads, cores
 from tasks.imaging.files import preview_photo, read_mask_for, turn_of_labels
 from tasks.imaging.orientation import UPRIGHT, swaps_sides, turned_box
 from tasks.progress import Progress
 from tasks.pseudolabels.boxes import boxes_from_mask, clipped
 from tasks.sources.listing import Entry, Instances, Region, SaliencyMask, SalientBoxes
-from tasks.sources.probes import Probes, stamp
+from tasks.sources.probes import Probes
 from tasks.splits.likeness import alike, fingerprint
+from tasks.workspace.files import stamp
 
 _BATCH = 16
 _MAX_WORKERS = 8
@@ -58,13 +58,11 @@ def open_photos(photos: Sequence[list[Entry]], cache: Path, progress: Progress) 
             return [result for entries in photos[start : start + _BATCH] for result in _open(entries, probes)]
 
         # Decoding and hashing leave the GIL, so threads are enough.
-        pool = ThreadPoolExecutor(min(_MAX_WORKERS, os.cpu_count() or 1), "probe")
-        try:
-            for number, results in enumerate(pool.map(open_batch, range(0, len(photos), _BATCH)), 1):
+        threads = Threads(min(_MAX_WORKERS, cores()))
+        with closing(threads.map(open_batch, range(0, len(photos), _BATCH))) as batches:
+            for number, results in enumerate(batches, 1):
                 progress("Reading photos", min(number * _BATCH, len(photos)), len(photos))
                 yield from results
-        finally:
-            pool.shutdown(cancel_futures=True)
 
 
 def _open(entries: list[Entry], probes: Probes) -> Iterator[Opened | Outcome]:
@@ -83,19 +81,12 @@ def _open(entries: list[Entry], probes: Probes) -> Iterator[Opened | Outcome]:
 
 
 def _look_or_fault(entry: Entry, probes: Probes) -> _Look | ItemError:
-    if (path := entry.path()) is None:
-        advice = f"Run `ocsod download {entry.source.kind}`, or set" if entry.coco_id is not None else "Set"
-        return ItemError(
-            "missing_photo",
-            f"{entry.file_names[0]} was not found near {entry.source.photos or entry.source.path}. "
-            f"{advice} the source's `photos` to the folder that has it.",
-        )
-
     def look() -> _Look:
         preview = preview_photo(path)
         return _Look(preview.photo, preview.orientation, fingerprint(preview.image))
 
     try:
+        path = entry.own_path()
         return probes.get(_Look, look, stamp(path))
     except ItemError as error:
         return error

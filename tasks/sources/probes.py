@@ -19,15 +19,6 @@ _REVISION = 1
 _TABLES = "CREATE TABLE probes (key TEXT PRIMARY KEY, fault TEXT, record BLOB)"
 
 
-def stamp(path: Path) -> tuple[bytes, int, int, int] | None:
-    """Changes when the file does. Programs restore `mtime`, but none can restore `ctime`."""
-    try:
-        status = path.stat()
-    except OSError:
-        return None
-    return bytes(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 class Probes:
     """Many threads may share one."""
 

@@ -47,6 +47,15 @@ def _lack_of_room(error: BaseException | None) -> str | None:
     return None
 
 
+def stamp(path: Path) -> tuple[bytes, int, int, int] | None:
+    """Changes when the file does. Programs restore `mtime`, but none can restore `ctime`."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return bytes(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` when the block ends well."""

@@ -14,7 +14,7 @@ from typing import TypeVar
 import msgspec
 
 from schemas.errors import OcsodError
-from schemas.records import Level, Outcome, Pair, Photo, Stage, State, Status
+from schemas.records import Level, Mode, Outcome, Pair, Photo, Split, Stage, State, Status
 from schemas.review import Waiting
 from schemas.summary import ReleasedRows
 from tasks.workspace import Workspace
@@ -37,6 +37,7 @@ CREATE INDEX outcomes_by_photo ON outcomes (photo);
 CREATE INDEX outcomes_by_reason ON outcomes (level, state, stage, reason, id);
 CREATE INDEX pairs_by_shard ON pairs (mode, split, photo);
 """
+_PHOTO = msgspec.json.Decoder(Photo)
 _PAIR = msgspec.json.Decoder(Pair)
 
 
@@ -85,30 +86,37 @@ class Ledger:
         return tuple(starmap(ReleasedRows, self.database.execute(query)))
 
     def released_photos(self) -> int:
-        return int(
-            self.database.execute("SELECT count(DISTINCT photo) FROM pairs WHERE status NOTNULL").fetchone()[
-                0
-            ]
-        )
+        query = "SELECT count(DISTINCT photo) FROM pairs WHERE status NOTNULL"
+        return int(self.database.execute(query).fetchone()[0])
 
     def outcomes(self, where: str = "1", *values: object) -> Iterator[Outcome]:
         return starmap(Outcome, self.database.execute(f"SELECT * FROM outcomes WHERE {where}", values))
 
     def photo(self, id: str) -> Photo | None:
         row = self.database.execute("SELECT record FROM photos WHERE id = ?", (id,)).fetchone()
-        return msgspec.json.decode(row[0], type=Photo) if row else None
+        return _PHOTO.decode(row[0]) if row else None
 
     def photos_named(self, stem: str) -> list[Photo]:
         rows = self.database.execute(
             "SELECT record FROM photos WHERE instr(CAST(record AS TEXT), ?)", (stem,)
         )
-        photos = (msgspec.json.decode(record, type=Photo) for (record,) in rows)
+        photos = (_PHOTO.decode(record) for (record,) in rows)
         return [photo for photo in photos if PurePath(photo.path).stem == stem]
 
     def pairs(self, where: str = "1", *values: object) -> Iterator[tuple[Pair, Status | None]]:
         """One photo's pairs come together."""
         query = f"SELECT record, status FROM pairs WHERE {where} ORDER BY photo, rowid"
         return ((_PAIR.decode(record), status) for record, status in self.database.execute(query, values))
+
+    def released(self, mode: Mode, split: Split) -> tuple[list[Photo], Iterator[tuple[Photo, bytes, Status]]]:
+        """The photos by id, and in that order each pair's photo, JSON and status."""
+        pairs = "FROM pairs WHERE mode = ? AND split = ? AND status NOTNULL"
+        query = f"SELECT id, record FROM photos WHERE id IN (SELECT photo {pairs}) ORDER BY id"
+        photos = {id: _PHOTO.decode(record) for id, record in self.database.execute(query, (mode, split))}
+        rows = self.database.execute(
+            f"SELECT photo, record, status {pairs} ORDER BY photo, rowid", (mode, split)
+        )
+        return list(photos.values()), ((photos[id], record, status) for id, record, status in rows)
 
     def queue(self) -> Iterator[Waiting]:
         """The pairs for review that had no decision at the time of the build, the most doubtful first."""

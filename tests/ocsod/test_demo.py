@@ -9,8 +9,7 @@ from schemas.credits import NOT_STATED
 from schemas.errors import OcsodError
 from tasks.configuration import load_config
 from tasks.progress import silent
-from tasks.scenes import prepare_scenes
-from tasks.workspace import Workspace
+from tasks.scenes import open_sources, prepare_scenes
 from tests.support.command import ocsod
 
 
@@ -20,7 +19,7 @@ def released(folder, name=None):
 
 def test_the_demo_is_an_ordinary_project_with_credited_photos_and_model_made_masks(tmp_path):
     config = load_config(write_project(tmp_path), {})
-    prepared = prepare_scenes(config, Workspace(config.workspace), silent)
+    prepared = prepare_scenes(open_sources(config, silent), config, silent)
     targets = [target for scene in prepared.scenes for target in scene.targets]
     assert (config.workspace, len(prepared.scenes), list(prepared.outcomes)) == (tmp_path, 5, [])
     assert {target.kind for target in targets} == {"object", "part", "saliency"}

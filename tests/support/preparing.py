@@ -6,8 +6,7 @@ import pytest
 
 from tasks.configuration import load_config
 from tasks.progress import silent
-from tasks.scenes import prepare_scenes
-from tasks.workspace import Workspace
+from tasks.scenes import open_sources, prepare_scenes
 
 
 @pytest.fixture
@@ -16,8 +15,9 @@ def prepare(tmp_path):
 
     def prepared(*sources, workspace="workspace", dry_run=False, **settings):
         tables = [dict(*more, kind=kind, path=path) for kind, path, *more in sources]
-        config = load_config(None, {"sources": tables, **settings})
-        result = prepare_scenes(config, Workspace(tmp_path / workspace), silent, dry_run=dry_run)
+        config = load_config(None, {"sources": tables, "workspace": tmp_path / workspace, **settings})
+        sources = open_sources(config, silent, dry_run=dry_run)
+        result = prepare_scenes(sources, config, silent, dry_run=dry_run)
         ids = [("target", target.id) for scene in result.scenes for target in scene.targets]
         ids += [("photo", scene.photo.id) for scene in result.scenes]
         ids += [(outcome.level, outcome.id) for outcome in result.outcomes]

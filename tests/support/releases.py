@@ -2,16 +2,18 @@
 
 from itertools import groupby
 
+from msgspec.json import encode
+
 from schemas.geometry import Mask
 from schemas.hashing import digest
 from schemas.records import LabelledPhoto, Origin, Pair, PseudoLabel, Target, pair_id
-from schemas.release import PAIR_COLUMNS, PSEUDO_LABEL_COLUMNS, PSEUDO_LABELS, pair_row, pseudo_label_row
+from schemas.release import PSEUDO_LABELS
 from schemas.review import Agreement
 from schemas.summary import Summary
 from tasks.imaging.files import probe_photo
 from tasks.pseudolabels.boxes import boxes_from_mask
 from tasks.release.card import render_card
-from tasks.release.shards import plan_shards, write_shard
+from tasks.release.shards import Line, plan_shards, write_shard
 
 
 def pair_of(
@@ -30,14 +32,15 @@ def label_of(photo_file, bitmap, *, split="train", confidence=0.9):
 
 
 def write_release(folder, pairs=(), labels=()):
-    parts = [(pair.mode, pair.split, pair.photo.id, pair_row(pair, "verified")) for pair in pairs]
-    parts += [(PSEUDO_LABELS, each.split, each.photo.id, pseudo_label_row(each)) for each in labels]
+    parts = [(pair.mode, pair.split, Line(pair.photo, encode(pair), "verified")) for pair in pairs]
+    parts += [(PSEUDO_LABELS, each.split, Line(each.photo, encode(each))) for each in labels]
+    parts.sort(key=lambda part: (*part[:2], part[2].photo.id))
     files = {}
-    for (config, split), part in groupby(sorted(parts, key=lambda each: each[:3]), key=lambda each: each[:2]):
-        columns = PSEUDO_LABEL_COLUMNS if config == PSEUDO_LABELS else PAIR_COLUMNS
-        for name, rows in plan_shards((each[3] for each in part), f"{config}-{split}"):
-            write_shard(folder / name, rows, columns)
-            files.setdefault(config, {}).setdefault(split, []).append(name)
+    for (config, split), part in groupby(parts, key=lambda part: part[:2]):
+        lines = [line for *_, line in part]
+        for shard in plan_shards(config, split, list(dict.fromkeys(line.photo for line in lines)), lines):
+            write_shard(folder, shard)
+            files.setdefault(config, {}).setdefault(split, []).append(shard.name)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "README.md").write_text(render_card(files, Summary(Agreement(0, 0, None)), []))
     return folder

@@ -27,7 +27,7 @@ def reads(monkeypatch):
     """The stem of each photo that was decoded."""
     stems = []
     monkeypatch.setattr(
-        labelling, "read_photo", lambda path: stems.append(Path(path).stem) or read_photo(path)
+        labelling, "read_photo", lambda photo: stems.append(Path(photo.path).stem) or read_photo(photo)
     )
     return stems
 

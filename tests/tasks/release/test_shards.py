@@ -1,42 +1,69 @@
+import shutil
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.json import encode
 from PIL import Image
 
-from schemas.errors import OcsodError
-from schemas.geometry import Mask
-from tasks.imaging.files import probe_photo
+from schemas.errors import ItemError
 from tasks.release import shards
+from tasks.release.shards import Line, plan_shards, write_shard
 from tests.support.datasets import BOX, bitmap, save
+from tests.support.releases import pair_of
 
-COLUMNS = {"id": ("string", ""), "image": ("image", ""), "mask": ("image", "")}
 
-
-@pytest.fixture
-def rows(tmp_path):
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
     noise = np.random.default_rng(0).integers(0, 256, (30, 200, 200, 3), np.uint8)
-    photos = [probe_photo(save(Image.fromarray(each), tmp_path / f"{n}.png")) for n, each in enumerate(noise)]
-    mask = Mask.from_bitmap(bitmap(BOX))
-    return [{"id": f"{photo.id}/{n}", "image": photo, "mask": mask} for photo in photos for n in range(9)]
+    return [save(Image.fromarray(each), folder / f"{n}.png") for n, each in enumerate(noise)]
 
 
-def test_a_shard_stores_each_photo_about_once(rows, tmp_path):
-    shards.write_shard(tmp_path / "shard", rows, COLUMNS)
-    photos = sum(path.stat().st_size for path in tmp_path.glob("*.png"))
-    assert photos < (tmp_path / "shard").stat().st_size < 1.03 * photos
+def lines_of(photos):
+    pairs = [pair_of(photo, bitmap(BOX), text=f"I want thing {n}") for photo in photos for n in range(9)]
+    return sorted((Line(pair.photo, encode(pair), "verified") for pair in pairs), key=lambda x: x.photo.id)
 
 
-def test_a_changed_row_renames_only_its_shard(rows, monkeypatch):
-    monkeypatch.setattr(shards, "SHARD_ROWS", 50)
-    before = dict(shards.plan_shards(rows, "intent-train"))
-    assert [row for shard in before.values() for row in shard] == rows
-    assert all(len(shard) % 9 == 0 for shard in before.values())
-
-    rows[100] = rows[100] | {"mask": Mask.from_bitmap(bitmap((1, 1, 9, 9)))}
-    assert len(before.keys() - dict(shards.plan_shards(rows, "intent-train"))) == 1 < len(before)
+@pytest.fixture(scope="module")
+def lines(photos):
+    return lines_of(photos)
 
 
-def test_a_photo_that_changed_during_the_build_is_not_released(rows, tmp_path):
-    (tmp_path / "3.png").write_bytes((tmp_path / "4.png").read_bytes())
-    with pytest.raises(OcsodError, match=r"3\.png has changed"):
-        shards.write_shard(tmp_path / "shard", rows, COLUMNS)
-    assert not list(tmp_path.glob("*shard*")) + list(tmp_path.glob(".*"))
+def planned(lines, most_bytes=shards.SHARD_BYTES):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(shards, "SHARD_BYTES", most_bytes)
+        photos = list(dict.fromkeys(line.photo for line in lines))
+        return {shard.name: shard for shard in plan_shards("intent", "train", photos, lines)}
+
+
+def test_a_shard_stores_each_photo_about_once(photos, lines, tmp_path):
+    ((name, shard),) = planned(lines).items()
+    write_shard(tmp_path, shard)
+    size = sum(path.stat().st_size for path in photos)
+    assert size < (tmp_path / name).stat().st_size < 1.03 * size
+
+
+@given(place=st.integers(0, 29), most_bytes=st.integers(1, 2_000_000))
+def test_a_decision_leaves_the_other_shards_alone(lines, place, most_bytes):
+    before = planned(lines, most_bytes)
+    assert [line for shard in before.values() for line in shard.lines] == lines
+
+    curated = [line._replace(status="curated") if n == 9 * place else line for n, line in enumerate(lines)]
+    assert len(planned(curated, most_bytes).keys() - before.keys()) == 1
+    without_a_photo = lines[: 9 * place] + lines[9 * place + 9 :]
+    assert len(planned(without_a_photo, most_bytes).keys() - before.keys()) <= 1
+
+
+def test_a_shard_is_named_alike_wherever_its_photos_lie(photos, lines, tmp_path):
+    moved = shutil.copytree(photos[0].parent, tmp_path / 'a "new" földer')
+    assert planned(lines_of(moved / photo.name for photo in photos)).keys() == planned(lines).keys()
+
+
+def test_a_photo_that_changed_during_the_build_is_not_released(photos, tmp_path):
+    (shard,) = planned(lines_of([shutil.copy(photos[3], tmp_path / "3.png")])).values()
+    shutil.copy(photos[4], tmp_path / "3.png")
+    with pytest.raises(ItemError, match=r"3\.png has changed"):
+        write_shard(tmp_path, shard)
+    assert not list((tmp_path / "data").iterdir())
