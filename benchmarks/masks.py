@@ -1,4 +1,4 @@
-"""`ocsod evaluate masks` beside PySODMetrics, on one thread each.
+"""`ocsod evaluate masks` beside PySODMetrics, on one thread each. The two ratios are of CPU time.
 
     python -m benchmarks.masks MASKS [--count N] [--maps DIR]
 
@@ -7,6 +7,7 @@ MASKS is a folder of true masks, such as DUTS-TE-Mask. Without `--maps`, each ge
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 import time
@@ -61,24 +62,29 @@ def on_arrays(files: Files) -> None:
 
 def on_files(files: Files, folder: Path) -> None:
     """Only ocsod's time includes its start-up, and the intervals."""
-    start = time.perf_counter()
+    start = time.process_time()
     expected = reference_scores(map(read_pair, files))
-    reference = time.perf_counter() - start
+    reference = time.process_time() - start
 
-    runs = [(1, 1), (10, 1), (10, cores())]
-    for copies, workers in runs:
+    for copies, workers in dict.fromkeys([(1, 1), (10, 1), (10, cores())]):
         root = folder / f"{copies}-{workers}"
         for name, originals in zip(("maps", "truth"), zip(*files, strict=True), strict=True):
             (root / name).mkdir(parents=True)
             for number, file in enumerate(originals * copies):
                 (root / name / f"{number}{file.suffix}").symlink_to(file)
         command = [Path(sys.executable).with_name("ocsod"), "evaluate", "masks", "maps", "truth"]
+        start = commands_time()
         cost = cost_of([*command, "--format", "json", "--workers", workers], root)
         if copies == 1:
             log = (root / "log").read_text()
             (found,) = json.loads(log[log.index("{") :])["rows"]
-            report("All metrics from files", reference, cost.seconds, expected, found)
+            report("All metrics from files", reference, commands_time() - start, expected, found)
         print(f"ocsod on {copies * len(files):6,} maps, --workers {workers}: {cost}")
+
+
+def commands_time() -> float:
+    times = os.times()
+    return times.children_user + times.children_system
 
 
 def read_pair(files: tuple[Path, Path]) -> tuple[np.ndarray, np.ndarray]:

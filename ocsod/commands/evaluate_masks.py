@@ -1,15 +1,15 @@
 """`ocsod evaluate masks`."""
 
 import json
-import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ocsod.commands.options import FormatOption, JsonOption
+from ocsod.commands.options import FormatOption, JsonOption, WorkersOption
 from schemas.errors import OcsodError
+from tasks.environment import keep_libraries_to_one_thread
 
 if TYPE_CHECKING:
     from tasks.metrics.masks.comparison import Result
@@ -46,19 +46,12 @@ def evaluate_masks(
             metavar="DIR", help="Gets the table in each format, each image's scores and the curves."
         ),
     ] = None,
-    workers: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, max=1024, help="Maps at once; one for each core by default."),
-    ] = None,
+    workers: WorkersOption = None,
     form: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
     """Score saliency maps or masks: MAE, S, F, E, weighted F, gIoU and cIoU."""
-    # The workers already fill the cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    import cv2
-
-    cv2.setNumThreads(0)
+    keep_libraries_to_one_thread()
 
     from ocsod.scoreboards import print_scoreboard
     from tasks.metrics.masks import comparison, layout

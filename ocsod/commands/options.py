@@ -17,6 +17,10 @@ WorkspaceOption = Annotated[
     typer.Option(metavar="DIR", help="The build's folder; the config's, or else ./workspace."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one flat JSON object.")]
+WorkersOption = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, max=1024, help="Images at once; one for each core by default."),
+]
 FormatOption = Annotated[
     Literal["markdown", "latex", "csv", "json"] | None,
     typer.Option("--format", case_sensitive=False, help="Print the whole table in this format."),

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Literal
@@ -110,7 +111,7 @@ def _figures(score: Estimate | None, metric: Metric) -> tuple[str, str]:
         return "-", ""
     ends = [f"{end:z.{metric.digits}f}" for end in score.interval or ()]
     joint = " to " if any(end.startswith("-") for end in ends) else "\N{EN DASH}"
-    return f"{score.value:z.{metric.digits}f}", joint.join(end.removeprefix("0") or "0" for end in ends)
+    return f"{score.value:z.{metric.digits}f}", joint.join(re.sub(r"\b0\.", ".", end) for end in ends)
 
 
 def _grid(board: Scoreboard, text: Callable[[str], str], bold: str, small: str) -> list[list[str]]:
@@ -150,7 +151,7 @@ def _latex(board: Scoreboard) -> str:
         r"% Needs \usepackage{booktabs,graphicx}",
         r"\begin{table*}",
         rf"\caption{{{text(f'{board.title}. {legend(board)}')}}}",
-        r"\centering",
+        r"\smallskip\centering",
         r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{'l' * len(board.headings)}r{'c' * len(board.metrics)}}}",
         r"\toprule",
@@ -179,7 +180,7 @@ def _records(board: Scoreboard) -> list[dict[str, str | float | None]]:
 
 def _csv(board: Scoreboard) -> str:
     records = _records(board)
-    return "".join(map(csv_line, [*map(dict.keys, records[:1]), *map(dict.values, records)]))
+    return "".join([*map(csv_line, records[:1]), *(csv_line(record.values()) for record in records)])
 
 
 def _json(board: Scoreboard) -> str:

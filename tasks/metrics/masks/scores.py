@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from schemas.geometry import Bitmap, Pixels
 from tasks.metrics.bootstrap import RESAMPLES, Bootstrap, Estimate, Floats
@@ -71,10 +72,10 @@ def score_mask(prediction: Pixels | Bitmap | None, truth: Bitmap, *, weighted: b
     """
     if prediction is None:
         prediction = np.zeros_like(truth)
-    levels = prediction.view(np.uint8) * np.uint8(255) if prediction.dtype == bool else prediction
+    levels: NDArray[Any] = prediction * np.uint8(255) if prediction.dtype == bool else prediction
     if resized := levels.shape != truth.shape:
-        levels = np.asarray(cv2.resize(levels, truth.shape[::-1], interpolation=cv2.INTER_LINEAR))
-    histogram = JointHistogram(levels.view(np.uint8), truth)
+        levels = cv2.resize(levels, truth.shape[::-1], interpolation=cv2.INTER_LINEAR)
+    histogram = JointHistogram(levels, truth)
     area = float(histogram.counts[1].sum())
     false, true = histogram.counts[:, 1 if histogram.peak == 1 else LEVELS // 2 :].sum(axis=1).tolist()
     return MaskScore(

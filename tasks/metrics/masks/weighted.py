@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import product
+from math import hypot
 
 import cv2
 import numpy as np
@@ -22,7 +23,7 @@ _FAR = 24 * _HALVING_DISTANCE
 # Of equally near pixels, SciPy's distance transform names the leftmost, and then the topmost.
 _NEAREST_FIRST = np.array(
     sorted(
-        (step for step in product(range(-4, 5), repeat=2) if 0 < np.hypot(*step) <= np.hypot(_REACH, _REACH)),
+        (step for step in product(range(-4, 5), repeat=2) if 0 < hypot(*step) <= hypot(_REACH, _REACH)),
         key=lambda step: (step[0] ** 2 + step[1] ** 2, step[1], step[0]),
     )
 )
@@ -61,9 +62,9 @@ def _missed(prediction: Pixels, error_of: Floats, truth: Bitmap) -> float:
 
 def _spread(prediction: Pixels, inside: Pixels) -> Pixels:
     """Each pixel that the blur reaches from the object takes the level of the object's nearest pixel."""
-    margin = _NEAREST_FIRST.max()
+    margin = int(_NEAREST_FIRST.max())
     levels, padded, band = (
-        cv2.copyMakeBorder(each, *[margin] * 4, cv2.BORDER_CONSTANT)
+        cv2.copyMakeBorder(each, margin, margin, margin, margin, cv2.BORDER_CONSTANT)
         for each in (prediction, inside, cv2.dilate(inside, _WINDOW) - inside)
     )
     steps = _NEAREST_FIRST @ (levels.shape[1], 1)

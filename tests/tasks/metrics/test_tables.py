@@ -35,7 +35,7 @@ def named(name):
 
 def test_markdown_sets_the_best_of_each_dataset_in_bold():
     assert render(BOARD, "markdown").splitlines()[2:] == [
-        "| A | ours | 1,200 | **0.100** (.050\N{EN DASH}.150) | -0.200 (-0.300 to .100) |",
+        "| A | ours | 1,200 | **0.100** (.050\N{EN DASH}.150) | -0.200 (-.300 to .100) |",
         "| A | theirs | 1,200 | 0.200 | **1.500** |",
         "| B | ours | 7 | 0.010 | - |",
         "",
@@ -81,4 +81,4 @@ def test_no_number_is_folded_in_a_narrow_terminal(capsys, monkeypatch, width):
     monkeypatch.setattr(out, "_width", width)
     print_scoreboard(BOARD)
     shown = capsys.readouterr().out
-    assert all(cell in shown for cell in (".050\N{EN DASH}.150", "-0.300 to .100", "theirs"))
+    assert all(cell in shown for cell in (".050\N{EN DASH}.150", "-.300 to .100", "theirs"))

@@ -65,7 +65,7 @@ def test_any_small_map(shape, density, levels, flat_rows, seed):
 
 def test_flat_grey_quadrants_round_as_the_reference_does():
     truth = np.zeros((23, 31), bool)
-    truth[2:4, 3:7] = True
+    truth[2, 3:7] = True
     for level in range(1, 255, 7):
         prediction = np.where(truth, 255, level).astype(np.uint8)
         prediction[0, 1] = 0

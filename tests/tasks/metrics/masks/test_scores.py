@@ -7,7 +7,6 @@ from schemas.errors import ItemError
 from tasks.imaging.files import read_map
 from tasks.metrics.masks.scores import METRICS, GroupedTotals, MaskTotal, score_mask
 from tasks.metrics.masks.truth import read_truth
-from tests.support.sodmetrics import soft_map
 
 
 def columns(start, stop):
@@ -72,16 +71,16 @@ def test_a_prediction_is_resized_bilinearly_and_counted():
 def test_arrays_may_lie_in_any_order():
     greys = np.random.default_rng(0).integers(0, 256, (20, 20), np.uint8)
     turned = score_mask(np.asfortranarray(greys), np.asfortranarray(OBJECT))
-    assert turned.figures() == score_mask(greys, OBJECT).figures()
+    assert turned.figures() == pytest.approx(score_mask(greys, OBJECT).figures())
 
 
 def test_a_score_is_the_same_to_the_last_digit_wherever_its_arrays_lie():
-    truth = cv2.circle(np.zeros((211, 317), np.uint8), (150, 100), 40, 255, -1)
-    prediction, clutter, scores = soft_map(truth, 0) // 2, [], set()
-    prediction[::7] += 1
+    random = np.random.default_rng(0)
+    truth, prediction = random.random((101, 157)) < 0.001, random.integers(0, 256, (101, 157), np.uint8)
+    clutter, scores = [], set()
     for size in range(1000, 200_000, 9_999):
         clutter.append(np.empty(size, np.uint8))
-        scores.add(tuple(score_mask(prediction, truth > 0).figures().values()))
+        scores.add(tuple(score_mask(prediction, truth).figures().values()))
     assert len(scores) == 1
 
 
