@@ -18,7 +18,7 @@ class MidasDecoder(nn.Module):
         self.reductions = nn.ModuleList(_conv(each, self.WIDTH) for each in channels)
         self.skips = nn.ModuleList(_ResidualUnit(self.WIDTH) for _ in channels[:-1])
         self.fusions = nn.ModuleList(_ResidualUnit(self.WIDTH) for _ in channels)
-        self.double = nn.Upsample(scale_factor=2, mode="bilinear", align_corners=True)
+        self.enlarge = nn.Upsample(scale_factor=2, mode="bilinear", align_corners=True)
         self.head = nn.Sequential(
             _conv(self.WIDTH, 128),
             nn.Upsample(scale_factor=2, mode="bilinear"),
@@ -29,9 +29,9 @@ class MidasDecoder(nn.Module):
 
     def forward(self, features: Sequence[Tensor], photo: Tensor) -> Tensor:
         *stages, path = (reduce(stage) for reduce, stage in zip(self.reductions, features, strict=True))
-        path = self.double(self.fusions[-1](path))
+        path = self.enlarge(self.fusions[-1](path))
         for level in reversed(range(len(stages))):
-            path = self.double(self.fusions[level](path + self.skips[level](stages[level])))
+            path = self.enlarge(self.fusions[level](path + self.skips[level](stages[level])))
         logits: Tensor = self.head(path)
         return logits
 
