@@ -31,7 +31,7 @@ from tasks.models.backend import Request
 from tasks.pseudolabels.boxes import filled, hull
 from tasks.release.reading import Release
 from tasks.training.agent.answers import prediction
-from tasks.training.agent.examples import subjects
+from tasks.training.agent.examples import cases
 
 VALIDATION_EVERY = 40
 
@@ -68,8 +68,8 @@ def ask(model: str, release: Path, share: slice) -> list[Answer]:
     tutor = tutor_for(None, {"name": model}, {})
     decoder, sampling = Decoder(tutor.agent.model), tutor.agent.model.sampling
 
-    def reply(subject, turn, kind):
-        prompt, image, right = tutor.example(subject, turn)
+    def reply(case, turn, kind):
+        prompt, image, right = tutor.example(case, turn)
         request = Request(prompt.instructions, image, prompt.question, json_schema(kind), sampling, 0)
         try:
             return kind.model_validate_json(right), kind.model_validate_json(
@@ -79,9 +79,9 @@ def ask(model: str, release: Path, share: slice) -> list[Answer]:
             return kind.model_validate_json(right), None
 
     answers = []
-    for subject in list(subjects(list(Release.open(release).rows(split="test"))))[share]:
-        truth, said = reply(subject, 0, Prediction)
-        verdict, judged = reply(subject, 1, Reflection)
+    for case in list(cases(list(Release.open(release).rows(split="test"))))[share]:
+        truth, said = reply(case, 0, Prediction)
+        verdict, judged = reply(case, 1, Reflection)
         boxes = said and [found.box for found in said.objects]
         finishes = judged and judged.answer == "finish"
         answers.append(
@@ -112,7 +112,7 @@ def score(name: str, model: str, release: Path, every: int, jobs: int) -> list[A
     report(name, [answer.boxes for answer in answers], answers)
     print(
         f"  {len(answers)} photos, {sum(not answer.boxes for answer in answers)} with no usable box; "
-        f"reflections judged right: {np.mean([each.finishes == each.should_finish for each in answers]):.0%}, "
+        f"right verdicts: {np.mean([each.finishes == each.should_finish for each in answers]):.0%}, "
         f"where {np.mean([each.should_finish for each in answers]):.0%} should finish",
         flush=True,
     )

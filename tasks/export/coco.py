@@ -12,7 +12,7 @@ from schemas.geometry import Mask
 from tasks.export.job import Job, described, write_photo
 from tasks.imaging.files import PackedFile, read_mask
 from tasks.release.reading import Row
-from tasks.training.agent.examples import Subject
+from tasks.training.agent.examples import Case
 
 _LISTS = "licenses", "categories", "images", "annotations", "pairs"
 
@@ -33,10 +33,10 @@ def _category(row: Row) -> str:
     return str(row["object_name"] or "salient object")
 
 
-def _pair(folder: Path, subject: Subject) -> tuple[Row, Mask]:
-    mask = _runs(subject.row["mask"])
-    write_photo(subject.row, folder)
-    return described(subject.row), mask
+def _pair(folder: Path, case: Case) -> tuple[Row, Mask]:
+    mask = _runs(case.row["mask"])
+    write_photo(case.row, folder)
+    return described(case.row), mask
 
 
 @lru_cache(maxsize=256)

@@ -16,7 +16,7 @@ from tasks.imaging.files import PackedFile, read_orientation, read_photo
 from tasks.imaging.orientation import UPRIGHT
 from tasks.progress import Progress
 from tasks.release.reading import Release, Row, opened_shard, read_group
-from tasks.training.agent.examples import Subject, Tutor, subjects
+from tasks.training.agent.examples import Case, Tutor, cases
 
 T = TypeVar("T")
 
@@ -46,13 +46,13 @@ class Job:
         asked = (split for split in get_args(Split) if split in self.wanted or not self.wanted)
         return [split for split in asked if any(self.release.shards(each, split) for each in self.configs)]
 
-    def convert(self, split: Split, work: Callable[[Subject], T]) -> Iterator[T]:
+    def convert(self, split: Split, work: Callable[[Case], T]) -> Iterator[T]:
         """What `work`, which many threads call, makes of each row of a split."""
 
         def of_group(place: tuple[Path, int]) -> list[tuple[str, T | ItemError]]:
             with opened_shard(place[0]) as file:
                 rows = read_group(file, place[1])
-            return [(id_of(subject.row), _tried(work, subject)) for subject in subjects(rows)]
+            return [(id_of(case.row), _tried(work, case)) for case in cases(rows)]
 
         done, total = 0, sum(self.release.count(config, split) for config in self.configs)
         with closing(self.threads.map(of_group, self._groups(split))) as groups:
@@ -102,10 +102,10 @@ def write_once(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def _tried(work: Callable[[Subject], T], subject: Subject) -> T | ItemError:
-    if not _FILE_NAME.fullmatch(id_of(subject.row) + subject.row["image_id"]):
+def _tried(work: Callable[[Case], T], case: Case) -> T | ItemError:
+    if not _FILE_NAME.fullmatch(id_of(case.row) + case.row["image_id"]):
         return ItemError("bad_id", "its id or image_id is no file name.")
     try:
-        return work(subject)
+        return work(case)
     except ItemError as error:
         return ItemError(error.reason, error.detail)  # Its traceback would keep the whole group alive.

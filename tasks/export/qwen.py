@@ -6,7 +6,7 @@ from functools import partial
 
 from tasks.export.job import Job, write_once
 from tasks.training.agent.answers import inert
-from tasks.training.agent.examples import Subject
+from tasks.training.agent.examples import Case
 
 
 def write(job: Job) -> None:
@@ -15,10 +15,10 @@ def write(job: Job) -> None:
             file.writelines(job.convert(split, partial(_lines, job)))
 
 
-def _lines(job: Job, subject: Subject) -> str:
+def _lines(job: Job, case: Case) -> str:
     lines = []
     for turn in range(job.tutor.turns):
-        prompt, picture, answer = job.tutor.example(subject, turn)
+        prompt, picture, answer = job.tutor.example(case, turn)
         image = f"images/{hashlib.sha256(picture).hexdigest()[:24]}.jpg"
         write_once(job.folder / image, picture)
         # That trainer takes every turn but the human's for an answer to learn, so there is no system turn.
@@ -27,7 +27,7 @@ def _lines(job: Job, subject: Subject) -> str:
             {"from": "gpt", "value": answer},
         ]
         entry = {
-            "id": subject.row["id"],
+            "id": case.row["id"],
             "stage": prompt.name,
             "image": image,
             "conversations": conversations,

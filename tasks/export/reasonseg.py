@@ -10,7 +10,7 @@ from tasks.export.polygons import polygons
 from tasks.imaging.files import read_mask
 from tasks.release.reading import Row
 from tasks.training.agent.answers import inert, reasoning_of
-from tasks.training.agent.examples import Subject
+from tasks.training.agent.examples import Case
 
 
 def write(job: Job) -> None:
@@ -26,9 +26,9 @@ def write(job: Job) -> None:
     shutil.rmtree(photos, ignore_errors=True)
 
 
-def _pair(folder: Path, photos: Path, subject: Subject) -> Row:
+def _pair(folder: Path, photos: Path, case: Case) -> Row:
     """LISA opens its JSON in the machine's own encoding, so it is written as ASCII."""
-    row = subject.row
+    row = case.row
     shapes = [
         {"label": "target", "shape_type": "polygon", "points": points}
         for points in polygons(read_mask(row["mask"]))

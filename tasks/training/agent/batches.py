@@ -50,7 +50,7 @@ class Encoded(torch.utils.data.Dataset[Tensors]):
             try:
                 return encode(self.chat, self.tutor.example(*draw))
             except ItemError as error:
-                log.print(f"Skipped pair {draw.subject.row['id']}: {error}")
+                log.print(f"Skipped pair {draw.case.row['id']}: {error}")
         raise OcsodError(f"{_MOST_SKIPS} examples in a row were of no use, for the reasons above.")
 
     def collate(self, examples: Sequence[Tensors]) -> dict[str, Any]:

@@ -36,17 +36,17 @@ class Example(NamedTuple):
     answer: str
 
 
-class Subject(NamedTuple):
+class Case(NamedTuple):
     """A pair, and the pairs of its photo that lie beside it in the release."""
 
     row: Row
     neighbours: Sequence[Row]
 
 
-def subjects(rows: Sequence[Row]) -> Iterator[Subject]:
+def cases(rows: Sequence[Row]) -> Iterator[Case]:
     for _, of_photo in groupby(rows, key=itemgetter("image_id")):
         neighbours = list(of_photo)
-        yield from (Subject(row, neighbours) for row in neighbours)
+        yield from (Case(row, neighbours) for row in neighbours)
 
 
 class _Target(NamedTuple):
@@ -79,26 +79,26 @@ class Tutor:
         """Another process loads templates and a segmenter of its own."""
         return Tutor, (self.agent, self.config)
 
-    def example(self, subject: Subject, turn: int, epoch: int = 0) -> Example:
+    def example(self, case: Case, turn: int, epoch: int = 0) -> Example:
         """Raises `ItemError` if the pair's photo or mask is of no use."""
-        row = subject.row
+        row = case.row
         pixels = shrunk(read_photo(row["image"]), self.agent.model.image_side)
         target = _target(row, pixels)
         if not turn:
             prompt = prediction_prompt(self.prompts, row["mode"], row["instruction"])
             return Example(prompt, jpeg_bytes(pixels), as_written(target.answer))
         random = Random(digest(self.config.seed, row["id"], turn, epoch))
-        shown, mask, answer = self._round(subject, pixels, target, random)
+        shown, mask, answer = self._round(case, pixels, target, random)
         picture = reflection_picture(pixels, shown, mask)
         prompt = reflection_prompt(self.prompts, row["instruction"], shown)
         return Example(prompt, jpeg_bytes(picture), as_written(answer))
 
     def _round(
-        self, subject: Subject, pixels: Pixels, target: _Target, random: Random
+        self, case: Case, pixels: Pixels, target: _Target, random: Random
     ) -> tuple[list[Found], Mask, Reflection]:
         right = target.answer.objects
         finishes = random.random() < self.config.finish_share
-        rivals = [] if finishes else _rivals(subject, pixels, random)
+        rivals = [] if finishes else _rivals(case, pixels, random)
         segment = self._segmenting(pixels, [each.bitmap for each in (target, *rivals)])
         if finishes:
             # Even where the segmenter errs on these boxes, there are no better ones to teach.
@@ -137,7 +137,7 @@ def _target(row: Row, pixels: Pixels) -> _Target:
     return _Target(answers.prediction(row, bitmap), seen)
 
 
-def _rivals(subject: Subject, pixels: Pixels, random: Random) -> list[_Target]:
+def _rivals(case: Case, pixels: Pixels, random: Random) -> list[_Target]:
     """Another target of the photo, or none: the likeliest thing for a model to box by mistake."""
-    rows = [row for row in subject.neighbours if row["object_name"] != subject.row["object_name"]]
+    rows = [row for row in case.neighbours if row["object_name"] != case.row["object_name"]]
     return [_target(random.choice(rows), pixels)] if rows else []

@@ -56,7 +56,7 @@ def simulated(pixels: Pixels, box: Box, known: Sequence[Bitmap]) -> Bitmap:
         # GrabCut's edge is ragged where SAM 2's is smooth, and a model must not learn to tell by that.
         blur = max(1, min(box.width, box.height) / 60)
         inside = cv2.GaussianBlur(cutout.bitmap.astype(np.float32), (0, 0), blur) > 0.5
-        if spanned < _OFF_TARGET and inside.mean() < 0.5:
+        if spanned < _OFF_TARGET and inside.mean() < 1 / 3:
             inside = ~inside
     mask[region(box)] = inside
     return mask

@@ -12,7 +12,7 @@ import numpy as np
 from schemas.records import Split
 from tasks.release.reading import Release, opened_shard, read_group
 from tasks.training.agent.answers import COLUMNS
-from tasks.training.agent.examples import Subject, subjects
+from tasks.training.agent.examples import Case, cases
 
 WINDOW_BYTES = 256 << 20
 
@@ -25,7 +25,7 @@ class _Group(NamedTuple):
 
 
 class Draw(NamedTuple):
-    subject: Subject
+    case: Case
     turn: int
     epoch: int
 
@@ -58,9 +58,9 @@ class Stream:
         starts = [0, *accumulate(self._turns * sum(group.rows for group in window) for window in windows)]
         number = bisect_right(starts, within) - 1
         draws = [
-            Draw(subject, turn, epoch)
+            Draw(case, turn, epoch)
             for group in windows[number]
-            for subject in _subjects(group)
+            for case in _cases(group)
             for turn in range(self._turns)
         ]
         order = np.random.default_rng([self._seed, epoch, 1 + number]).permutation(len(draws))
@@ -75,6 +75,6 @@ def _groups(shard: Path) -> list[_Group]:
         ]
 
 
-def _subjects(group: _Group) -> Iterator[Subject]:
+def _cases(group: _Group) -> Iterator[Case]:
     with opened_shard(group.shard) as file:
-        return subjects(read_group(file, group.number, COLUMNS))
+        return cases(read_group(file, group.number, COLUMNS))
