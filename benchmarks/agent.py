@@ -22,6 +22,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from unittest.mock import patch
 
+import cv2
 import numpy as np
 from pycocotools import mask as rle
 
@@ -115,12 +116,12 @@ def scale(arguments: argparse.Namespace, folder: Path) -> None:
             for name in ("first run", "rerun"):
                 with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
                     seconds, peak = fresh.submit(_cost, settings).result()
-                print(
-                    f"{len(pairs):7,} pairs, {name:9}: {1000 * seconds / len(pairs):5.1f} CPU-ms a pair, {peak} MB"
-                )
+                each = 1000 * seconds / len(pairs)
+                print(f"{len(pairs):7,} pairs, {name:9}: {each:5.1f} CPU-ms a pair, {peak} MB")
 
 
 def _cost(settings: dict[str, object]) -> tuple[float, int]:
+    cv2.setNumThreads(0)
     start = time.process_time()
     with patch.object(Masker, "_load", BoxFiller().load), patch.object(Masker, "check"):
         assert evaluate(None, settings, silent).figures["giou"] > 0.99

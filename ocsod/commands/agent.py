@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tasks.agent.method import Trace
 
 MAX_TEXT = 4000
-RETRIES = 2
+IMPATIENT = {"retries": 2, "patience": 10}
 """Somebody is waiting, so a server's errors are not sat out for minutes as in a long run."""
 
 ConfigOption = Annotated[
@@ -62,10 +62,7 @@ def agent(
     mode, text = _observer(intent, portrait)
     path, settings = find_config(config), {"agent": given(segmenter=segmenter, rounds=rounds)}
     table = model_table(model, [] if endpoint is None else [endpoint])
-    loaded = agent_config(path, settings, table)
-    if "retries" not in loaded.model.model_fields_set:
-        loaded = agent_config(path, settings, table | {"retries": RETRIES})
-
+    loaded = agent_config(path, settings, table, **IMPATIENT)
     trace = asyncio.run(run_on_photo(image, mode, text, out, loaded))
     _print_rounds(trace, out)
     if failure := trace.failure:

@@ -9,6 +9,7 @@ import typer
 from ocsod.commands.agent import ConfigOption, RoundsOption, SegmenterOption, given, model_table
 from ocsod.commands.options import FormatOption, JsonOption
 from schemas.errors import OcsodError
+from tasks.environment import keep_libraries_to_one_thread
 
 
 def _many(metavar: str, help: str) -> Any:
@@ -50,6 +51,8 @@ def evaluate_agent(
     as_json: JsonOption = False,
 ) -> None:
     """Score the agent, or other methods' masks, on a release. Run it again to resume."""
+    keep_libraries_to_one_thread()
+
     from ocsod.scoreboards import print_scoreboard
     from tasks.agent.scoring.boards import account
     from tasks.agent.scoring.evaluation import evaluate

@@ -13,6 +13,9 @@ from tasks.agent.asking import prediction_prompt, reflection_prompt
 from tasks.agent.subject import Marked, Subject
 from tasks.models.model import Model
 
+FORMAT_VERSION = 1
+"""Of a trace's record."""
+
 Ending = Literal["finished", "unchanged", "out_of_rounds", "no_object", "failed"]
 
 
@@ -48,6 +51,7 @@ class Trace:
     def record(self) -> dict[str, Any]:
         """As plain JSON, without the masks."""
         return {
+            "format": FORMAT_VERSION,
             "ending": self.ending,
             "remark": self.remark,
             "failure": self.failure and {"reason": self.failure.reason, "detail": self.failure.detail},

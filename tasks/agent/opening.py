@@ -16,8 +16,10 @@ from tasks.models.store import ReplyStore
 from tasks.training.agent.stamp import trained_prompts, trained_settings
 
 
-def agent_config(path: Path | None, settings: Mapping[str, Any], model: Mapping[str, Any]) -> AgentConfig:
-    """`settings` are laid over the file, and `model` over their agent.model.
+def agent_config(
+    path: Path | None, settings: Mapping[str, Any], model: Mapping[str, Any], **defaults: Any
+) -> AgentConfig:
+    """`settings` are laid over the file, `model` over their agent.model, and `defaults` under that.
 
     What they leave open of a fine-tuned model is as it was trained. With no server, it runs in this process.
     """
@@ -31,7 +33,8 @@ def agent_config(path: Path | None, settings: Mapping[str, Any], model: Mapping[
     config = loaded(**model)
     # A name can imply a prompt set, which would then pass for the user's choice.
     chosen = loaded(**{**model, "name": "-"}).model.model_fields_set
-    keys = {key: value for key, value in trained_settings(config.model.name).items() if key not in chosen}
+    defaults |= trained_settings(config.model.name)
+    keys = {key: value for key, value in defaults.items() if key not in chosen}
     if config.model.backend == "endpoint" and not config.model.endpoints:
         keys["backend"] = "embedded"
     own_prompts = config.prompts or trained_prompts(config.model.name)

@@ -17,7 +17,6 @@ from tasks.imaging.files import probe_photo
 from tasks.models.store import ReplyStore
 from tasks.workspace.files import replacing
 
-FORMAT_VERSION = 1
 _IN_MEMORY = Path(":memory:")
 
 
@@ -50,7 +49,6 @@ async def run_on_photo(image: Path, mode: Mode, text: str, out: Path, config: Ag
     for number, each in enumerate(trace.rounds, 1):
         _write(round_file(out, number), subject.jpeg(config.model.image_side, each.objects, each.mask))
     explanation = {
-        "ocsod_format": FORMAT_VERSION,
         "photo": str(image),
         "instruction": instruction,
         "model": config.model.name,

@@ -27,7 +27,7 @@ from tasks.models.store import ReplyStore
 from tasks.progress import Progress
 from tasks.release.reading import Release
 from tasks.workspace import Workspace
-from tasks.workspace.files import exclusively, recording, replacing
+from tasks.workspace.files import exclusively, recording, replacing, writing_in
 
 Keep = Callable[[Tally, Scored], None]
 
@@ -64,7 +64,7 @@ def evaluate(path: Path | None, settings: Mapping[str, Any], progress: Progress)
     _refuse_twins([*folders, *(agent.model.name for agent in agents)])
 
     busy = f"Another evaluation is running in {out}. Wait for it, or name another folder with --out."
-    with exclusively(out / "agent.lock", busy):
+    with writing_in(out), exclusively(out / "agent.lock", busy):
         with recording(out / "pairs.jsonl") as record:
 
             def keep(tally: Tally, scored: Scored) -> None:
