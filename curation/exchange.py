@@ -18,6 +18,7 @@ from tasks.release.standing import LITTLE_GAZE
 from tasks.workspace import Workspace
 from tasks.workspace.files import transaction
 from tasks.workspace.ledger import open_ledger
+from tasks.workspace.room import writing_in
 
 if TYPE_CHECKING:
     from curation.project import Project, Server
@@ -81,6 +82,7 @@ def _session(
     from curation.project import connect
 
     with (
+        writing_in(workspace.root),
         connect(url, token, own=config.url is None) as server,
         open_store(workspace) as store,
         FileLock(workspace.root / "reviews.lock"),

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+from httpx import HTTPStatusError
 from prefect.client.orchestration import get_client
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
@@ -18,6 +19,7 @@ from prefect.settings import (
 
 from schemas.config.orchestration import PrefectConfig
 from schemas.errors import OcsodError
+from tasks.workspace.room import require_room
 
 
 @contextmanager
@@ -52,7 +54,7 @@ def _own_server(port: int, lasting: bool) -> Iterator[str]:
             f"Cannot listen on port {port}: {error.strerror}. Set prefect.port, or set prefect.api_url to "
             "join a Prefect server that is there."
         ) from None
-    url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+    url, home = f"http://127.0.0.1:{listener.getsockname()[1]}/api", get_current_settings().home
     with listener:
         with temporary_settings({PREFECT_UI_API_URL: "/api"}):
             app = create_app(ephemeral=not lasting, final=True)
@@ -63,11 +65,14 @@ def _own_server(port: int, lasting: bool) -> Iterator[str]:
         thread.start()
         while not server.started:
             if not thread.is_alive():
-                home = get_current_settings().home
+                require_room(home)
                 raise OcsodError(f"Prefect could not open its database in {home}. Try another PREFECT_HOME.")
             time.sleep(0.02)
         try:
             yield url
+        except HTTPStatusError:
+            require_room(home)
+            raise
         finally:
             # Left to the interpreter's exit, these would retry for minutes against a server that is gone.
             APILogWorker.drain_all(timeout=5)

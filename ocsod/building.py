@@ -1,5 +1,6 @@
 """Running a build from the terminal."""
 
+import logging
 import os
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ def run_build(config_file: Path | None, settings: dict[str, Any]) -> Summary:
     config = load_config(config_file, settings)
     # Prefect's log still goes to its UI. The terminal has the progress bars, and an error as one message.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")
+    logging.raiseExceptions = False
     try:
         with preflight(config):  # The flow does so too, but Prefect takes seconds to start.
             from flows.build import build

@@ -1,6 +1,7 @@
 """The `ocsod` command."""
 
 import gc
+import sqlite3
 import sys
 
 import typer
@@ -69,5 +70,5 @@ def main() -> None:
     gc.set_threshold(50_000)  # At the usual 700, collecting takes a fifth of the time of importing Prefect.
     try:
         app()
-    except (OcsodError, ItemError, OSError) as error:
+    except (OcsodError, ItemError, OSError, sqlite3.DatabaseError) as error:
         sys.exit(f"error: {error}")

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from schemas.errors import OcsodError
 from tasks.sources.cocofile import AnnotationRecord, CocoFile, id_text, mapped_file, read_coco_file
+from tasks.workspace.files import stamp
 
 T = TypeVar("T")
 
@@ -58,15 +59,15 @@ def index_coco_file(path: Path) -> tuple[CocoFile, ByImage]:
 @dataclass(frozen=True)
 class _Index:
     path: Path
-    version: tuple[int, int]
+    stamp: object
     spans: Offsets
     """The first byte and the end of each annotation, with those of one image side by side."""
 
     def read(self, first: int, last: int) -> list[AnnotationRecord]:
+        if stamp(self.path) != self.stamp:
+            raise OcsodError(f"{self.path} has changed since the build began. Run the build again.")
         texts = []
         try:
-            if _version(self.path) != self.version:
-                raise OcsodError(f"{self.path} has changed since the build began. Run the build again.")
             with self.path.open("rb") as file:
                 for start, end in self.spans[first:last].tolist():
                     file.seek(start)
@@ -89,7 +90,7 @@ class _Stored(msgspec.Struct, gc=False):
 
 def _streamed(path: Path) -> tuple[CocoFile, ByImage]:
     """Patterns only propose where annotations begin. Raises `ValueError` unless the parser agrees."""
-    version = _version(path)
+    stamped = stamp(path)
     with mapped_file(path) as mapped:
         if not (opening := _OPENING.search(mapped)):
             raise ValueError("no list of annotations")
@@ -111,7 +112,7 @@ def _streamed(path: Path) -> tuple[CocoFile, ByImage]:
     images: dict[str, int] = defaultdict(count().__next__)
     image_of = np.array([images[id_text(id)] for id in numbers], np.int32)[np.concatenate(owners)]
     offsets, order = np.concatenate(starts), np.argsort(image_of, kind="stable")
-    index = _Index(path, version, np.column_stack((offsets[order], offsets[order + 1])))
+    index = _Index(path, stamped, np.column_stack((offsets[order], offsets[order + 1])))
     bounds = pairwise([0, *np.bincount(image_of).cumsum().tolist()])
     return content, {id: _Stored(index, *bound) for id, bound in zip(images, bounds, strict=True)}
 
@@ -135,8 +136,3 @@ def _pieces(file: BinaryIO, start: int) -> Iterator[tuple[Offsets, list[_Owner]]
 
 def _records(decoder: msgspec.json.Decoder[list[T]], *texts: bytes) -> list[T]:
     return decoder.decode(b"[%b]" % b",".join(text.rstrip(_SEPARATOR) for text in texts))
-
-
-def _version(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns

@@ -6,7 +6,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-from tasks.workspace.files import exclusively, writing_in
+from tasks.workspace.files import exclusively
+from tasks.workspace.room import writing_in
 
 _LOCKED: ContextVar[Path | None] = ContextVar("locked", default=None)
 

@@ -1,8 +1,5 @@
 """Files that a crash cannot leave half written."""
 
-import errno
-import os
-import shutil
 import sqlite3
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -16,35 +13,6 @@ from filelock import FileLock, Timeout
 from schemas.errors import OcsodError
 
 T = TypeVar("T")
-
-_NO_ROOM = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
-_NO_ROOM_IN_SQLITE = sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE
-"""SQLite reports a quota, and a disk with no room for its index of the log, as failed writes."""
-
-
-@contextmanager
-def writing_in(folder: Path) -> Iterator[None]:
-    """A full disk becomes one message, whichever library met it first and whatever broke in its wake."""
-    try:
-        yield
-    except Exception as error:
-        if (cause := _lack_of_room(error)) is None:
-            raise
-        free = shutil.disk_usage(next(path for path in (folder, *folder.parents) if path.exists())).free
-        raise OcsodError(
-            f"There is no room to write in {folder} ({cause}; its disk has {free / 1e6:,.0f} MB free). Make "
-            "room, or raise your quota, and run the same command again. What was saved before is whole."
-        ) from error
-
-
-def _lack_of_room(error: BaseException | None) -> str | None:
-    while error:
-        if isinstance(error, OSError) and error.errno in _NO_ROOM:
-            return os.strerror(error.errno)
-        if getattr(error, "sqlite_errorcode", None) in _NO_ROOM_IN_SQLITE:
-            return str(error)
-        error = error.__cause__ or error.__context__
-    return None
 
 
 def stamp(path: Path) -> tuple[bytes, int, int, int] | None:

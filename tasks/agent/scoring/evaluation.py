@@ -27,7 +27,8 @@ from tasks.models.store import ReplyStore
 from tasks.progress import Progress
 from tasks.release.reading import Release
 from tasks.workspace import Workspace
-from tasks.workspace.files import exclusively, recording, replacing, writing_in
+from tasks.workspace.files import exclusively, recording, replacing
+from tasks.workspace.room import writing_in
 
 Keep = Callable[[Tally, Scored], None]
 

@@ -10,7 +10,7 @@ from tasks.release.reading import Release
 from tasks.training.processes import leads
 from tasks.training.saliency.run import Result, Run
 from tasks.workspace import Workspace
-from tasks.workspace.files import writing_in
+from tasks.workspace.room import writing_in
 
 
 class Trained(NamedTuple):
