@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ocsod.commands.options import FormatOption, JsonOption
+from ocsod.commands.options import FormatOption, JsonOption, WorkersOption
 from schemas.errors import OcsodError
 from tasks.environment import keep_libraries_to_one_thread
 
@@ -60,10 +60,7 @@ def evaluate_fixations(
         typer.Option(case_sensitive=False, help="The metric that ranks the models."),
     ] = "auc",
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Gets the table in each format.")] = None,
-    workers: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, max=1024, help="Photos at once; one for each core by default."),
-    ] = None,
+    workers: WorkersOption = None,
     form: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -153,6 +150,6 @@ def evaluate_gaze(
                 holding.by_pair("The least margins (--format csv lists all)", held[:WORST_SHOWN])
             )
         say(
-            f"{len(held):,} of {total:,} free-viewing pairs have fixations, and {doubtful:,} of those a margin "
-            f"under {least:g}. A build with review.fixations set sends such pairs to review."
+            f"{len(held):,} of {total:,} free-viewing pairs have fixations, and {doubtful:,} of those a "
+            f"margin under {least:g}. A build with review.fixations set sends such pairs to review."
         )

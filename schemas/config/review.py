@@ -25,7 +25,7 @@ class ReviewConfig(Section):
     audit_rejected: int = Field(50, ge=0)
     """How many pairs of each mode that the verifier rejected are drawn for the audit."""
     fixations: ConfigPath | None = None
-    """Recorded gaze, as a CSV or COCO-FreeView's JSON. Free-viewing masks that hold little of it are reviewed."""
+    """A CSV or COCO-FreeView's JSON. Free-viewing masks that hold few of its fixations go to review."""
     min_gaze_margin: float = Field(0.1, ge=-1, le=1)
     """By how much a mask's share of those fixations must exceed the centre bias's share."""
     second_opinion: float = Field(0.1, ge=0, le=1)

@@ -13,7 +13,8 @@ from tasks.metrics.fixations.gaze import Floats, Size
 
 _COMMON = Size(500, 500)
 """The size at which the benchmark averages a model's densities."""
-_SMALLEST = 1e-300
+LOG_OF_ZERO = -1000.0
+"""Finite, so that it can be interpolated and subtracted, yet its exponential is exactly 0."""
 
 
 class MeanDensity:
@@ -27,8 +28,7 @@ class MeanDensity:
 
     @staticmethod
     def part(log_density: Floats) -> Floats:
-        density = np.exp(resized(log_density, _COMMON))
-        return np.asarray(density / density.sum())
+        return exponential(resized(log_density, _COMMON))
 
     def sauc_map(self, log_density: Floats) -> Floats:
         """The log of this photo's density over the mean of the other photos', up to a constant."""
@@ -38,8 +38,15 @@ class MeanDensity:
 
 
 def logarithm(density: Floats) -> Floats:
-    """Finite, so that it can be interpolated and subtracted."""
-    return np.asarray(np.log(np.maximum(density, _SMALLEST, dtype=float)))
+    return np.log(density, out=np.full(density.shape, LOG_OF_ZERO), where=density > 0, dtype=float)
+
+
+def exponential(log_density: Floats) -> Floats:
+    """The density, of a logarithm that is right up to a constant."""
+    density = log_density - log_density.max()
+    np.exp(density, out=density)
+    density /= density.sum()
+    return np.asarray(density)
 
 
 def expected_map(density: Floats, sigma: float) -> Floats:

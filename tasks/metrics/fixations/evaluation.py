@@ -1,6 +1,7 @@
 """From folders of maps and a fixation file to a leaderboard."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from schemas.errors import OcsodError
 from tasks.concurrency import Threads, cores
 from tasks.metrics.fixations import frames
-from tasks.metrics.fixations.gaze import Size, Viewings
+from tasks.metrics.fixations.gaze import Gaze, Size, Viewings
 from tasks.metrics.fixations.kde import CentreBias, GoldStandard, Kde
 from tasks.metrics.fixations.leaderboard import Contest
 from tasks.metrics.fixations.maps import SUFFIXES, Kind, MapFolder, size_of
@@ -18,6 +19,12 @@ from tasks.metrics.fixations.recording import Recording
 from tasks.metrics.scoreboard import Row
 from tasks.metrics.stems import StemFolder, listed
 from tasks.progress import Progress, silent
+
+_KINDS: dict[Kind, str] = {
+    "map": "plain maps, which have no IG",
+    "density": "densities",
+    "log-density": "log densities",
+}
 
 
 @dataclass(frozen=True)
@@ -63,19 +70,16 @@ def evaluate(
         raise OcsodError(f"{fixations} has no fixation to score on these photos.")
     viewings, sigma = Viewings(seen), options.sigma or recording.sigma
 
-    notes.append(
-        f"{viewings.fixations:,} fixations on {len(seen):,} photos, with sizes from {source}"
-        f"{f' in {photo_folder.name}/' if photo_folder and source == 'the photos' else ''}. Sigma is {sigma:g} px, "
-        f"and first fixations are {'dropped' if recording.first_dropped else 'kept'}."
-    )
-    if outside := sum(map(len, placed)) - viewings.fixations:
-        notes.append(f"Left out: {outside:,} fixations with no position inside their photo.")
-    if unseen := sorted(set(stems) - {gaze.name for gaze in seen}):
-        notes.append(f"Left out, with no fixation inside: {listed(unseen)}.")
+    first = "dropped" if recording.first_dropped else "kept"
+    notes.append(f"{viewings.fixations:,} fixations on {len(seen):,} photos, with sizes from {source}.")
+    notes.append(f"Sigma is {sigma:g} px, and first fixations are {first}.")
+    notes += _left_out(placed, seen)
     for name, each in maps.items():
         resized = sum(sizes[name][gaze.name] != gaze.size for gaze in seen)
         notes.append(f"{name}: {_KINDS[each.kind]}{f', {resized:,} of them resized' if resized else ''}.")
 
+    # Once glibc has freed a block this large, it reuses smaller ones, and no map pays for fresh pages.
+    np.empty(31 << 20, np.uint8)
     threads = Threads(options.workers or cores(), lookahead=2)
     probabilistic = options.baselines or any(each.kind != "map" for each in maps.values())
     centre_bias = CentreBias.fit(viewings) if probabilistic and len(seen) > 1 else None
@@ -93,13 +97,6 @@ def evaluate(
     if options.baselines and not photos:
         notes.append("Image Signature and Boolean Map Saliency need the photos: give --photos DIR.")
     return Evaluation(rows, viewings.fixations, sigma, centre_bias, gold, notes)
-
-
-_KINDS: dict[Kind, str] = {
-    "map": "plain maps, which have no IG",
-    "density": "densities",
-    "log-density": "log densities",
-}
 
 
 def _chosen(
@@ -129,13 +126,20 @@ def _chosen(
     return stems
 
 
+def _left_out(placed: Sequence[Gaze], seen: Sequence[Gaze]) -> Iterator[str]:
+    if outside := sum(map(len, placed)) - sum(map(len, seen)):
+        yield f"Left out: {outside:,} fixations with no position inside their photo."
+    if unseen := {gaze.name for gaze in placed} - {gaze.name for gaze in seen}:
+        yield f"Left out, with no fixation inside: {listed(sorted(unseen))}."
+
+
 def _fitted(name: str, kde: Kde | None) -> list[str]:
     return [f"{name}: bandwidth {kde.bandwidth:.4f}, uniform share {kde.uniform_share:.2g}."] if kde else []
 
 
 def model_names(folders: Sequence[Path]) -> dict[str, Path]:
     """Each folder's own name, or its whole path where two have the same."""
-    names = [folder.resolve().name for folder in folders]
+    names = [Path(os.path.normpath(folder.absolute())).name for folder in folders]
     return {
         name if names.count(name) == 1 else str(folder): folder
         for name, folder in zip(names, folders, strict=True)

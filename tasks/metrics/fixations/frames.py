@@ -16,13 +16,17 @@ Sizes = Mapping[str, Size]
 """By stem."""
 
 _BESIDE = "stimuli", "images", "photos"
-_ENOUGH = 500
+_ENOUGH = 750
 """Fixations, from which on their reach says something of the photos' size."""
 _LOPSIDED = 0.15
+"""Of a side: by how much the margin without fixations may be wider at its far end."""
+_ADVICE = (
+    "Give the size that the fixations were recorded at with --size WxH, or the photos with --photos DIR."
+)
 
 
 def find_photos(folder: Path, stems: Sequence[str]) -> dict[str, Path]:
-    """In the folder, or in those right inside it: COCO-FreeView repeats its photos in one for each category."""
+    """In the folder or in those right inside it, as COCO-FreeView has one for each category."""
     photos = _photos_in(folder, stems)
     if missing := [stem for stem in stems if stem not in photos]:
         raise OcsodError(
@@ -66,9 +70,11 @@ def place(
     placed = [recording.on(stem, sizes[stem]) for stem in stems]
     for each in maps if recording.letterboxed else ():
         _refuse_other_padding(each, sizes)
-    # COCO-FreeView's photos have many shapes, so only maps of one shape can be stretched ones.
-    guessed = source == "the maps" and (not recording.letterboxed or len(set(sizes.values())) == 1)
-    if fault := misfit(placed, strict=guessed):
+    if recording.letterboxed:  # Its photos have many shapes, so only maps of one shape can be stretched.
+        doubtful = source == "the maps" and len(set(sizes.values())) == 1
+    else:  # Photos, too, may be resized copies.
+        doubtful = source in ("the maps", "the photos")
+    if fault := misfit(recording, placed, strict=doubtful):
         raise OcsodError(
             f"The positions in {recording.path} do not fit the sizes from {source}, such as "
             f"{placed[0].size} for {listed(stems[:1])}: {fault}. {_ADVICE}"
@@ -76,12 +82,7 @@ def place(
     return placed, source
 
 
-_ADVICE = (
-    "Give the size that the fixations were recorded at with --size WxH, or the photos with --photos DIR."
-)
-
-
-def misfit(photos: Sequence[Gaze], *, strict: bool) -> str:
+def misfit(recording: Recording, photos: Sequence[Gaze], *, strict: bool) -> str:
     """What shows that the fixations belong to photos of another size. Unless `strict`, only a gross sign."""
     shares = np.concatenate([np.column_stack([gaze.x, gaze.y]) / gaze.size for gaze in photos])
     shares = shares[np.isfinite(shares).all(axis=1)]
@@ -89,7 +90,7 @@ def misfit(photos: Sequence[Gaze], *, strict: bool) -> str:
     beyond, before = int((shares >= 1).any(axis=1).sum()), int((shares < 0).any(axis=1).sum())
     # Stray fixations fall on all sides alike, but a wrong size shows on the right and at the bottom alone.
     # A photo was centred on the display, though, so there it shows on both sides.
-    stray = beyond + before if photos[0].zoom != 1 else beyond - before
+    stray = beyond + before if recording.letterboxed else beyond - before
     if beyond + before > count / 2 or (strict and stray > 0.01 * count + 2 * math.sqrt(count)):
         return f"{(beyond + before) / count:.0%} of the fixations lie outside"
     if strict and count >= _ENOUGH:

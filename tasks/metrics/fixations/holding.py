@@ -62,7 +62,7 @@ class Held(NamedTuple):
 
 
 class Matcher:
-    """Finds a photo's fixations by its id in its source: a stem, or the number that COCO's stems are made of."""
+    """Finds a photo's fixations by its id in its source: a stem, or the number in a stem of COCO's."""
 
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
@@ -157,9 +157,9 @@ def _matched(recording: Recording, pairs: Iterable[Shown]) -> list[tuple[Gaze, l
         )
     placed = [recording.on(stem, by_stem[stem][0].size) for stem in sorted(by_stem.keys() - unsure)]
     unstated = any(recording.photos[gaze.name].size == UNKNOWN for gaze in placed)
-    if placed and (fault := misfit(placed, strict=unstated)):
+    if placed and (fault := misfit(recording, placed, strict=unstated)):
         raise OcsodError(
             f"The positions in {recording.path} do not fit these photos, such as {listed([placed[0].name])} "
-            f"of {placed[0].size}: {fault}. If the photos were shown at another size, add width and height columns."
+            f"of {placed[0].size}: {fault}. If they were shown at another size, add width and height columns."
         )
     return [(inside, by_stem[gaze.name]) for gaze in placed if len(inside := gaze.inside())]

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tasks.concurrency import Threads
 from tasks.imaging.files import read_photo
@@ -59,7 +60,7 @@ class Contest:
             )
 
         def part(gaze: Gaze) -> Floats:
-            return derived.MeanDensity.part(derived.logarithm(maps.density(gaze.name, gaze.size)))
+            return derived.MeanDensity.part(maps.log_density(gaze.name, gaze.size))
 
         def parts() -> Iterator[Floats]:
             for done, each in enumerate(self.threads.map(part, self.viewings.photos), 1):
@@ -69,8 +70,8 @@ class Contest:
         mean = derived.MeanDensity(parts())
 
         def score(truth: Truth) -> Scores:
-            density = maps.density(truth.gaze.name, truth.gaze.size)
-            return score_density(density, mean.sauc_map(derived.logarithm(density)), truth)
+            log_density = maps.log_density(truth.gaze.name, truth.gaze.size)
+            return score_density(derived.exponential(log_density), mean.sauc_map(log_density), truth)
 
         return Model(name, score)
 
@@ -114,5 +115,5 @@ def leaderboard(title: str, rows: Sequence[Row], sort: str, notes: Sequence[str]
     return Scoreboard(title, ("model",), metrics, ranked, "photos", compared="model", notes=notes)
 
 
-def _named(keys: Sequence[str], means: Floats) -> dict[str, Floats]:
+def _named(keys: Sequence[str], means: NDArray[np.float64]) -> dict[str, NDArray[np.float64]]:
     return dict(zip(keys, means.T, strict=True))

@@ -9,6 +9,7 @@ import numpy as np
 
 from schemas.errors import OcsodError, first_line
 from tasks.imaging.files import MAX_PIXELS, PHOTO_SUFFIXES, read_levels, read_size
+from tasks.metrics.fixations.derived import LOG_OF_ZERO, logarithm
 from tasks.metrics.fixations.filters import resized
 from tasks.metrics.fixations.gaze import Floats, Size
 from tasks.metrics.stems import StemFolder
@@ -38,16 +39,17 @@ class MapFolder:
         """A plain map. Its values stay as they are stored, since rounding would make ties."""
         return resized(self._checked(stem), size)
 
-    def density(self, stem: str, size: Size) -> Floats:
-        values = self._checked(stem).astype(np.float64)
-        if self.kind == "log-density":
-            values -= values.max()
-            np.exp(values, out=values)
-        elif values.min() < 0 or values.max() == 0:
-            raise OcsodError(f"{self.files[stem]} is negative in places or all 0, so no density. {_KINDS}")
-        density = resized(values, size)
-        density /= density.sum()
-        return density
+    def log_density(self, stem: str, size: Size) -> Floats:
+        """Up to a constant."""
+        values = self._checked(stem)
+        if self.kind == "density":
+            if values.min() < 0 or values.max() == 0:
+                raise OcsodError(
+                    f"{self.files[stem]} is negative in places or all 0, so no density. {_KINDS}"
+                )
+            return resized(logarithm(values), size)
+        shifted = np.subtract(values, values.max(), dtype=float)
+        return resized(np.maximum(shifted, LOG_OF_ZERO, out=shifted), size)
 
     def _checked(self, stem: str) -> Floats:
         values = _read(path := self.files[stem])
@@ -95,9 +97,9 @@ def _kind_of(path: Path, values: Floats) -> Kind:
     if values.dtype.kind != "f":
         return "map"
     if values.max() < 0:
-        if abs((total := np.exp(values).sum(dtype=float)) - 1) > _ROUNDING:
+        if abs((total := np.exp(values, dtype=np.float32).sum()) - 1) > _ROUNDING:
             raise OcsodError(
-                f"{path} is all negative like a log density, but its exponential sums to {total:.4g}. {_KINDS}"
+                f"{path} is all negative like a log density, but its exp sums to {total:.4g}. {_KINDS}"
             )
         return "log-density"
     total = values.sum(dtype=float)

@@ -35,6 +35,10 @@ class Truth:
         return spread(self.gaze, self.sigma)
 
     @cached_property
+    def empirical_z_scores(self) -> Floats:
+        return scores.standardised(self.empirical)
+
+    @cached_property
     def baseline(self) -> Floats:
         assert self.centre_bias
         return self.centre_bias.density(self.elsewhere, self.gaze.size)
@@ -46,10 +50,11 @@ class Model(NamedTuple):
 
 
 def score_map(saliency: Floats, truth: Truth) -> Scores:
-    density = scores.as_density(saliency)
+    density, z_scores = scores.as_density(saliency), scores.standardised(saliency)
     return {
-        **_at_fixations(saliency, saliency, truth.gaze, truth),
-        "cc": scores.cc(saliency, truth.empirical),
+        **_ranks(saliency, saliency, truth.gaze, truth),
+        "nss": scores.nss(z_scores, truth.gaze.pixels),
+        "cc": scores.cc(z_scores, truth.empirical_z_scores),
         "kldiv": scores.kldiv(density, truth.empirical),
         "sim": scores.sim(density, truth.empirical),
     }
@@ -59,16 +64,15 @@ def score_density(density: Floats, sauc_map: Floats, truth: Truth) -> Scores:
     expected = derived.expected_map(density, truth.sigma)
     best_for_sim = derived.sim_map(density, expected, truth.sigma, truth.fixations_a_photo)
     return {
-        **_gain(density, truth.gaze, truth),
         **_at_fixations(density, sauc_map, truth.gaze, truth),
-        "cc": scores.cc(expected, truth.empirical),
+        "cc": scores.cc(scores.standardised(expected), truth.empirical_z_scores),
         "kldiv": scores.kldiv(scores.as_density(expected), truth.empirical),
         "sim": scores.sim(scores.as_density(best_for_sim), truth.empirical),
     }
 
 
 def score_baseline(density: Floats, truth: Truth) -> Scores:
-    """A density made of fixations. Its mean over the other photos is the centre bias, so sAUC takes that out."""
+    """For a density made of fixations, whose mean over the other photos is the centre bias itself."""
     return score_density(density, density / truth.baseline, truth)
 
 
@@ -78,23 +82,21 @@ def score_held_out_subjects(gold: GoldStandard, truth: Truth) -> Scores:
     for subject in np.unique(gaze.subjects):
         own = gaze.only(gaze.subjects == subject)
         density = gold.density(gaze.only(gaze.subjects != subject))
-        each.append(_gain(density, own, truth) | _at_fixations(density, density / truth.baseline, own, truth))
+        each.append(_at_fixations(density, density / truth.baseline, own, truth))
         weights.append(len(own))
     return scores.mean_scores(each, weights)
 
 
-def _gain(density: Floats, gaze: Gaze, truth: Truth) -> Scores:
-    if not truth.centre_bias:
-        return {}
-    return {"ig": scores.information_gain(density.take(gaze.pixels), truth.baseline.take(gaze.pixels))}
+def _at_fixations(density: Floats, sauc_map: Floats, gaze: Gaze, truth: Truth) -> Scores:
+    found, fixated = _ranks(density, sauc_map, gaze, truth), gaze.pixels
+    found["nss"] = scores.nss(scores.standardised(density), fixated)
+    if truth.centre_bias:
+        found["ig"] = scores.information_gain(density.take(fixated), truth.baseline.take(fixated))
+    return found
 
 
-def _at_fixations(saliency: Floats, sauc_map: Floats, gaze: Gaze, truth: Truth) -> Scores:
-    fixated = gaze.pixels
-    found: Scores = {
-        "auc": scores.auc(saliency.take(fixated), saliency),
-        "nss": scores.nss(saliency, fixated),
-    }
+def _ranks(auc_map: Floats, sauc_map: Floats, gaze: Gaze, truth: Truth) -> Scores:
+    found: Scores = {"auc": scores.auc(auc_map.take(gaze.pixels), auc_map)}
     if len(truth.elsewhere):
-        found["sauc"] = scores.auc(sauc_map.take(fixated), sauc_map.take(truth.elsewhere))
+        found["sauc"] = scores.auc(sauc_map.take(gaze.pixels), sauc_map.take(truth.elsewhere))
     return found

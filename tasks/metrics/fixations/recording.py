@@ -1,11 +1,13 @@
 """A file of fixations: COCO-FreeView's JSON, or a CSV with one fixation a row."""
 
 import math
+import sys
+from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, MutableSequence, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple, Self
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -86,8 +88,8 @@ class Recording:
 class _Photo:
     """What the rows on one photo add up to."""
 
-    x: list[float] = field(default_factory=list)
-    y: list[float] = field(default_factory=list)
+    x: MutableSequence[float] = field(default_factory=lambda: array("d"))
+    y: MutableSequence[float] = field(default_factory=lambda: array("d"))
     subjects: list[str] = field(default_factory=list)
     sizes: set[Size] = field(default_factory=set)
     splits: set[str] = field(default_factory=set)
@@ -102,7 +104,9 @@ class _Photo:
             if len(found) > 1:
                 values = " and ".join(sorted(repr(str(each)) for each in found)[:2])
                 raise OcsodError(f"{path} gives {stem!r} more than one {what}: {values}. Keep one.")
-        _, firsts, subjects = np.unique(self.subjects, return_index=True, return_inverse=True)
+        _, firsts, subjects = np.unique(
+            [each.casefold() for each in self.subjects], return_index=True, return_inverse=True
+        )
         gaze = Gaze(stem, np.array(self.x, float), np.array(self.y, float), subjects, max(self.sizes))
         return gaze.only(~np.isin(np.arange(len(gaze)), firsts)) if drop_first else gaze
 
@@ -113,24 +117,6 @@ class _Scanpath(msgspec.Struct, rename={"x": "X", "y": "Y"}, gc=False):
     x: list[float]
     y: list[float]
     split: str = ""
-
-
-class _Column(NamedTuple):
-    path: Path
-    lines: list[int]
-    cells: list[str]
-
-    def numbers(self, name: str) -> Floats:
-        """NaN for an empty cell, which is how trackers write a lost position."""
-        numbers = []
-        for line, cell in zip(self.lines, with_decimal_points(self.cells, MAX_SIDE), strict=True):
-            try:
-                numbers.append(float(cell) if cell else math.nan)
-            except ValueError:
-                raise OcsodError(
-                    f"{self.path}, line {line}: {name} is {cell[:40]!r}. Write a plain number such as 1234.5."
-                ) from None
-        return np.array(numbers)
 
 
 def _read_freeview(path: Path) -> dict[str, _Photo]:
@@ -149,8 +135,8 @@ def _read_freeview(path: Path) -> dict[str, _Photo]:
         if len(scanpath.x) != len(scanpath.y):
             raise OcsodError(f"{path}: X and Y of scanpath {number} ({scanpath.name!r}) differ in length.")
         photo = photos[scanpath.name]
-        photo.x += scanpath.x
-        photo.y += scanpath.y
+        photo.x.extend(scanpath.x)
+        photo.y.extend(scanpath.y)
         photo.subjects += [str(scanpath.subject)] * len(scanpath.x)
         photo.splits.add(scanpath.split.casefold())
     # The forced first fixations alone reach the display's centre.
@@ -171,26 +157,39 @@ def _read_table(path: Path, needs_subjects: bool) -> dict[str, _Photo]:
             raise OcsodError(f"{path}, line {row.line} {fault}. Mend or delete it.")
         lines.append(row.line)
         for name, place in header.items():
-            cells[name].append(row.cells[place])
+            cells[name].append(sys.intern(row.cells[place]))  # Most cells repeat others.
     if lines and needs_subjects and "subject" not in cells:
         raise OcsodError(f"{path} has no subject column, so first fixations cannot be told. Add one.")
 
-    x, y, widths, heights = (
-        _Column(path, lines, cells.get(name) or [""] * len(lines)).numbers(name).tolist()
-        for name in ("x", "y", "width", "height")
-    )
-    subjects, splits = (cells.get(name) or [""] * len(lines) for name in ("subject", "split"))
-    photos: dict[str, _Photo] = defaultdict(_Photo)
-    for row_number, name in enumerate(cells["photo"]):
-        photo = photos[name]
-        photo.x.append(x[row_number])
-        photo.y.append(y[row_number])
-        photo.subjects.append(subjects[row_number].casefold())
-        photo.splits.add(splits[row_number].casefold())
-        photo.sizes.add(_size(widths[row_number], heights[row_number], path, lines[row_number]))
-    if any(0 < each < 1 for each in x) and not any(abs(each) > 2 for each in x + y):
+    positions = _numbers(path, lines, cells, "x", "y")
+    if np.any((positions > 0) & (positions < 1)) and not np.any(abs(positions) > 2):
         raise OcsodError(f"{path} has positions as fractions. Give pixels from the photo's top left corner.")
+    sizes = _numbers(path, lines, cells, "width", "height") if {"width", "height"} <= cells.keys() else None
+    photos: dict[str, _Photo] = defaultdict(_Photo)
+    subjects, splits = (cells.get(name) or [""] * len(lines) for name in ("subject", "split"))
+    for index, name in enumerate(cells["photo"]):
+        photo = photos[name]
+        photo.x.append(positions[0, index])
+        photo.y.append(positions[1, index])
+        photo.subjects.append(subjects[index])
+        photo.splits.add(splits[index].casefold())
+        photo.sizes.add(UNKNOWN if sizes is None else _size(path, lines[index], *sizes[:, index].tolist()))
     return photos
+
+
+def _numbers(path: Path, lines: Sequence[int], cells: Mapping[str, list[str]], *columns: str) -> Floats:
+    """A row for each column. An empty cell, which is how trackers write a lost position, is NaN."""
+    numbers = array("d")
+    for cell in with_decimal_points([cell for name in columns for cell in cells[name]], MAX_SIDE):
+        try:
+            numbers.append(float(cell or "nan"))
+        except ValueError:
+            column, row = divmod(len(numbers), len(lines))
+            raise OcsodError(
+                f"{path}, line {lines[row]}: {columns[column]} is {cells[columns[column]][row][:40]!r}. "
+                "Write a plain number such as 1234.5."
+            ) from None
+    return np.reshape(numbers, (len(columns), len(lines)))
 
 
 def _header(names: Sequence[str]) -> dict[str, int] | None:
@@ -199,7 +198,7 @@ def _header(names: Sequence[str]) -> dict[str, int] | None:
     return header if {"photo", "x", "y"} <= header.keys() else None
 
 
-def _size(width: float, height: float, path: Path, line: int) -> Size:
+def _size(path: Path, line: int, width: float, height: float) -> Size:
     if math.isnan(width) and math.isnan(height):
         return UNKNOWN
     if not (1 <= width <= MAX_SIDE and 1 <= height <= MAX_SIDE):

@@ -1,5 +1,6 @@
 """The seven metrics on one photo, each as the MIT/Tuebingen benchmark defines it."""
 
+import math
 from collections.abc import Iterable
 from typing import Literal
 
@@ -28,21 +29,19 @@ def auc(positives: Floats, negatives: Floats) -> float:
     return float(below.mean() / (2 * ranked.size))
 
 
-def nss(saliency: Floats, fixated: Ints) -> float:
-    return float(standardised(saliency).take(fixated).mean(dtype=float))
+def nss(z_scores: Floats, fixated: Ints) -> float:
+    return float(z_scores.take(fixated).mean(dtype=float))
 
 
-def cc(saliency: Floats, empirical: Floats) -> float:
-    """0 if either map is constant."""
-    return float(np.mean(standardised(saliency) * standardised(empirical)))
+def cc(z_scores: Floats, empirical_z_scores: Floats) -> float:
+    return _mean_product(z_scores, empirical_z_scores)
 
 
 def kldiv(density: Floats, empirical: Floats) -> float:
-    terms = empirical / (density + EPSILON)
+    terms = density + EPSILON
+    np.divide(empirical, terms, out=terms)
     terms += EPSILON
-    np.log(terms, out=terms)
-    terms *= empirical
-    return float(terms.sum())
+    return _mean_product(np.log(terms, out=terms), empirical) * terms.size
 
 
 def sim(density: Floats, empirical: Floats) -> float:
@@ -50,14 +49,14 @@ def sim(density: Floats, empirical: Floats) -> float:
 
 
 def standardised(saliency: Floats) -> Floats:
-    """Z-scores, or zeros for a constant map."""
+    """Z-scores, or zeros for a constant map, whose NSS and CC are thus 0."""
     low, high = float(saliency.min()), float(saliency.max())
     if low == high:
         return np.zeros(saliency.shape, np.float32)
     scores = _from_zero_to_one(saliency, low, high)
     scores -= scores.mean()
-    scores /= np.sqrt(np.square(scores).mean())
-    return scores
+    scores /= math.sqrt(_mean_product(scores, scores))
+    return np.asarray(scores)
 
 
 def as_density(saliency: Floats) -> Floats:
@@ -79,3 +78,8 @@ def _from_zero_to_one(saliency: Floats, low: float, high: float) -> Floats:
     """Single precision is twice as fast, and is enough once the map's offset and scale are gone."""
     shifted = np.subtract(saliency, low, dtype=np.result_type(saliency, np.float32))
     return np.divide(shifted, high - low, out=np.empty(saliency.shape, np.float32))
+
+
+def _mean_product(first: Floats, second: Floats) -> float:
+    """Row by row, since one long sum would lose digits in single precision."""
+    return float(np.vecdot(first, second).sum(dtype=float) / first.size)
