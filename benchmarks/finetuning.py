@@ -1,7 +1,8 @@
 """Box IoU before and after `ocsod train agent`: `python -m benchmarks.finetuning DUTS WORK [-- FLAGS]`.
 
 DUTS-TR becomes the train split of a free-viewing release, and DUTS-TE its test split. The flags go to the
-training command. Both models are asked through the embedded back end, as the agent asks them.
+training command, and ./ocsod.toml applies throughout. Both models are asked through the embedded back end, as
+the agent asks them.
 """
 
 import argparse
@@ -40,8 +41,8 @@ class Answer(NamedTuple):
     truth: list[Box]
     boxes: list[Box] | None
     """None if the reply was of no use."""
-    should_finish: bool
-    finishes: bool | None
+    verdicts: list[tuple[bool, bool | None]]
+    """Whether each reflection should finish, and whether it did."""
 
 
 def write_duts(duts: Path, folder: Path) -> None:
@@ -62,7 +63,7 @@ def write_duts(duts: Path, folder: Path) -> None:
 
 
 def ask(model: str, release: Path, share: slice) -> list[Answer]:
-    """Each test photo's prediction, and one reflection on boxes that are right or disturbed."""
+    """Each test photo's prediction, and its reflections on boxes that are right or disturbed."""
     from tasks.models.decoder import Decoder
 
     tutor = tutor_for(None, {"name": model}, {})
@@ -81,12 +82,11 @@ def ask(model: str, release: Path, share: slice) -> list[Answer]:
     answers = []
     for case in list(cases(list(Release.open(release).rows(split="test"))))[share]:
         truth, said = reply(case, 0, Prediction)
-        verdict, judged = reply(case, 1, Reflection)
-        boxes = said and [found.box for found in said.objects]
-        finishes = judged and judged.answer == "finish"
-        answers.append(
-            Answer([found.box for found in truth.objects], boxes, verdict.answer == "finish", finishes)
-        )
+        boxes, verdicts = said and [found.box for found in said.objects], []
+        for turn in range(1, tutor.turns):
+            right, judged = reply(case, turn, Reflection)
+            verdicts.append((right.answer == "finish", judged and judged.answer == "finish"))
+        answers.append(Answer([found.box for found in truth.objects], boxes, verdicts))
     return answers
 
 
@@ -110,12 +110,10 @@ def score(name: str, model: str, release: Path, every: int, jobs: int) -> list[A
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
         answers = list(chain.from_iterable(pool.map(ask, repeat(model), repeat(release), shares)))
     report(name, [answer.boxes for answer in answers], answers)
-    print(
-        f"  {len(answers)} photos, {sum(not answer.boxes for answer in answers)} with no usable box; "
-        f"right verdicts: {np.mean([each.finishes == each.should_finish for each in answers]):.0%}, "
-        f"where {np.mean([each.should_finish for each in answers]):.0%} should finish",
-        flush=True,
-    )
+    print(f"  {len(answers)} photos, {sum(not answer.boxes for answer in answers)} with no usable box")
+    if verdicts := [verdict for answer in answers for verdict in answer.verdicts]:
+        right, finishing = np.mean([(should == did, should) for should, did in verdicts], axis=0)
+        print(f"  {right:.0%} of reflections have the right verdict; {finishing:.0%} should finish")
     return answers
 
 

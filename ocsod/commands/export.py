@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from ocsod.commands.options import WorkersOption
 from ocsod.commands.train_agent import ConfigOption, ReleaseArgument, tutor_for
 
 SKIPS_SHOWN = 10
@@ -33,9 +34,7 @@ def export(
         list[Mode] | None, typer.Option(case_sensitive=False, help="Only this mode; may be repeated.")
     ] = None,
     config: ConfigOption = None,
-    workers: Annotated[
-        int | None, typer.Option(metavar="N", min=1, max=1024, help="Threads; one for each core by default.")
-    ] = None,
+    workers: WorkersOption = None,
 ) -> None:
     """Write a release in another trainer's format."""
     import cv2

@@ -115,6 +115,16 @@ def test_the_folder_alone_lets_the_embedded_back_end_say_what_was_taught(by_hear
     assert answer_of(model, example) == example.answer
 
 
+@pytest.mark.vllm
+def test_vllm_loads_the_folder_and_says_what_was_taught(by_heart):
+    pytest.importorskip("vllm")
+    from tests.tasks.models.test_real_vllm import OPTIONS
+
+    folder, example = by_heart
+    model = agent_config(None, {}, {"name": folder, "backend": "vllm", "options": OPTIONS}).model
+    assert answer_of(model, example) == example.answer
+
+
 def test_lora_changes_the_language_model_and_the_merger_alone(tiny, finished):
     names = changed(tiny, finished)
     assert {name.split(".")[1] for name in names} == {"language_model", "visual"}
