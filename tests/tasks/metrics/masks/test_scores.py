@@ -75,8 +75,9 @@ def test_arrays_may_lie_in_any_order():
 
 
 def test_a_score_is_the_same_to_the_last_digit_wherever_its_arrays_lie():
-    random = np.random.default_rng(0)
-    truth, prediction = random.random((101, 157)) < 0.001, random.integers(0, 256, (101, 157), np.uint8)
+    truth = cv2.circle(np.zeros((101, 157), np.uint8), (60, 50), 20, 1, -1).view(bool)
+    truth |= np.random.default_rng(0).random(truth.shape) < 0.001
+    prediction = np.random.default_rng(0).integers(0, 256, truth.shape, np.uint8)
     clutter, scores = [], set()
     for size in range(1000, 200_000, 9_999):
         clutter.append(np.empty(size, np.uint8))
