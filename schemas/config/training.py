@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, ValidationInfo, field_valid
 from schemas.config.section import ConfigPath, Section
 
 Preset = Literal["frozen", "finetuned", "paper", "fgcut", "gcut", "bndbox"]
+LARGEST_SIDE = 2048
 
 _GCUT = {
     "backbone": "resnet50.a1_in1k",
@@ -48,7 +49,7 @@ class Recipe(Section):
     """Fills in the keys that this table leaves out: frozen, finetuned, paper, fgcut, gcut or bndbox."""
     backbone: str = Field("vit_small_patch14_reg4_dinov2.lvd142m", min_length=1)
     """A ViT or a convolutional network, by its name in timm, or a folder such as "./resnet50"."""
-    side: int = Field(336, ge=32, le=2048)
+    side: int = Field(336, ge=32, le=LARGEST_SIDE)
     """Photos are squeezed to a square of this side: a multiple of the backbone's patch or stride."""
     epochs: float | None = Field(None, gt=0, le=10_000)
     """Passes over the train split; by default 8, but within 300 and 4,000 steps."""

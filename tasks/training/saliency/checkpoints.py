@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 import timm
@@ -12,6 +12,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 from torch.optim import Optimizer
 
+from schemas.config.training import LARGEST_SIDE
 from schemas.errors import OcsodError, first_line
 from tasks.training.saliency.journal import Journal
 from tasks.training.saliency.network import Network
@@ -23,7 +24,7 @@ _HEADER = "ocsod"
 
 class ModelStamp(Stored, frozen=True, kw_only=True):
     architecture: str
-    side: int
+    side: Annotated[int, msgspec.Meta(gt=0, le=LARGEST_SIDE)]
     step: int
     validation_iou: float | None
     origin: Origin
