@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ocsod.commands.options import FormatOption, JsonOption, WorkersOption
+from ocsod.commands.options import FormatOption, JsonOption, WorkersOption, refuse_two_formats
 from schemas.errors import OcsodError
 from tasks.environment import keep_libraries_to_one_thread
 
@@ -65,6 +65,7 @@ def evaluate_fixations(
     as_json: JsonOption = False,
 ) -> None:
     """Score fixation maps as the MIT/Tuebingen benchmark does: IG, AUC, sAUC, NSS, CC, KLDiv and SIM."""
+    refuse_two_formats(as_json, form)
     keep_libraries_to_one_thread()
     from ocsod.scoreboards import print_scoreboard
     from tasks.metrics.fixations.evaluation import Options, evaluate, model_names
@@ -74,8 +75,6 @@ def evaluate_fixations(
     from tasks.metrics.tables import plain, write_tables
     from tasks.progress import log, terminal_progress
 
-    if as_json and form:
-        raise OcsodError("Give either --json or --format.")
     if sigma is not None and not 0.5 <= sigma <= 1000:
         raise OcsodError(f"--sigma is in pixels, from 0.5 to 1000, not {sigma:g}.")
     sides = [int(side) for side in re.findall(r"\d{1,9}", size or "")]
@@ -114,6 +113,7 @@ def evaluate_gaze(
     as_json: JsonOption = False,
 ) -> None:
     """Report the share of people's fixations that each free-viewing mask holds, against the centre bias."""
+    refuse_two_formats(as_json, form)
     keep_libraries_to_one_thread()
     from ocsod.printing import say
     from ocsod.scoreboards import print_scoreboard
@@ -123,8 +123,6 @@ def evaluate_gaze(
     from tasks.progress import terminal_progress
     from tasks.release.reading import Release
 
-    if as_json and form:
-        raise OcsodError("Give either --json or --format.")
     opened = Release.open(release)
     opened.require("free_viewing")
     recording = Recording.read(fixations, drop_first)

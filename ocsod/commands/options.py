@@ -27,6 +27,11 @@ FormatOption = Annotated[
 ]
 
 
+def refuse_two_formats(as_json: bool, form: str | None) -> None:
+    if as_json and form:
+        raise typer.BadParameter("give either --json or --format")
+
+
 def workspace_at(folder: Path | None) -> "Workspace":
     from tasks.workspace import Workspace
 

@@ -36,6 +36,8 @@ _COLUMNS = {
     "height": ("imageheight", "height"),
     "split": ("split",),
 }
+_LOST = {"", ".", "na", "n/a", "#n/a"}
+"""How trackers, R and spreadsheets write a position that was not recorded."""
 _NEEDS = "the photo and the position, such as 'image,subject,x,y'."
 
 
@@ -178,11 +180,11 @@ def _read_table(path: Path, needs_subjects: bool) -> dict[str, _Photo]:
 
 
 def _numbers(path: Path, lines: Sequence[int], cells: Mapping[str, list[str]], *columns: str) -> Floats:
-    """A row for each column. An empty cell, which is how trackers write a lost position, is NaN."""
+    """A row for each column. A lost value is NaN."""
     numbers = array("d")
     for cell in with_decimal_points([cell for name in columns for cell in cells[name]], MAX_SIDE):
         try:
-            numbers.append(float(cell or "nan"))
+            numbers.append(math.nan if cell.casefold() in _LOST else float(cell))
         except ValueError:
             column, row = divmod(len(numbers), len(lines))
             raise OcsodError(

@@ -226,7 +226,7 @@ def test_maps_of_another_size_are_refused_until_the_photos_size_is_known(tmp_pat
 
 
 def test_fixations_outside_their_photo_are_dropped_and_counted(tmp_path, maps, table):
-    strays = [("p0", 0, -0.5, 3), ("p1", 0, 80, 3), ("p2", 0, "", ""), ("p3", 1, "NaN", "inf")]
+    strays = [("p0", 0, -0.5, 3), ("p1", 0, 80, 3), ("p2", 0, "", "NA"), ("p3", 1, "NaN", "inf")]
     result = evaluate({"m": maps}, write_csv(tmp_path / "more.csv", ROWS + strays), Options(3))
     assert values(result.rows[0]) == scored(maps, table)
     assert "Left out: 4 fixations" in " ".join(result.notes)
