@@ -42,6 +42,11 @@ def build(config: Path | None = None, settings: dict[str, Any] | None = None) ->
         config: The absolute path of a TOML file, which each run reads afresh.
         settings: Keys that override the file's, such as {"limit": 100}.
     """
+    # Ray's workers get a pickle of this function and of all that it names, except plain functions.
+    return _build(config, settings)
+
+
+def _build(config: Path | None, settings: dict[str, Any] | None) -> Summary:
     loaded = load_config(config, settings or {})
     with preflight(loaded), _cluster(loaded) as cluster, watched() as progress:
         fetch_decisions(loaded)

@@ -8,6 +8,7 @@ import logging
 import socket
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import chdir, contextmanager
+from contextvars import Context, copy_context
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -40,6 +41,8 @@ GPU_THREADS = 4
 @dataclass(frozen=True)
 class RayCluster:
     runner: RayTaskRunner[Any]
+    flow: Context
+    """Tasks are submitted as the flow's. From within a stage, Prefect would send its arguments along."""
     shared: tuple[Path, ...]
     """What each worker must see under the same path."""
     batch: int
@@ -51,7 +54,8 @@ class RayCluster:
 
     def map(self, work: Callable[[T], R], items: Iterable[T], /) -> Generator[R, None, None]:
         waiting = iter(items)
-        futures = (self._submit(work, batch) for batch in iter(lambda: list(islice(waiting, self.batch)), []))
+        batches = iter(lambda: list(islice(waiting, self.batch)), [])
+        futures = (self.flow.copy().run(self._submit, work, batch) for batch in batches)
         for future in ahead(futures, 2 * int(ray.cluster_resources().get("GPU" if self.gpu else "CPU", 1))):
             try:
                 yield from future.result()
@@ -100,7 +104,7 @@ def ray_cluster(config: BuildConfig) -> Iterator[RayCluster]:
         _require_reachable_prefect()
         sources = (path for source in config.sources for path in (source.path, source.photos) if path)
         with RayTaskRunner[Any]() as runner:
-            yield RayCluster(runner, (workspace.build, *sources), config.ray.batch)
+            yield RayCluster(runner, copy_context(), (workspace.build, *sources), config.ray.batch)
     finally:
         ray.shutdown()
 

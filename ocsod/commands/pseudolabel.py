@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ocsod.commands.options import JsonOption
+from ocsod.commands.options import JsonOption, WorkersOption
 from schemas.errors import OcsodError
+from tasks.environment import keep_libraries_to_one_thread
 
 if TYPE_CHECKING:
     from tasks.pseudolabels.folder import Labelled
@@ -32,10 +33,7 @@ def pseudolabel(
         Literal["grabcut", "opencv", "sam2"],
         typer.Option(help="grabcut is fast, sam2 is the best, and opencv is the reference."),
     ] = "grabcut",
-    workers: Annotated[
-        int | None,
-        typer.Option(metavar="N", min=1, max=1024, help="Photos at once; one for each core by default."),
-    ] = None,
+    workers: WorkersOption = None,
     sam2_model: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="A SAM 2 model's name or folder; the tiny one by default."),
@@ -43,8 +41,7 @@ def pseudolabel(
     as_json: JsonOption = False,
 ) -> None:
     """Make a mask for each photo from its boxes. Run it again to resume."""
-    import cv2
-
+    keep_libraries_to_one_thread()
     from schemas.config.pseudolabels import PseudoLabelConfig
     from tasks.imaging.files import list_images
     from tasks.progress import log, terminal_progress
@@ -63,7 +60,6 @@ def pseudolabel(
     else:
         raise OcsodError("Give either --boxes FILE or --boxes-from-masks DIR.")
 
-    cv2.setNumThreads(0)  # The workers already fill the cores.
     model = {"sam2_model": sam2_model} if sam2_model else {}
     config = PseudoLabelConfig.model_validate({"method": method, "workers": workers, **model})
     with terminal_progress() as progress:

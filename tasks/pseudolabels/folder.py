@@ -15,7 +15,7 @@ from schemas.errors import ItemError, OcsodError
 from schemas.geometry import Box
 from schemas.records import Outcome, Photo, PseudoLabel
 from tasks.imaging.encoding import png_bytes
-from tasks.imaging.files import list_images
+from tasks.imaging.folders import claim_folder
 from tasks.progress import Progress, silent
 from tasks.pseudolabels.labelling import STAGE, Job, label_stream, require_method, worker_count
 from tasks.pseudolabels.scoring import Quality, Scored, quality, write_contact_sheet
@@ -79,7 +79,7 @@ def photos_with_masks(photos: Path, masks: Path) -> Listing:
 def label_folder(listing: Listing, out: Path, config: PseudoLabelConfig, progress: Progress) -> Labelled:
     """Write `STEM.png` for each photo, and an index of the masks' confidence and flags."""
     require_method(config.method)
-    _claim(out)
+    claim_folder(out, CACHE)
     run, scored = Labelled(), []
     photos, ahead = tee(_open(listing, out / CACHE, run, worker_count(config)))
     jobs = (Job(photo, (salience.boxes,)) for photo, salience in ahead)
@@ -104,12 +104,6 @@ def label_folder(listing: Listing, out: Path, config: PseudoLabelConfig, progres
     if scored:
         run.quality = quality([one.label.confidence for one in scored], [one.iou for one in scored])
     return run
-
-
-def _claim(out: Path) -> None:
-    if not (out / CACHE).is_dir() and out.exists() and list_images(out):
-        raise OcsodError(f"{out} holds images that masks could overwrite. Name a new folder with --out.")
-    (out / CACHE).mkdir(parents=True, exist_ok=True)
 
 
 def _open(listing: Listing, cache: Path, run: Labelled, workers: int) -> Iterator[tuple[Photo, Salience]]:

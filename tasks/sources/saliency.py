@@ -1,7 +1,6 @@
 """Sources that mark what is salient and name nothing: DUTS, folders of masks, and files of boxes."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from schemas.config.sources import SourceConfig
 from schemas.errors import ItemError
 from schemas.records import Origin
 from tasks.imaging.files import list_images
+from tasks.imaging.folders import stem_clashes
 from tasks.pseudolabels.boxfiles import read_boxes
 from tasks.sources.credits import photo_terms
 from tasks.sources.layout import BoxFile, FolderPair
@@ -29,11 +29,10 @@ def list_boxes(source: SourceConfig, files: Sequence[BoxFile]) -> Listing:
     for file in files:
         photos = list_images(file.photos)
         boxes = read_boxes(file.boxes, photos)
-        namesakes = Counter(photo.stem for photo in photos)
+        clashes = stem_clashes(photos)
         for photo in photos:
-            if namesakes[photo.stem] > 1:
-                error = ItemError("ambiguous_name", f"Another photo has the stem of {photo}. Rename one.")
-                listing.fail(file.prefix + photo.name, error)
+            if photo in clashes:
+                listing.fail(file.prefix + photo.name, clashes[photo])
                 continue
             origin = Origin(source.name, file.prefix + photo.stem, photo_terms(source))
             place = (file.photos,), (photo.name,)

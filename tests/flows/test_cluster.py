@@ -1,12 +1,10 @@
 """A real Ray cluster of two nodes. docs/development.md has the command that runs these tests."""
 
-import os
+import secrets
 import socket
 import subprocess
-import sys
 import time
 from contextlib import suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -16,47 +14,36 @@ from tests.support.project import scenes
 from tests.support.silhouettes import write_silhouettes
 
 
-class Node:
-    def __init__(self, home, *options):
-        ray = Path(sys.executable).with_name("ray")
-        fixed = "--block", "--num-cpus=1", "--node-ip-address=127.0.0.1", "--object-store-memory=100000000"
-        self.process = psutil.Popen(
-            [ray, "start", *fixed, *options], cwd=home, stdout=subprocess.PIPE, text=True
-        )
-        assert any("--block" in line for line in self.process.stdout), "Ray did not start"
-
-    def busy_worker(self):
-        while True:
-            for child in self.process.children(recursive=True):
-                with suppress(psutil.Error):
-                    if child.cmdline()[:1] == ["ray::shard_work"]:
-                        return child
-            time.sleep(0.01)
-
-    def kill(self):
-        with suppress(psutil.Error):
-            for process in (self.process, *self.process.children(recursive=True)):
-                with suppress(psutil.Error):
-                    process.kill()
+def busy_worker(node, build):
+    (raylet,) = node.all_processes["raylet"]
+    while build.poll() is None:
+        for worker in psutil.Process(raylet.process.pid).children():
+            with suppress(psutil.Error):
+                if worker.cmdline()[:1] == ["ray::shard_work"]:
+                    return worker
+        time.sleep(0.02)
+    pytest.fail("the node got no work")
 
 
 @pytest.fixture
-def nodes(project, tmp_path_factory, monkeypatch):
+def cluster(project, tmp_path_factory, monkeypatch):
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         pytest.skip("Ray asks cloud metadata addresses, so it needs a network namespace with loopback alone")
-    home, port = tmp_path_factory.mktemp("home"), free_port()
+    home = tmp_path_factory.mktemp("home")
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     monkeypatch.setenv("HOME", str(home))
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    project.tables["ray"] = {"address": f"127.0.0.1:{port}", "batch": 4}
-    started = []
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # It keeps the nodes on loopback.
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster()
     try:
-        started.append(Node(home, "--head", f"--port={port}", "--include-dashboard=false"))
-        started.append(Node(home, f"--address=127.0.0.1:{port}"))
-        yield started
+        for _ in range(2):
+            cluster.add_node(num_cpus=1, include_dashboard=False)
+        project.tables["ray"] = {"address": cluster.address, "batch": 4}
+        yield cluster
     finally:
-        for node in started:
-            node.kill()
+        cluster.shutdown()
 
 
 def shards(workspace):
@@ -64,19 +51,19 @@ def shards(workspace):
 
 
 @pytest.mark.ray
-def test_a_cluster_that_loses_a_node_and_a_worker_gives_the_local_release(project, nodes, tmp_path):
+def test_a_cluster_that_loses_a_node_and_a_worker_gives_the_local_release(project, cluster, tmp_path):
     write_silhouettes(tmp_path / "salient", 60)
     project.add("masks", tmp_path / "salient").add_lvis(scenes(10))
     (tmp_path / "tasks.py").write_text("raise SystemExit('the user\\'s own module was imported')")
-    head, second = nodes
+    (second,) = cluster.worker_nodes
 
-    with subprocess.Popen([OCSOD, "build"], cwd=tmp_path, env=os.environ) as build:
-        second.busy_worker()
-        second.kill()
+    with subprocess.Popen([OCSOD, "build"], cwd=tmp_path) as build:
+        busy_worker(second, build)
+        cluster.remove_node(second, allow_graceful=False)
         while not shards(project.workspace.root):
             assert build.poll() is None
             time.sleep(0.01)
-        head.busy_worker().kill()
+        busy_worker(cluster.head_node, build).kill()
     assert build.returncode == 0
 
     del project.tables["ray"]
