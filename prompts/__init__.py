@@ -52,10 +52,11 @@ class Prompts:
         environment = jinja2.Environment(
             undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
+        self.sources: dict[PromptName, str] = {}
         self._templates: dict[PromptName, tuple[jinja2.Template, str]] = {}
         for name, example in _EXAMPLES.items():
             try:
-                source = paths[name].read_text(encoding="utf-8-sig")
+                source = self.sources[name] = paths[name].read_text(encoding="utf-8-sig")
                 template = environment.from_string(source)
                 if not template.blocks.keys() >= {"instructions", "question"}:
                     raise ValueError("it needs the blocks `instructions` and `question`")
@@ -66,9 +67,6 @@ class Prompts:
                 raise OcsodError(
                     f"Cannot use {paths[name]}{line}: {error}. Its variables are {', '.join(example)}."
                 ) from None
-
-    def tag(self, prompt: PromptName) -> str:
-        return self._templates[prompt][1]
 
     def render(self, prompt: PromptName, /, **variables: Any) -> Prompt:
         template, tag = self._templates[prompt]

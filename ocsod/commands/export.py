@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from ocsod.commands.agent import ConfigOption
 from ocsod.commands.options import WorkersOption
-from ocsod.commands.train_agent import ConfigOption, ReleaseArgument, tutor_for
+from ocsod.commands.train_agent import ReleaseArgument, tutor_for
 
 SKIPS_SHOWN = 10
 

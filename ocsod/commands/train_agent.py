@@ -8,16 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from ocsod.commands.agent import ConfigOption, given
 from ocsod.commands.options import JsonOption
 
 if TYPE_CHECKING:
     from tasks.training.agent.examples import Tutor
 
 ReleaseArgument = Annotated[Path, typer.Argument(metavar="RELEASE", help="A release, or its workspace.")]
-ConfigOption = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="For its [agent] and [finetune]; ./ocsod.toml if there is one."),
-]
 
 
 def train_agent(
@@ -52,11 +49,10 @@ def train_agent(
 
     if epochs is not None and steps is not None:
         raise OcsodError("Give either --epochs or --steps.")
-    flags = {"preset": preset, "epochs": epochs, "steps": steps, "learning_rate": learning_rate}
-    flags |= {"batch_size": batch_size, "accumulation": accumulation, "seed": seed}
-    given = {name: value for name, value in flags.items() if value is not None}
+    flags = given(preset=preset, epochs=epochs, steps=steps, learning_rate=learning_rate, seed=seed)
+    flags |= given(batch_size=batch_size, accumulation=accumulation)
     # --epochs must also win over the file's `steps`.
-    tutor = tutor_for(config, {"name": model} if model else {}, given | ({"steps": None} if epochs else {}))
+    tutor = tutor_for(config, given(name=model), flags | ({"steps": None} if epochs else {}))
     opened = Release.open(release)
     opened.require(split="train")
     require_extra("train", "Fine-tuning")

@@ -59,7 +59,7 @@ class FinetuneConfig(Section):
     gradient_checkpointing: bool = True
     """Recompute activations: slower, in far less GPU memory."""
     workers: int | None = Field(None, ge=0, le=256)
-    """Processes that prepare each GPU's examples; up to 4 by default."""
+    """Processes that prepare each GPU's examples; up to 4 by default, and none on a CPU."""
 
     @model_validator(mode="before")
     @classmethod

@@ -16,6 +16,7 @@ from tasks.progress import Progress
 from tasks.release.reading import Release
 from tasks.training.agent.examples import Tutor
 from tasks.workspace.files import exclusively
+from tasks.workspace.room import writing_in
 
 MANIFEST = "ocsod-export.json"
 FORMAT_VERSION = 1
@@ -49,7 +50,7 @@ def export(
     for config in configs:
         for split in splits or [None]:
             release.require(config, split)
-    with _filling(out) as folder:
+    with writing_in(out), _filling(out) as folder:
         job = Job(release, configs, splits, folder, tutor, threads, progress)
         FORMATS[form](job)
         if not job.written:

@@ -1,5 +1,6 @@
 """A run's folder: whose it is, where it stands, and its checkpoints."""
 
+import math
 import os
 import shutil
 from collections.abc import Iterator
@@ -10,13 +11,17 @@ from typing import Any
 
 import msgspec
 
+from prompts import PromptName
 from schemas.errors import OcsodError
+from schemas.hashing import digest
 from tasks.release.reading import Release
 from tasks.training.agent.examples import Tutor
-from tasks.training.agent.stamp import OWN_PROMPTS, Stamp, read_stamp
+from tasks.training.agent.stamp import TEMPLATES, Stamp, read_stamp
 from tasks.workspace.files import exclusively, replacing
+from tasks.workspace.room import writing_in
 
 LOG = "log.jsonl"
+_STAGES: tuple[PromptName, ...] = "predict", "reflect"
 _FREE_TO_CHANGE = {"checkpoint_steps", "validation_examples", "gradient_checkpointing", "workers"}
 
 
@@ -69,18 +74,15 @@ def open_run(folder: Path, release: Release, tutor: Tutor) -> Iterator[Run]:
     if not leads():
         yield run
         return
-    with exclusively(folder / ".lock", f"Another `ocsod train agent` is writing {folder}. Let it finish."):
+    busy = f"Another `ocsod train agent` is writing {folder}. Let it finish."
+    with writing_in(folder), exclusively(folder / ".lock", busy):
         _check(run)
         run.stamp.write(folder)
-        if (own := tutor.agent.prompts) != (folder / OWN_PROMPTS).resolve():
-            shutil.rmtree(folder / OWN_PROMPTS, ignore_errors=True)
-            if own:
-                shutil.copytree(own, folder / OWN_PROMPTS, ignore=_not_templates)
+        # A later ocsod may word its built-in templates otherwise.
+        (folder / TEMPLATES).mkdir(exist_ok=True)
+        for name in _STAGES:
+            (folder / TEMPLATES / f"{name}.jinja").write_text(tutor.prompts.sources[name], encoding="utf-8")
         yield run
-
-
-def _not_templates(folder: str, names: list[str]) -> list[str]:
-    return [name for name in names if not name.lower().endswith(".jinja")]
 
 
 def _stamp(release: Release, tutor: Tutor) -> Stamp:
@@ -88,7 +90,7 @@ def _stamp(release: Release, tutor: Tutor) -> Stamp:
     return Stamp(
         model=str(Path(model.name).resolve()) if Path(model.name).is_dir() else model.name,
         prompt_set=model.prompt_set,
-        prompts=[tutor.prompts.tag(name) for name in ("predict", "reflect")],
+        templates=digest([tutor.prompts.sources[name] for name in _STAGES]),
         image_side=model.image_side,
         segmenter=tutor.agent.segmenter if tutor.segments else None,
         release=release.digest,
@@ -122,4 +124,8 @@ def _check(run: Run) -> None:
 def _settings(stamp: Stamp) -> dict[str, Any]:
     settings = msgspec.structs.asdict(stamp)
     settings |= settings.pop("finetune")
+    # How an update is divided does not change it, so a run may move to other GPUs.
+    settings["batch_size x accumulation x GPUs"] = math.prod(
+        settings.pop(key) for key in ("batch_size", "accumulation", "processes")
+    )
     return {key: value for key, value in settings.items() if key not in _FREE_TO_CHANGE}

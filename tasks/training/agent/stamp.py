@@ -9,7 +9,7 @@ from schemas.errors import OcsodError
 from tasks.workspace.files import replacing
 
 STAMP = "ocsod-agent.json"
-OWN_PROMPTS = "prompts"
+TEMPLATES = "prompts"
 FORMAT_VERSION = 1
 
 
@@ -21,8 +21,8 @@ class Stamp(_Versioned, frozen=True, kw_only=True):
     model: str
     """The model that training began from."""
     prompt_set: str
-    prompts: list[str]
-    """Each template, as `name@digest`."""
+    templates: str
+    """The digest of those in the folder."""
     image_side: int
     segmenter: str | None
     """None if the contours were simulated."""
@@ -58,6 +58,6 @@ def trained_settings(name: str) -> dict[str, Any]:
 
 
 def trained_prompts(name: str) -> Path | None:
-    """The user's own templates, if the model `name` was trained on any."""
-    folder = Path(name, OWN_PROMPTS)
+    """The templates that the model `name` was trained on, if it is the folder of a run."""
+    folder = Path(name, TEMPLATES)
     return folder if read_stamp(Path(name)) and folder.is_dir() else None

@@ -57,6 +57,7 @@ def train(release: Release, tutor: Tutor, run: Run, progress: Progress) -> Train
         return None
     assert run.checkpoint, "the last step is always saved"
     history = _state(run).log_history
+    log.print(f"Writing the model to {run.folder}.")
     weights.publish(name, chat, config, run.checkpoint, run.folder)
     run.finish()
     losses = [entry["loss"] for entry in history if "loss" in entry][-math.ceil(steps / 10) :]
@@ -100,8 +101,6 @@ def _arguments(tutor: Tutor, run: Run, steps: int, validates: bool) -> Any:
     config = tutor.config
     gpu = torch.cuda.is_available() and tutor.agent.model.options.get("device") != "cpu"
     bf16 = gpu and torch.cuda.is_bf16_supported(including_emulation=False)
-    # On a CPU the model needs every core, and a worker cannot share the GPU's segmenter.
-    workers = min(4, cores() // processes()) if gpu else 0
     arguments = TrainingArguments(
         output_dir=str(run.checkpoints),
         max_steps=steps,
@@ -121,7 +120,7 @@ def _arguments(tutor: Tutor, run: Run, steps: int, validates: bool) -> Any:
         train_sampling_strategy="sequential",
         remove_unused_columns=False,
         label_names=["labels"],
-        dataloader_num_workers=0 if tutor.segments else workers if config.workers is None else config.workers,
+        dataloader_num_workers=_workers(tutor, gpu),
         dataloader_pin_memory=gpu,
         save_steps=config.checkpoint_steps,
         eval_strategy="steps" if validates else "no",
@@ -140,6 +139,14 @@ def _arguments(tutor: Tutor, run: Run, steps: int, validates: bool) -> Any:
     return arguments
 
 
+def _workers(tutor: Tutor, gpu: bool) -> int:
+    if tutor.segments:
+        return 0  # A forked process cannot use the GPU.
+    if tutor.config.workers is not None:
+        return tutor.config.workers
+    return min(4, cores() // processes()) if gpu else 0
+
+
 class _Keeper(TrainerCallback):  # type: ignore[misc]
     """Shows progress, stops a run that has diverged, and marks each checkpoint once it is whole."""
 
@@ -147,6 +154,7 @@ class _Keeper(TrainerCallback):  # type: ignore[misc]
         self._run, self._accelerator, self._progress = run, accelerator, progress
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        state.compute_steps(args, state.max_steps)  # A checkpoint brings its own interval.
         if state.global_step and leads():
             log.print(f"Resuming after step {state.global_step:,}.")
         self._progress(STAGE, state.global_step, state.max_steps)
@@ -154,7 +162,8 @@ class _Keeper(TrainerCallback):  # type: ignore[misc]
     def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, float], **_: Any) -> None:
         if not math.isfinite(logs.get("loss", 0)):
             raise OcsodError(
-                f"The loss is {logs['loss']} at step {state.global_step:,}. Lower --learning-rate."
+                f"The loss is {logs['loss']} at step {state.global_step:,}. Lower --learning-rate, and start "
+                "over in a new folder."
             )
         if "eval_loss" in logs and leads():
             log.print(f"Step {state.global_step:,}: validation loss {logs['eval_loss']:.4f}")

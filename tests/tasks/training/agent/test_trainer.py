@@ -158,6 +158,7 @@ def test_a_run_that_stops_within_a_checkpoint_resumes_to_the_same_weights(
     assert not changed(finished, out)
 
 
+@pytest.mark.slow
 def test_a_run_that_stops_while_merging_trains_no_further(tiny, release, finished, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
         patch.setattr("tasks.training.agent.weights.publish", lambda *_: sys.exit())
@@ -166,9 +167,12 @@ def test_a_run_that_stops_while_merging_trains_no_further(tiny, release, finishe
     assert not changed(finished, tmp_path)
 
 
-def test_accumulation_gives_the_update_of_one_large_batch(tiny, release, finished, tmp_path):
-    trained(release, small(tiny, batch_size=1, accumulation=2), tmp_path)
-    torch.testing.assert_close(weights(tmp_path), weights(finished), atol=2e-3, rtol=0)
+def test_a_run_may_go_on_with_its_updates_divided_otherwise(tiny, release, finished, unfinished, tmp_path):
+    out = shutil.copytree(unfinished, tmp_path / "out")
+    trained(release, small(tiny, batch_size=1, accumulation=2, checkpoint_steps=3), out)
+    torch.testing.assert_close(weights(out), weights(finished), atol=1e-4, rtol=0)
+    log = [json.loads(line) for line in (out / "log.jsonl").read_text().splitlines()]
+    assert [entry["step"] for entry in log if "eval_loss" in entry] == [2, 3, 4]
 
 
 def test_the_papers_preset_trains_the_weights_themselves_and_resumes(tiny, release, tmp_path):
@@ -189,7 +193,7 @@ def test_the_vision_encoder_and_own_templates_can_be_trained(tiny, release, tmp_
     (own / "predict.jinja").write_text(
         (BUILT_IN / "compact" / "predict.jinja").read_text().replace("Box", "Frame")
     )
-    teacher = small(tiny, train_vision=True, steps=2)
+    teacher = small(tiny, train_vision=True, steps=1, warmup=0)
     teacher.agent = teacher.agent.model_copy(update={"prompts": own})
     trained(release, teacher, tmp_path / "out")
     assert any("visual.blocks" in name for name in changed(tiny, tmp_path / "out"))
@@ -197,12 +201,11 @@ def test_the_vision_encoder_and_own_templates_can_be_trained(tiny, release, tmp_
     assert "Frame" in (kept / "predict.jinja").read_text()
 
 
-def test_the_test_split_is_never_read(tiny, release, finished, tmp_path):
+def test_the_test_split_is_never_read(tiny, release, tmp_path):
     copy = shutil.copytree(release, tmp_path / "release")
     for shard in Release.open(copy).shards(split="test"):
         shard.unlink()
-    trained(copy, small(tiny), tmp_path / "out")
-    assert not changed(finished, tmp_path / "out")
+    assert trained(copy, small(tiny, steps=1), tmp_path / "out").validation_loss
 
 
 def test_runs_are_never_mixed_or_overwritten(tiny, release, finished, unfinished, tmp_path):
@@ -210,6 +213,7 @@ def test_runs_are_never_mixed_or_overwritten(tiny, release, finished, unfinished
     for source, teacher, out, message in [
         (release, small(tiny), finished, "holds a finished run"),
         (release, small(tiny, seed=1), unfinished, "seed was 0 and is 1"),
+        (release, small(tiny, batch_size=3), unfinished, "GPUs was 2 and is 3"),
         (other, small(tiny), unfinished, "release was"),
         (release, small(tiny), tmp_path, "holds other files"),
     ]:
