@@ -1,7 +1,7 @@
 """The agent's accuracy and cost, apart from its language model.
 
     python -m benchmarks.agent real LVIS.json PHOTOS [--photos 12] [--segmenter NAME]
-    python -m benchmarks.agent scale [--photos 200 2000]
+    python -m benchmarks.agent scale [--photos 40 400]
 
 `real` has real photos, a real SAM 2, and a scripted model whose first box is wrong and whose second is true.
 The reference is transformers' own SAM 2 pipeline on the true boxes, with one pass a photo: the agent should
@@ -140,7 +140,7 @@ def main() -> None:
     part.add_argument("--photos", type=int, default=12)
     part.add_argument("--segmenter", default="facebook/sam2.1-hiera-tiny")
     (part := parts.add_parser("scale")).set_defaults(run=scale)
-    part.add_argument("--photos", type=int, nargs="+", default=[200, 2000])
+    part.add_argument("--photos", type=int, nargs="+", default=[40, 400])
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         arguments.run(arguments, arguments.keep or Path(folder))

@@ -35,7 +35,9 @@ def _scored(folder: StemFolder, pair: Row) -> Scored:
         if pair["id"] not in folder:
             raise ItemError("missing_mask", f"{folder.folder} has no {pair['id']}.png.")
         levels = read_map(folder[pair["id"]])
-        trace = Trace([Round("", (), Mask.from_bitmap(levels > levels.max() // 2))], "finished")
+        trace = Trace(
+            [Round("", (), Mask.from_bitmap(levels > (127 if levels.max() > 1 else 0)))], "finished"
+        )
     except ItemError as error:
         levels, trace = None, Trace((), "failed", failure=error.with_traceback(None))
     return Scored(pair, trace, [score_mask(levels, read_mask(pair["mask"]), weighted=False)])
