@@ -46,9 +46,10 @@ def export(
     """No `modes` or `splits` means all of them."""
     if form == "pseudo-labels" and modes:
         raise OcsodError("Pseudo-labels have no modes. Leave out --mode.")
-    configs = [PSEUDO_LABELS] if form == "pseudo-labels" else sorted(set(modes)) or [PAIRS]
+    configs: list[str] = [*sorted(set(modes))] or [PSEUDO_LABELS if form == "pseudo-labels" else PAIRS]
     for config in configs:
-        for split in splits or [None]:
+        release.require(config)
+        for split in splits:
             release.require(config, split)
     with writing_in(out), _filling(out) as folder:
         job = Job(release, configs, splits, folder, tutor, threads, progress)
