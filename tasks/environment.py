@@ -41,6 +41,11 @@ def keep_libraries_to_one_thread() -> None:
     cv2.setNumThreads(0)
 
 
+def let_torch_threads_sleep() -> None:
+    """Call before torch is imported. Threads that spin are slower than one, if another process is busy."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
 def require_extra(extra: str, needed_by: str) -> None:
     """Say what to install, before any work starts."""
     if missing := [module for module in _EXTRAS[extra] if find_spec(module) is None]:

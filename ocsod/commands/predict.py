@@ -21,7 +21,7 @@ def predict(
 ) -> None:
     """Write a full-size saliency map for each photo."""
     from ocsod.printing import say
-    from tasks.environment import require_extra
+    from tasks.environment import let_torch_threads_sleep, require_extra
     from tasks.imaging.files import list_images
     from tasks.progress import log, terminal_progress
     from tasks.pseudolabels.folder import SKIPPED
@@ -34,6 +34,7 @@ def predict(
             f"{out} is also the input, which maps could overwrite. Name a new folder with --out."
         )
     require_extra("train", "Predicting")
+    let_torch_threads_sleep()
 
     from tasks.training.saliency.checkpoints import load_model
     from tasks.training.saliency.prediction import predict_folder

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from schemas.config import BuildConfig
-from tasks.environment import require_extra
+from tasks.environment import let_torch_threads_sleep, require_extra
 from tasks.progress import Progress, log
 from tasks.release.reading import Release
 from tasks.training.processes import leads
@@ -40,6 +40,7 @@ def train_saliency(config: BuildConfig, release: Path | None, progress: Progress
     run = Run.of(opened, config.saliency, workspace)
     if not run.result():
         require_extra("train", "Training")
+        let_torch_threads_sleep()
         from tasks.training.saliency.trainer import train
 
         with writing_in(run.folder):

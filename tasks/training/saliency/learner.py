@@ -4,9 +4,11 @@ from collections.abc import Iterable
 
 import torch
 from accelerate import Accelerator
+from timm.layers import convert_sync_batchnorm
 from torch import Tensor
 
 from schemas.config.training import Recipe
+from schemas.errors import OcsodError
 from schemas.hashing import digest
 from tasks.training.saliency.batches import Batch, augmented
 from tasks.training.saliency.losses import resized, soft_iou, weighted_losses
@@ -24,6 +26,8 @@ class Learner:
         torch.manual_seed(recipe.seed)
         self.network = Network.pretrained(recipe.backbone, recipe.side).to(accelerator.device).eval()
         self.network.backbone.requires_grad_(recipe.backbone_rate > 0)
+        if accelerator.multi_device:
+            convert_sync_batchnorm(self.network)  # Each GPU's share of a batch is too small for statistics.
         groups = [
             {"params": list(part.parameters()), "share": share}
             for part, share in ((self.network.decoder, 1), (self.network.backbone, recipe.backbone_rate))
@@ -38,8 +42,14 @@ class Learner:
         torch.manual_seed(int(digest(recipe.seed, step, accelerator.process_index), 16))
         batch = augmented(batch.on(accelerator.device), recipe.zoom)
         self._set_mode(training=True)
-        losses = weighted_losses(self._replica(batch.photo, batch.features), batch, recipe)
-        accelerator.backward(sum(losses.values()))
+        try:
+            losses = weighted_losses(self._replica(batch.photo, batch.features), batch, recipe)
+            accelerator.backward(sum(losses.values()))
+        except torch.OutOfMemoryError:
+            raise OcsodError(
+                f"The GPU has no memory for {len(batch.ids)} photos of {recipe.side} pixels a side. "
+                "Lower --batch-size or --side."
+            ) from None
         if recipe.max_grad_norm:
             accelerator.clip_grad_norm_(self._replica.parameters(), recipe.max_grad_norm)
         for group in self.optimizer.param_groups:

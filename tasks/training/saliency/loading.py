@@ -51,7 +51,7 @@ class Feed:
         ):
             return
         self._watched_cache = cache = FeatureCache(folder, network)
-        self._fill(cache, network, self._watched, self._watched_places, "Encoding photos to watch", progress)
+        self._fill(cache, network, self._watched, self._watched_places, "Encoding samples", progress)
         if self.schedule.epochs < 2:
             return
         missing = sum(place.image_id not in cache for place in self._labels.places)

@@ -7,6 +7,7 @@ import numpy as np
 import timm
 import torch
 from PIL import Image
+from safetensors import SafetensorError
 from torch import Tensor, nn
 
 from schemas.errors import OcsodError, first_line
@@ -40,7 +41,7 @@ class Network(nn.Module):
     def pretrained(cls, name: str, side: int) -> Self:
         try:
             backbone = timm.create_model(f"local-dir:{name}" if "/" in name else name, pretrained=True)
-        except (OSError, RuntimeError, ValueError, KeyError, AssertionError) as error:
+        except (OSError, RuntimeError, ValueError, KeyError, AssertionError, SafetensorError) as error:
             raise OcsodError(
                 f"Cannot load the backbone {name}: {first_line(error)}. Set saliency.backbone to a model's "
                 "name in timm, or to the folder of one that you have downloaded."

@@ -1,19 +1,10 @@
 import pytest
-import torch
 
 from tasks.configuration import load_config
 from tasks.progress import silent
 from tasks.training.saliency.job import train_saliency
 from tests.support.saliency import write_backbone, write_labels
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    """These networks are too small to share out."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+from tests.support.threads import one_thread  # noqa: F401
 
 
 @pytest.fixture(scope="session")
