@@ -4,10 +4,12 @@ import hashlib
 
 import msgspec
 
+_encode = msgspec.json.Encoder(order="sorted").encode
+
 
 def digest(*parts: object, length: int = 16) -> str:
     """Hex digest of JSON-like values."""
-    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:length]
+    return hashlib.sha256(_encode(parts)).hexdigest()[:length]
 
 
 def draw(*parts: object) -> float:

@@ -1,6 +1,7 @@
 """Parquet shards that are named by their content and hold each photo about once."""
 
 import hashlib
+import os
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -123,7 +124,7 @@ def _row_groups(lines: Iterable[Line]) -> Iterator[list[Line]]:
 
 
 def _size(photo: Photo) -> int:
-    return Path(photo.path).stat().st_size + _BESIDE_A_PHOTO
+    return os.stat(photo.path).st_size + _BESIDE_A_PHOTO  # noqa: PTH116 (a Path costs more)
 
 
 def _row(config: str, line: Line) -> dict[str, Any]:

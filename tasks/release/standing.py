@@ -1,11 +1,10 @@
 """Where each pair of a photo stands, once the verifier's proof and the reviewers' decisions are counted."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from schemas.records import Annotation, Pair, Stage, State, Status, pair_id
+from schemas.records import Annotation, Pair, Record, Stage, State, Status, pair_id
 from schemas.review import Decision, Reviews, mask_key
 from schemas.summary import Proof
 
@@ -13,8 +12,7 @@ LITTLE_GAZE = "little_gaze"
 """Why a free-viewing pair awaits review if recorded fixations mostly miss its mask."""
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(Record, frozen=True):
     pair: Pair
     """With the reviewers' corrections."""
     state: State
@@ -61,7 +59,7 @@ def standings(
     }
     return [
         Standing(each.pair, "rejected", "review", "superseded", f"curated pair {twin} says the same", None)
-        if each.stage != "review" and (twin := curated.get(_wording(each.pair)))
+        if curated and each.stage != "review" and (twin := curated.get(_wording(each.pair)))
         else each
         for each in by_id.values()
     ]
@@ -74,7 +72,7 @@ def _follow(pair: Pair, reviews: Reviews) -> tuple[Pair, Decision | None]:
     """
     decision = reviews.decisions.get(pair.id)
     seen = set()
-    while (key := mask_key(pair)) in reviews.masks and key not in seen:
+    while reviews.masks and (key := mask_key(pair)) in reviews.masks and key not in seen:
         seen.add(key)
         target = replace(
             pair.target, mask=reviews.masks[key], instances=(), mask_origin="reviewer", mask_confidence=None

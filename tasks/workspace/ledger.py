@@ -24,7 +24,8 @@ T = TypeVar("T")
 
 VERSION = 1
 _TABLES = f"""
-PRAGMA journal_mode = OFF; PRAGMA user_version = {VERSION};
+PRAGMA journal_mode = OFF; PRAGMA cache_size = -131072; PRAGMA page_size = 16384;
+PRAGMA user_version = {VERSION};
 CREATE TABLE outcomes (level, id, photo, source, state, stage, reason, detail, label);
 CREATE TABLE photos (id PRIMARY KEY, record);
 CREATE TABLE pairs (id PRIMARY KEY, photo, split, mode, source, status, record);
