@@ -59,7 +59,7 @@ class EndpointBackend:
             wait = 0.0
             if replica := self._replicas.choose(request.photo, avoid=last):
                 try:
-                    if completion := await self._call(replica, body):
+                    if completion := await self._call(replica, request.photo, body):
                         return completion
                     continue
                 except TransientError as error:
@@ -77,7 +77,7 @@ class EndpointBackend:
                 raise ItemError("server_error", cause)
             await asyncio.sleep(wait)
 
-    async def _call(self, replica: Replica, body: bytes) -> Completion | None:
+    async def _call(self, replica: Replica, photo: str, body: bytes) -> Completion | None:
         """None if the replica went out while the call waited for a slot."""
         queued_at = time.monotonic()
         async with replica.slot():
@@ -92,7 +92,7 @@ class EndpointBackend:
             except UnreachableError as error:
                 replica.down = str(error)
                 raise
-        replica.answered(sent_at)
+        replica.answered(photo, sent_at)
         self._answered_at = time.monotonic()
         return completion
 

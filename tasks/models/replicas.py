@@ -1,6 +1,7 @@
 """Which replica gets a call, and whether a failure was the call's fault or the server's."""
 
 import asyncio
+import math
 import time
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterable
@@ -29,19 +30,23 @@ class Replica:
     failed_at: float = 0
     failed_photos: dict[str, float] = field(default_factory=dict)
     """When a first try failed, for each photo that no later call has shown to be an exception."""
+    spared_photos: dict[str, float] = field(default_factory=dict)
+    """When a reply came, for each photo that has had one since the first of those failures."""
 
     @property
     def failing(self) -> bool:
-        return len(self.failed_photos) >= _MANY_PHOTOS
+        return len(self.failed_photos) >= max(_MANY_PHOTOS, len(self.spared_photos) / 2)
 
-    def answered(self, sent_at: float) -> None:
+    def answered(self, photo: str, sent_at: float) -> None:
         """A server that has begun to fail new calls may still finish its old ones."""
         self.down, self.heard_at = "", time.monotonic()
-        self.failed_photos = {photo: at for photo, at in self.failed_photos.items() if at > sent_at}
+        self.failed_photos = _after(sent_at, self.failed_photos)
+        first_failure = min(self.failed_photos.values(), default=math.inf)
+        self.spared_photos = _after(first_failure, self.spared_photos | {photo: self.heard_at})
 
     def passed_check(self) -> None:
         if self.down:
-            self.failed_photos.clear()
+            self.failed_photos, self.spared_photos = {}, {}
         self.down, self.heard_at = "", time.monotonic()
 
     def failed(self, photo: str, *, first_try: bool) -> None:
@@ -73,6 +78,10 @@ class Replica:
                 yield
             finally:
                 self.deadlines.remove(deadline)
+
+
+def _after(moment: float, times: dict[str, float]) -> dict[str, float]:
+    return {photo: at for photo, at in times.items() if at > moment}
 
 
 class Replicas:

@@ -1,6 +1,7 @@
 """Calls over several servers, which die, freeze, fail and return."""
 
 import asyncio
+import time
 from collections import Counter
 from contextlib import ExitStack, asynccontextmanager
 
@@ -14,6 +15,7 @@ from tasks.concurrency import gather
 from tasks.models.backend import Request
 from tasks.models.endpoint import EndpointBackend
 from tasks.models.model import Line
+from tasks.models.replicas import Replica
 from tests.support.endpoint import Endpoint, Script
 
 SCHEMA = json_schema(choice_among(2))
@@ -197,3 +199,16 @@ def test_photos_that_always_trip_the_server_fail_alone_and_soon(servers):
             return await gather(reason(ask([photo])) for photo in range(8))
 
     assert asyncio.run(run()) == ["server_error"] * 5 + [None] * 3
+
+
+def test_a_few_failures_among_a_builds_last_calls_are_no_outage():
+    replica = Replica("url", asyncio.Semaphore())
+    sent_at = time.monotonic()
+    for photo in "abc":
+        replica.failed(photo, first_try=True)
+    assert replica.failing
+    for photo in "defghij":
+        replica.answered(photo, sent_at)
+    assert not replica.failing
+    replica.failed("k", first_try=True)
+    assert replica.failing
