@@ -10,8 +10,10 @@ import argparse
 import hashlib
 import json
 import random
+import re
 import tempfile
 from pathlib import Path
+from urllib.request import urlopen
 
 from benchmarks import curator_peer
 from benchmarks.commands import Cost, cost_of
@@ -47,6 +49,14 @@ def show_calls(workspace: Workspace, counts: dict[str, float]) -> None:
     if "busy" in counts:
         show("slots busy", f"{counts['busy']:.1%}", "95%")
         show("mean latency", f"{counts['held'] / sum(counts[k] for k in curator_peer.STAGES):.2f} s")
+
+
+def show_prefix_cache(url: str) -> None:
+    with urlopen(f"{url.removesuffix('/v1')}/metrics") as reply:
+        totals = dict(re.findall(r"^vllm:(\w+)_total\{.*\} (\S+)$", reply.read().decode(), re.MULTILINE))
+    for cache in ("prefix_cache", "mm_cache"):
+        hits, queries = float(totals[f"{cache}_hits"]), float(totals[f"{cache}_queries"])
+        show(f"vLLM's {cache} hits", f"{hits / queries:.1%} of {queries:,.0f}")
 
 
 def show_rebuilds(folder: Path, sources: list[dict[str, str]], stub: Stub, cold: Cost) -> None:
@@ -96,20 +106,25 @@ def main() -> None:
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--photos", type=int, nargs="+", default=[3300, 33000])
     parser.add_argument("--slots", type=int, help="without it, the server answers at once")
-    parser.add_argument("--token-seconds", type=float, default=0.001)
+    parser.add_argument("--token-seconds", type=float, default=0.003)
+    parser.add_argument(
+        "--vllm", default="", metavar="URL", help="a fresh vLLM that serves a model as `stub`"
+    )
     parser.add_argument("--curator", metavar="PYTHON")
     arguments = parser.parse_args()
     for photos in arguments.photos:
         sources = paper_sources(arguments.data, arguments.scratch, photos)
         with (
-            stub_endpoint(arguments.slots, arguments.token_seconds) as stub,
+            stub_endpoint(arguments.slots, arguments.token_seconds, arguments.vllm) as stub,
             tempfile.TemporaryDirectory(dir=arguments.scratch.resolve()) as name,
         ):
             folder, workspace = Path(name), Workspace(Path(name, "workspace"))
             print(f"{photos:,} photos")
             show("cold build", cold := build(folder, sources, stub), "2,048 MB")
             show_calls(workspace, stub.take_counts())
-            if not arguments.slots:
+            if arguments.vllm:
+                show_prefix_cache(arguments.vllm)
+            elif not arguments.slots:
                 show_rebuilds(folder, sources, stub, cold)
                 show_sizes(workspace)
                 for command in (["status"], ["explain", "lvis:7"], ["report"]):

@@ -17,6 +17,7 @@ from dataclasses import dataclass
 from multiprocessing import get_context
 from urllib.request import urlopen
 
+import aiohttp
 from aiohttp import web
 
 MODEL = "stub"
@@ -35,10 +36,13 @@ class Stub:
 
 
 @contextmanager
-def stub_endpoint(slots: int | None = None, token_seconds: float = 0) -> Iterator[Stub]:
-    """Without `slots` it answers at once. With them, a call waits for one and holds it for each token."""
+def stub_endpoint(slots: int | None = None, token_seconds: float = 0, relay: str = "") -> Iterator[Stub]:
+    """Without `slots` it answers at once. With them, a call waits for one and holds it for each token.
+
+    The real server at `relay` reads each request first, and writes one token, which is dropped.
+    """
     with socket.create_server(("127.0.0.1", 0), backlog=1024) as listener:
-        server = get_context("spawn").Process(target=_serve, args=(listener, slots, token_seconds))
+        server = get_context("spawn").Process(target=_serve, args=(listener, slots, token_seconds, relay))
         server.start()
         try:
             stub = Stub(f"http://127.0.0.1:{listener.getsockname()[1]}/v1")
@@ -82,13 +86,17 @@ def _reply(text: bytes, chance: random.Random) -> tuple[str, object]:
     return "generate", {"reasoning": prose(20, 80), "answer": answer}
 
 
-def _serve(listener: socket.socket, slots: int | None, token_seconds: float) -> None:
+def _serve(listener: socket.socket, slots: int | None, token_seconds: float, relay: str) -> None:
     free = asyncio.Semaphore(slots or 1)
     counts: dict[str, float] = {}
 
     async def chat(request: web.Request) -> web.Response:
         counts.setdefault("first", time.monotonic())
         body = await request.read()
+        if relay:
+            asked = json.loads(body) | {"max_tokens": 1, "response_format": None, "seed": None}
+            async with aiohttp.request("POST", f"{relay}/chat/completions", json=asked) as relayed:
+                relayed.raise_for_status()
         chance = random.Random(zlib.crc32(body))
         start = body.find(b";base64,")
         kind, reply = _reply(body[:start] + body[body.find(b'"', start) :], chance)
