@@ -29,7 +29,7 @@ FirstOption = Annotated[
 def evaluate_fixations(
     maps: Annotated[
         list[Path],
-        typer.Argument(metavar="MAPS...", help="A folder for each model, of images or .npy named by stem."),
+        typer.Argument(metavar="MAPS", help="A folder for each model, of images or .npy named by stem."),
     ],
     fixations: FixationsArgument,
     sigma: Annotated[

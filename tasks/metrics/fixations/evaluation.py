@@ -114,7 +114,7 @@ def _chosen(
         notes.append(f"Split: {listed(sorted(wanted))}.")
     stems = [stem for stem, split in recording.splits.items() if split in wanted]
     if options.subset and (some := [stem for stem in stems if stem in mapped]):
-        notes.append(f"Left out, with no map: {len(stems) - len(some):,} photos.")
+        notes.append(f"Photos left out, with no map: {len(stems) - len(some):,}.")
         stems = some
     for files in maps:
         try:
@@ -128,9 +128,9 @@ def _chosen(
 
 def _left_out(placed: Sequence[Gaze], seen: Sequence[Gaze]) -> Iterator[str]:
     if outside := sum(map(len, placed)) - sum(map(len, seen)):
-        yield f"Left out: {outside:,} fixations with no position inside their photo."
+        yield f"Fixations left out, with no position inside their photo: {outside:,}."
     if unseen := {gaze.name for gaze in placed} - {gaze.name for gaze in seen}:
-        yield f"Left out, with no fixation inside: {listed(sorted(unseen))}."
+        yield f"Photos left out, with no fixation inside: {listed(sorted(unseen))}."
 
 
 def _fitted(name: str, kde: Kde | None) -> list[str]:

@@ -14,6 +14,8 @@ _BANDWIDTHS = 0.004, 0.5
 _UNIFORM_SHARES = 1e-6, 1.0
 _GRID = Size(256, 256)
 """On which the centre bias is fitted, so that photos of all sizes share one blur."""
+_HELD_OUT = 500
+"""The most photos that take their turn at being left out: plenty for two parameters."""
 _BLOCK = 1024
 """Fixations that are paired at once, which bounds the memory for a photo with very many."""
 
@@ -54,7 +56,7 @@ class CentreBias(Kde):
             blur = footprints(np.arange(_GRID.width), _GRID.width, bandwidth * _GRID.width).astype(float)
             everyone = blur @ counts @ blur
             densities = []
-            for pixels in photos:
+            for pixels in photos[:: math.ceil(len(photos) / _HELD_OUT)]:
                 rows, columns = np.divmod(pixels, _GRID.width)
                 own = [
                     np.einsum("ij,ij->i", blur[rows[block]][:, rows], blur[columns[block]][:, columns])
@@ -73,6 +75,14 @@ class CentreBias(Kde):
         shares = _counts(elsewhere, size) / len(elsewhere)
         sigmas = self.bandwidth * size.width, self.bandwidth * size.height
         return self.mixed(blurred(shares, *sigmas, mirrored=True), size)
+
+    def at(self, gaze: Gaze, elsewhere: Ints) -> Floats:
+        """The density at the fixations alone, for a fraction of the whole map's cost."""
+        width, height = gaze.size
+        down = footprints(gaze.rows, height, self.bandwidth * height)
+        across = footprints(gaze.columns, width, self.bandwidth * width)
+        counts = _counts(elsewhere, gaze.size).astype(np.float32)
+        return self.mixed(np.vecdot(down @ counts, across) / len(elsewhere), gaze.size)
 
 
 class GoldStandard(Kde):

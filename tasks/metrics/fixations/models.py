@@ -61,19 +61,12 @@ def score_map(saliency: Floats, truth: Truth) -> Scores:
 
 
 def score_density(density: Floats, sauc_map: Floats, truth: Truth) -> Scores:
-    expected = derived.expected_map(density, truth.sigma)
-    best_for_sim = derived.sim_map(density, expected, truth.sigma, truth.fixations_a_photo)
-    return {
-        **_at_fixations(density, sauc_map, truth.gaze, truth),
-        "cc": scores.cc(scores.standardised(expected), truth.empirical_z_scores),
-        "kldiv": scores.kldiv(scores.as_density(expected), truth.empirical),
-        "sim": scores.sim(scores.as_density(best_for_sim), truth.empirical),
-    }
+    baseline = truth.centre_bias.at(truth.gaze, truth.elsewhere) if truth.centre_bias else None
+    return _at_fixations(density, sauc_map, baseline, truth.gaze, truth) | _as_distribution(density, truth)
 
 
 def score_baseline(density: Floats, truth: Truth) -> Scores:
-    """For a density made of fixations, whose mean over the other photos is the centre bias itself."""
-    return score_density(density, density / truth.baseline, truth)
+    return _over_centre_bias(density, truth.gaze, truth) | _as_distribution(density, truth)
 
 
 def score_held_out_subjects(gold: GoldStandard, truth: Truth) -> Scores:
@@ -82,16 +75,33 @@ def score_held_out_subjects(gold: GoldStandard, truth: Truth) -> Scores:
     for subject in np.unique(gaze.subjects):
         own = gaze.only(gaze.subjects == subject)
         density = gold.density(gaze.only(gaze.subjects != subject))
-        each.append(_at_fixations(density, density / truth.baseline, own, truth))
+        each.append(_over_centre_bias(density, own, truth))
         weights.append(len(own))
     return scores.mean_scores(each, weights)
 
 
-def _at_fixations(density: Floats, sauc_map: Floats, gaze: Gaze, truth: Truth) -> Scores:
+def _as_distribution(density: Floats, truth: Truth) -> Scores:
+    expected = derived.expected_map(density, truth.sigma)
+    best_for_sim = derived.sim_map(density, expected, truth.sigma, truth.fixations_a_photo)
+    return {
+        "cc": scores.cc(scores.standardised(expected), truth.empirical_z_scores),
+        "kldiv": scores.kldiv(scores.as_density(expected), truth.empirical),
+        "sim": scores.sim(scores.as_density(best_for_sim), truth.empirical),
+    }
+
+
+def _over_centre_bias(density: Floats, gaze: Gaze, truth: Truth) -> Scores:
+    """For a density made of fixations, whose mean over the other photos is the centre bias itself."""
+    return _at_fixations(density, density / truth.baseline, truth.baseline.take(gaze.pixels), gaze, truth)
+
+
+def _at_fixations(
+    density: Floats, sauc_map: Floats, baseline: Floats | None, gaze: Gaze, truth: Truth
+) -> Scores:
     found, fixated = _ranks(density, sauc_map, gaze, truth), gaze.pixels
     found["nss"] = scores.nss(scores.standardised(density), fixated)
-    if truth.centre_bias:
-        found["ig"] = scores.information_gain(density.take(fixated), truth.baseline.take(fixated))
+    if baseline is not None:
+        found["ig"] = scores.information_gain(density.take(fixated), baseline)
     return found
 
 

@@ -229,7 +229,7 @@ def test_fixations_outside_their_photo_are_dropped_and_counted(tmp_path, maps, t
     strays = [("p0", 0, -0.5, 3), ("p1", 0, 80, 3), ("p2", 0, "", "NA"), ("p3", 1, "NaN", "inf")]
     result = evaluate({"m": maps}, write_csv(tmp_path / "more.csv", ROWS + strays), Options(3))
     assert values(result.rows[0]) == scored(maps, table)
-    assert "Left out: 4 fixations" in " ".join(result.notes)
+    assert "inside their photo: 4." in " ".join(result.notes)
 
 
 def test_coco_freeview_on_maps_of_the_photos_themselves(tmp_path):
