@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ocsod.commands.agent import ConfigOption, RoundsOption, SegmenterOption, given, model_table
-from ocsod.commands.options import FormatOption, JsonOption
+from ocsod.commands.options import FormatOption, JsonOption, refuse_two_formats
 from schemas.errors import OcsodError
 from tasks.environment import keep_libraries_to_one_thread
 
@@ -59,6 +59,7 @@ def evaluate_agent(
     from tasks.configuration import find_config
     from tasks.progress import log, terminal_progress
 
+    refuse_two_formats(as_json, form)
     if form in ("csv", "json"):
         raise OcsodError(f"The tables differ in their columns, so each has its own .{form} file in --out.")
     evaluation = given(

@@ -1,10 +1,18 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from prompts import Prompts
 from schemas.agent import GRID, Found, Prediction, as_written, in_pixels, on_grid
 from schemas.geometry import Box
+from schemas.replies import json_schema
 
 sides = st.integers(1, 5000)
+
+
+def test_the_compact_grammar_only_rules_out_an_empty_answer():
+    compact = Prompts("compact").render("predict", mode="intent", instruction="").schema
+    assert compact["properties"]["objects"].pop("minItems") == 1
+    assert compact == json_schema(Prediction)
 
 
 def test_each_axis_has_its_own_scale():

@@ -12,7 +12,6 @@ from PIL import Image
 from schemas.records import INSTRUCTIONS
 from tasks.agent.opening import agent_config
 from tasks.imaging.files import read_mask
-from tasks.training.agent.stamp import STAMP
 from tests.support.agent import WRONG, Oracle, Replies, bbox, objects
 from tests.support.command import free_port
 from tests.support.datasets import bitmap, photo, save
@@ -167,12 +166,10 @@ def test_a_models_text_cannot_command_the_terminal(agent):
     assert "\x1b" not in agent(Replies(first(TRUE) | {"reasoning": "\x1b[2J"}, FINISH)).out
 
 
-def test_a_fine_tuned_folder_is_asked_as_it_was_trained_unless_the_config_differs(tmp_path):
-    (folder := tmp_path / "smolvlm-tuned").mkdir()
-    stamp = {"model": "base", "prompt_set": "full", "prompts": [], "image_side": 448, "segmenter": None}
-    stamp |= {"release": "", "processes": 1, "finetune": {}, "finished": True}
-    (folder / STAMP).write_text(json.dumps(stamp))
-    model = agent_config(None, {}, {"name": str(folder)}).model
+def test_a_fine_tuned_folder_is_asked_as_it_was_trained_unless_the_config_differs(monkeypatch):
+    trained = {"prompt_set": "full", "image_side": 448}
+    monkeypatch.setattr("tasks.agent.opening.trained_settings", {"smolvlm-tuned": trained}.get)
+    model = agent_config(None, {}, {"name": "smolvlm-tuned"}).model
     assert (model.backend, model.prompt_set, model.image_side) == ("embedded", "full", 448)
-    model = agent_config(None, {"agent": {"model": {"image_side": 640}}}, {"name": str(folder)}).model
+    model = agent_config(None, {"agent": {"model": {"image_side": 640}}}, {"name": "smolvlm-tuned"}).model
     assert model.image_side == 640
