@@ -14,6 +14,7 @@ from schemas.config.agent import AgentConfig
 from schemas.config.finetuning import FinetuneConfig
 from schemas.geometry import Bitmap, Mask, Pixels
 from schemas.hashing import digest
+from schemas.replies import Reply
 from tasks.agent.asking import prediction_prompt, reflection_picture, reflection_prompt
 from tasks.environment import require_extra
 from tasks.imaging.drawing import fitted, shrunk
@@ -84,14 +85,16 @@ class Tutor:
         row = case.row
         pixels = shrunk(read_photo(row["image"]), self.agent.model.image_side)
         target = _target(row, pixels)
+        random = Random(digest(self.config.seed, row["id"], turn, epoch))
+        # A back end's grammar forces a space after each comma and colon, or none. The model learns both.
+        written = random.choice([as_written, Reply.model_dump_json])
         if not turn:
             prompt = prediction_prompt(self.prompts, row["mode"], row["instruction"])
-            return Example(prompt, jpeg_bytes(pixels), as_written(target.answer))
-        random = Random(digest(self.config.seed, row["id"], turn, epoch))
+            return Example(prompt, jpeg_bytes(pixels), written(target.answer))
         shown, mask, answer = self._round(case, pixels, target, random)
         picture = reflection_picture(pixels, shown, mask)
         prompt = reflection_prompt(self.prompts, row["instruction"], shown)
-        return Example(prompt, jpeg_bytes(picture), as_written(answer))
+        return Example(prompt, jpeg_bytes(picture), written(answer))
 
     def _round(
         self, case: Case, pixels: Pixels, target: _Target, random: Random
