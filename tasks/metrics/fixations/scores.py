@@ -64,7 +64,7 @@ def as_density(saliency: Floats) -> Floats:
     low, high = min(float(saliency.min()), 0), float(saliency.max())
     density = _from_zero_to_one(saliency, low, high) if high > low else np.ones(saliency.shape, np.float32)
     density /= density.sum()
-    return density
+    return np.asarray(density)
 
 
 def mean_scores(scores: Iterable[Scores], weights: Iterable[float]) -> Scores:
