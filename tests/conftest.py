@@ -24,7 +24,7 @@ settings.load_profile("quick")
 @pytest.fixture(scope="session")
 def real_data():
     if "OCSOD_TEST_DATA" not in os.environ:
-        pytest.skip("set OCSOD_TEST_DATA to a folder of real data (see docs/development.md)")
+        pytest.skip("set OCSOD_TEST_DATA to a folder of real data (see CONTRIBUTING.md)")
     return Path(os.environ["OCSOD_TEST_DATA"]).resolve()
 
 

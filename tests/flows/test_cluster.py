@@ -1,4 +1,4 @@
-"""A real Ray cluster of two nodes. docs/development.md has the command that runs these tests."""
+"""A real Ray cluster of two nodes. CONTRIBUTING.md has the command that runs these tests."""
 
 import secrets
 import socket

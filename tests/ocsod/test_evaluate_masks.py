@@ -61,7 +61,7 @@ def folders(tmp_path, monkeypatch):
 
 
 def test_json_is_flat_and_equals_the_reference(tmp_path):
-    pytest.importorskip("py_sod_metrics", reason="needs PySODMetrics (see docs/development.md)")
+    pytest.importorskip("py_sod_metrics", reason="needs PySODMetrics (see CONTRIBUTING.md)")
     scores = json.loads(ocsod("evaluate", "masks", "maps/soft/A", "truth/A", "--json", "--workers", 2).stdout)
     assert list(scores) == KEYS
     files = sorted((tmp_path / "truth/A").iterdir())

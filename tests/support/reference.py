@@ -15,8 +15,8 @@ HEAD = """\
 # Config reference
 
 One TOML file sets up every command. `ocsod init` writes it with all of these keys, commented out. Flags and
-Prefect's `settings` win over the file. Relative paths start at the file's folder, and an unknown key is an error
-that suggests the nearest one. Keys and tokens come from the environment.
+Prefect's `settings` win over the file. Relative paths start at the file's folder, and an unknown key is an
+error that suggests the nearest one. Keys and tokens come from the environment.
 """
 
 

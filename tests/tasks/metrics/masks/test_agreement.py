@@ -10,7 +10,7 @@ from tasks.metrics.masks.scores import score_mask
 from tasks.metrics.masks.truth import read_truth
 from tests.support.sodmetrics import read_grey, reference_scores, soft_map
 
-pytest.importorskip("py_sod_metrics", reason="needs PySODMetrics (see docs/development.md)")
+pytest.importorskip("py_sod_metrics", reason="needs PySODMetrics (see CONTRIBUTING.md)")
 
 TRUTHS = {
     "empty": np.s_[:0],
