@@ -9,7 +9,7 @@ from ocsod.commands.options import ConfigArgument
 
 
 def serve(config: ConfigArgument = None) -> None:
-    """Serve the Prefect deployments build-ocsodbench/default and sync-reviews/default."""
+    """Serve the Prefect deployments that build, sync reviews, train saliency and evaluate the agent."""
     from tasks.configuration import DEFAULT_CONFIG, load_config
     from tasks.scenes import check_sources
 
