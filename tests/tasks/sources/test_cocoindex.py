@@ -1,5 +1,6 @@
 """The index gives what a plain parse would, however the file is laid out, in a fraction of its memory."""
 
+import gc
 import json
 import tracemalloc
 from collections import defaultdict
@@ -62,6 +63,18 @@ def test_the_index_keeps_a_few_bytes_of_each_annotation(tmp_path, mark, indent):
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < 30 * sum(len(list(own)) for own in by_image.values()) == 300_000
+
+
+def test_scenes_hold_on_to_nothing_of_the_file(prepare, tmp_path):
+    path = write_lvis(tmp_path / "lvis", {1: [("mug", BOX)], 2: [("mug", BOX)]})
+
+    def indexes():
+        return sum(type(each) is cocoindex._Index and each.path == path for each in gc.get_objects())
+
+    prepared = prepare(("lvis", path), limit=1)
+    assert (len(prepared.scenes), indexes()) == (1, 0)
+    _held = index_coco_file(path)
+    assert indexes() == 1
 
 
 def test_a_file_that_is_saved_again_during_a_build_is_not_misread(tmp_path):
