@@ -151,7 +151,7 @@ def read_map(path: ImageFile, what: str = "map") -> Pixels:
             if not 0 <= levels.min() <= (peak := levels.max()) <= 65535:
                 raise ItemError(f"unreadable_{what}", f"{path} holds NaN or values outside 0 to 65535.")
             # OpenCV, which other tools read maps with, keeps the upper byte of 16 bits.
-            return (levels * (255 if peak <= 1 else 1 if peak <= 255 else 1 / 256)).astype(np.uint8)
+            return np.asarray(levels * (255 if peak <= 1 else 1 if peak <= 255 else 1 / 256), np.uint8)
         colours = image.convert("RGB")
     red, green, blue = colours.split()
     if all(np.asarray(ImageChops.difference(green, other)).max() < 64 for other in (red, blue)):

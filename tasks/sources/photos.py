@@ -79,7 +79,8 @@ def _spellings(folder: Path, modified: int) -> dict[str, str | None]:
     """None where two names differ only in case."""
     spellings: dict[str, str | None] = {}
     for name in os.listdir(folder):  # noqa: PTH208
-        spellings[key] = None if (key := _folded(name)) in spellings else name
+        key = _folded(name)
+        spellings[key] = None if key in spellings else name
     return spellings
 
 

@@ -235,9 +235,10 @@ class Curation:
         self.answered.add(pair)
 
     def answer_some(self, random, count):
-        waiting = [task for task in self.tasks(self.project) if task["data"]["pair"] not in self.answered]
-        for task in {task["data"]["pair"]: task for task in random.choices(waiting, k=count)}.values():
-            self.answer(task)
+        offered = {task["data"]["pair"]: task for task in self.tasks(self.project)}
+        waiting = sorted(offered.keys() - self.answered)
+        for pair in random.sample(waiting, min(count, len(waiting))):
+            self.answer(offered[pair])
 
     def assert_nothing_is_lost(self, repeats=0):
         assert load_reviews(self.project.workspace).decisions.keys() == self.answered
@@ -277,7 +278,8 @@ def test_label_studio_going_away_in_mid_sync(project, curation, random, times):
 @pytest.mark.parametrize("kills", [2, pytest.param(20, marks=pytest.mark.slow)])
 def test_kill_9_at_random_moments(project, curation, random, kills):
     """Moments are counted in what the build does, not in seconds, so that a machine's speed moves none."""
-    add_sources(project, 4 + 2 * kills)
+    first, last = 3 + kills // 4, 5 + 2 * kills
+    add_sources(project, last)
     workspace = project.workspace
     moments = {
         "publishing": (lambda: files_in(workspace.release), 8),
@@ -286,9 +288,9 @@ def test_kill_9_at_random_moments(project, curation, random, kills):
         "syncing": (lambda: curation.relay.requests, 22),
         "accounting": (lambda: files_in(workspace.build), 12),
     }
-    project.build(limit=3)
+    project.build(limit=first)
     killed = Counter()
-    for limit, moment in zip(range(4, 5 + 2 * kills), cycle(moments)):
+    for limit, moment in zip(range(first + 1, last + 1), cycle(moments)):
         curation.answer_some(random, 2)
         with running_build(project, "--limit", limit) as build:
             look, most = moments[moment]

@@ -1,5 +1,6 @@
 """COCO JSON, Pascal VOC XML and YOLO text."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
@@ -66,7 +67,8 @@ def read_voc(path: Path) -> Iterator[Entry]:
 
 
 def read_yolo(path: Path) -> Iterator[Entry]:
-    for number, line in enumerate(path.read_text(encoding="utf-8-sig", errors="replace").splitlines(), 1):
+    content = path.read_bytes()
+    for number, line in enumerate(content.decode(json.detect_encoding(content), "replace").splitlines(), 1):
         if fields := line.partition("#")[0].split():
             # A sixth field is a detector's score. More are a polygon or key points, which `Entry` refuses.
             numbers = fields[1:5] if len(fields) == 6 else fields[1:]

@@ -1,4 +1,5 @@
 import hashlib
+import os
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from PIL import Image, ImageOps
 
 from schemas.errors import ItemError
 from schemas.geometry import Box, Mask
-from tasks.imaging.files import list_images, probe_photo, read_mask, read_mask_for, read_photo
+from tasks.imaging.files import MAX_BYTES, list_images, probe_photo, read_mask, read_mask_for, read_photo
 from tasks.imaging.orientation import turned, turned_box
 from tests.support.datasets import bitmap, photo, save
 
@@ -74,7 +75,9 @@ def test_a_bad_photo_has_its_reason(tmp_path, read):
     (tmp_path / "cut.jpg").write_bytes(whole[: len(whole) * 9 // 10])
     (tmp_path / "empty.jpg").touch()
     save(Image.new("1", (9000, 9000)), tmp_path / "huge.png")
+    os.truncate(save(photo(1), tmp_path / "long.jpg"), MAX_BYTES + 1)
     expected = {
+        "long.jpg": "oversized_photo",
         "cut.jpg": "unreadable_photo",
         "empty.jpg": "unreadable_photo",
         "huge.png": "oversized_photo",

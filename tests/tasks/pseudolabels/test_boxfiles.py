@@ -45,6 +45,7 @@ def read(tmp_path):
         ("Cat.xml", voc()),
         ("Cat.jpg.xml", voc(size="")),
         ("Cat.txt", "0 0.35 0.35 0.5 0.5"),
+        ("Cat.txt", "0 0.35 0.35 0.5 0.5\r\n".encode("utf-16")),
         ("cat.txt", "\ufeff\r\n3\t.35  .35 .5 .5 0.9 # a score\r\n"),
         ("a.csv", HEADER + "Cat.jpg,20,10,120,60\nCat.jpg,20,10,120,60"),
         ("a.csv", "filename,width,height,class,xmin,ymin,xmax,ymax\nCat.jpg,200,100,cat,20,10,120,60"),
