@@ -19,7 +19,7 @@ _GCUT = {
     "schedule": "step",
     "weight_decay": 0,
     "max_grad_norm": None,
-    "confidence_power": 0,
+    "correction": 0,
     "reverse_loss": 1,
     "iou_loss": 0,
 }
@@ -32,6 +32,8 @@ _PRESETS: dict[str, dict[str, Any]] = {
         "learning_rate": 1e-3,
         "backbone_rate": 0.01,
         "zoom": 1.5,
+        "correction": 0,
+        "confidence_power": 4,
     },
     "paper": _GCUT | {"smoothness_loss": 1, "background_loss": 1},
     "fgcut": _GCUT | {"smoothness_loss": 1},
@@ -71,7 +73,9 @@ class Recipe(Section):
     """Photos are moved, and enlarged or shrunk by up to this factor. Half are mirrored in any case."""
     target: Literal["mask", "boxes"] = "mask"
     """What the model learns to draw: the pseudo-label, or the filled boxes."""
-    confidence_power: float = Field(4, ge=0, le=20)
+    correction: float = Field(0.6, ge=0, lt=1)
+    """The share of the target that, late in the run, is the model's own map within the boxes."""
+    confidence_power: float = Field(0, ge=0, le=20)
     """Each photo's loss is weighed by its label's confidence to this power."""
     reverse_loss: float = Field(0, ge=0)
     """The weight of the reverse cross-entropy. The cross-entropy's own is 1."""

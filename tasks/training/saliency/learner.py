@@ -13,6 +13,7 @@ from schemas.hashing import digest
 from tasks.training.saliency.batches import Batch, augmented
 from tasks.training.saliency.losses import resized, soft_iou, weighted_losses
 from tasks.training.saliency.network import Network, gpu_precision
+from tasks.training.saliency.schedule import Schedule
 
 
 def open_accelerator() -> Accelerator:
@@ -36,14 +37,15 @@ class Learner:
         self.optimizer = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
         self._replica, self._stepper = accelerator.prepare(self.network, self.optimizer)
 
-    def learn(self, batch: Batch, step: int, learning_rate: float) -> dict[str, Tensor]:
+    def learn(self, batch: Batch, step: int, schedule: Schedule) -> dict[str, Tensor]:
         """One update. Its draws depend on the step alone, so a resumed run makes the same ones."""
         recipe, accelerator = self._recipe, self._accelerator
         torch.manual_seed(int(digest(recipe.seed, step, accelerator.process_index), 16))
         batch = augmented(batch.on(accelerator.device), recipe.zoom)
         self._set_mode(training=True)
         try:
-            losses = weighted_losses(self._replica(batch.photo, batch.features), batch, recipe)
+            logits = self._replica(batch.photo, batch.features)
+            losses = weighted_losses(logits, batch, recipe, schedule.correction(step))
             accelerator.backward(sum(losses.values()))
         except torch.OutOfMemoryError:
             raise OcsodError(
@@ -53,7 +55,7 @@ class Learner:
         if recipe.max_grad_norm:
             accelerator.clip_grad_norm_(self._replica.parameters(), recipe.max_grad_norm)
         for group in self.optimizer.param_groups:
-            group["lr"] = learning_rate * group["share"]
+            group["lr"] = schedule.learning_rate(step) * group["share"]
         self._stepper.step()
         self._stepper.zero_grad()
         return {name: loss.detach() for name, loss in losses.items()}

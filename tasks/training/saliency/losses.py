@@ -47,19 +47,24 @@ def background(logits: Tensor, boxes: Tensor) -> Tensor:
     return _mean(functional.softplus(logits) * outside) / _mean(outside).clamp(min=1e-6)
 
 
-def weighted_losses(logits: Tensor, batch: Batch, recipe: Recipe) -> dict[str, Tensor]:
+def corrected(target: Tensor, logits: Tensor, boxes: Tensor, share: float) -> Tensor:
+    """The target, moved towards the model's own map, which is sharpened and cut to the boxes."""
+    return torch.lerp(target, boxes * (2 * logits.detach()).sigmoid(), share)
+
+
+def weighted_losses(logits: Tensor, batch: Batch, recipe: Recipe, correction: float = 0) -> dict[str, Tensor]:
     """The terms that the recipe uses, each with its weight and averaged over the batch."""
-    target, saliency = resized(batch.target, logits), logits.sigmoid()
+    boxes, saliency = resized(batch.boxes, logits), logits.sigmoid()
+    target = corrected(resized(batch.target, logits), logits, boxes, correction)
     terms = {"cross_entropy": cross_entropy(logits, target)}
     if weight := recipe.reverse_loss:
         terms["reverse"] = weight * reverse_cross_entropy(saliency, target)
     if weight := recipe.iou_loss:
         terms["iou"] = weight * (1 - soft_iou(saliency, target))
     if weight := recipe.smoothness_loss:
-        photo, boxes = resized(batch.photo, logits), resized(batch.boxes, logits)
-        terms["smoothness"] = weight * smoothness(saliency, photo, boxes)
+        terms["smoothness"] = weight * smoothness(saliency, resized(batch.photo, logits), boxes)
     if weight := recipe.background_loss:
-        terms["background"] = weight * background(logits, resized(batch.boxes, logits))
+        terms["background"] = weight * background(logits, boxes)
     trust = (recipe.confidence_power * batch.confidence.clamp(min=0.01).log()).softmax(dim=0)
     return {name: (term * trust).sum() for name, term in terms.items()}
 

@@ -1,4 +1,4 @@
-"""How long a run is, and its learning rate on the way."""
+"""How long a run is, and what changes on the way."""
 
 import math
 from dataclasses import dataclass
@@ -32,6 +32,10 @@ class Schedule:
         else:
             share = min((step + 1) / self.steps / WARMUP, (1 - step / self.steps) / (1 - WARMUP), 1)
         return self.recipe.learning_rate * share
+
+    def correction(self, step: int) -> float:
+        """It rises over the middle half of the run: before that, the model knows less than its labels."""
+        return self.recipe.correction * min(max(2 * step / self.steps - 0.5, 0), 1)
 
     def is_due(self, step: int, times: int) -> bool:
         """True for `times` evenly spaced steps, of which the last step is one."""

@@ -86,8 +86,7 @@ class _Trainer:
                 asked = time.monotonic()
                 batch = next(batches)
                 waited += time.monotonic() - asked
-                rate = schedule.learning_rate(journal.step)
-                losses.append(self.learner.learn(batch, journal.step, rate))
+                losses.append(self.learner.learn(batch, journal.step, schedule))
                 journal.step += 1
                 progress("Training", journal.step, schedule.steps)
             means = {name: torch.stack([each[name] for each in losses]).mean().item() for name in losses[0]}
@@ -98,7 +97,7 @@ class _Trainer:
             seconds = time.monotonic() - began
             journal.training_seconds += seconds
             journal.waiting_seconds += waited
-            yield Point(journal.step, rate, means, waited / seconds)
+            yield Point(journal.step, schedule.learning_rate(journal.step - 1), means, waited / seconds)
 
     def _keep_best(self, watched: list[Batch]) -> float | None:
         """Without validation photos, the latest weights count as the best."""

@@ -102,6 +102,12 @@ def test_the_learning_rates():
     assert [ours.learning_rate(step) for step in (0, 9, 105, 199)] == pytest.approx([0.1, 1, 0.5, 1 / 190])
 
 
+def test_only_the_default_corrects_its_labels_and_not_at_first():
+    ours = Schedule(Recipe(steps=100), 160)
+    assert [ours.correction(step) for step in (0, 25, 50, 75, 99)] == [0, 0, 0.3, 0.6, 0.6]
+    assert Schedule(Recipe(preset="paper", steps=100), 160).correction(99) == 0
+
+
 @given(st.integers(1, 500))
 def test_each_validation_falls_on_a_point_and_the_last_step_is_one(steps):
     schedule = Schedule(Recipe(steps=steps), 10)

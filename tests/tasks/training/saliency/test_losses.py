@@ -60,6 +60,13 @@ def test_background_is_the_mean_over_the_pixels_outside_the_boxes():
     assert losses.background(LOGITS, torch.ones_like(BOXES)).item() == 0
 
 
+def test_a_target_is_corrected_by_the_sharpened_map_within_the_boxes():
+    own = grid([0.64 / 0.68, 0.16 / 0.52], [0.5, 0])
+    found = losses.corrected(LABEL, LOGITS.clone().requires_grad_(), BOXES, 0.25)
+    assert torch.allclose(found, 0.75 * LABEL + 0.25 * own)
+    assert not found.requires_grad
+
+
 @pytest.mark.parametrize(
     ("preset", "terms"),
     [
