@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import torch
 from accelerate import Accelerator
-from timm.layers import convert_sync_batchnorm
+from timm.layers.norm_act import convert_sync_batchnorm
 from torch import Tensor
 
 from schemas.config.training import Recipe
@@ -28,7 +28,8 @@ class Learner:
         self.network = Network.pretrained(recipe.backbone, recipe.side).to(accelerator.device).eval()
         self.network.backbone.requires_grad_(recipe.backbone_rate > 0)
         if accelerator.multi_device:
-            convert_sync_batchnorm(self.network)  # Each GPU's share of a batch is too small for statistics.
+            # Each GPU's share of a batch is too small for statistics of its own.
+            convert_sync_batchnorm(self.network)  # type: ignore[no-untyped-call]
         groups = [
             {"params": list(part.parameters()), "share": share}
             for part, share in ((self.network.decoder, 1), (self.network.backbone, recipe.backbone_rate))

@@ -35,7 +35,7 @@ class Network(nn.Module):
         self.decoder = decoder
         for name, key in (("mean", "mean"), ("deviation", "std")):
             self.register_buffer(name, torch.tensor(backbone.pretrained_cfg[key]).view(3, 1, 1))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     @classmethod
     def pretrained(cls, name: str, side: int) -> Self:

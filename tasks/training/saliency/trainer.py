@@ -81,7 +81,8 @@ class _Trainer:
         """Train to the end, and pause at each point of the curves."""
         journal, schedule = self.journal, self.schedule
         while journal.step < schedule.steps:
-            began, waited, losses = time.monotonic(), 0.0, []
+            began, waited = time.monotonic(), 0.0
+            losses: list[dict[str, torch.Tensor]] = []
             while not (losses and schedule.is_due(journal.step, POINTS)):
                 asked = time.monotonic()
                 batch = next(batches)
