@@ -61,8 +61,11 @@ class Mask(msgspec.Struct, frozen=True, array_like=True, gc=False):
     def bitmap(self) -> Bitmap:
         """Only the box's columns are decoded, so a small object costs little."""
         x0, y0, x1, y1 = self.box
-        ends = run_lengths(self.counts).cumsum().clip(x0 * self.height, x1 * self.height)
-        columns = np.repeat(np.arange(ends.size) % 2 == 1, np.diff(ends, prepend=x0 * self.height))
+        edges = np.concatenate(([0], run_lengths(self.counts).cumsum()))
+        edges = np.minimum(np.maximum(edges, x0 * self.height), x1 * self.height)
+        inside = np.zeros(edges.size - 1, np.bool_)
+        inside[1::2] = True
+        columns = inside.repeat(edges[1:] - edges[:-1])
         bitmap = np.zeros((self.height, self.width), np.bool_)
         bitmap[y0:y1, x0:x1] = columns.reshape(x1 - x0, self.height)[:, y0:y1].T
         return bitmap
@@ -95,8 +98,9 @@ def run_lengths(counts: str) -> NDArray[np.int64]:
     """Compressed RLE holds each run as signed groups of five bits, less the run two before it."""
     codes = np.frombuffer(counts.encode(), np.uint8).astype(np.int64) - ord("0")
     last = (codes & 32) == 0
-    starts = np.flatnonzero(np.concatenate(([True], last[:-1])))
-    place = np.arange(codes.size) - np.repeat(starts, np.diff(starts, append=codes.size))
+    bounds = np.concatenate(([0], last.nonzero()[0] + 1))
+    starts = bounds[:-1]
+    place = np.arange(codes.size) - starts.repeat(bounds[1:] - starts)
     digits = (codes & 31) - 32 * (last & ((codes & 16) != 0))
     runs: NDArray[np.int64] = np.add.reduceat(digits << (5 * place), starts)
     runs[1::2] = runs[1::2].cumsum()

@@ -1,8 +1,9 @@
 """The interface that the three back ends share."""
 
-import base64
 from dataclasses import dataclass
 from typing import Any, Protocol
+
+from pybase64 import b64encode_as_string
 
 from schemas.config.models import Sampling
 
@@ -22,7 +23,7 @@ class Request:
 
     def messages(self) -> list[dict[str, Any]]:
         """OpenAI-style chat. What calls share comes first, for the prefix cache."""
-        url = f"data:image/jpeg;base64,{base64.b64encode(self.image).decode('ascii')}"
+        url = f"data:image/jpeg;base64,{b64encode_as_string(self.image)}"
         content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": self.question}]
         return [{"role": "system", "content": self.instructions}, {"role": "user", "content": content}]
 
