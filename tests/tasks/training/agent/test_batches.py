@@ -28,26 +28,29 @@ def encoded(name, release):
     return Encoded(stream, teacher, Chat(teacher.agent.model), stream.epoch_length)
 
 
-@pytest.mark.parametrize(("name", "count"), [(None, 6), pytest.param(SMOL, 2, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("name", "count"), [(None, 4), pytest.param(SMOL, 4, marks=pytest.mark.slow)])
 def test_a_padded_batch_gives_the_logits_that_the_embedded_back_end_chooses_from(
     tiny, release, monkeypatch, name, count
 ):
     """Led along the answer, the back end must accept each token and have seen what training saw."""
     name = name or tiny
     examples = encoded(name, release)
-    batch = examples.collate([examples[place] for place in range(count)])
+    draws = {place: examples.stream[place] for place in range(len(examples))}
+    # The other answers are spaced as vLLM's grammar demands.
+    places = [place for place, draw in draws.items() if '": ' in examples.tutor.example(*draw).answer][:count]
+    assert {draws[place].turn for place in places} == {0, 1}
+    batch = examples.collate([examples[place] for place in places])
     assert not batch["attention_mask"].all()
     labels = batch.pop("labels")[:, 1:]
     with torch.no_grad():
         logits = AutoModelForImageTextToText.from_pretrained(name, dtype=torch.float32)(**batch).logits
     decoder, choose, compared = Decoder(examples.tutor.agent.model), Sampler.choose, []
 
-    for place in range(count):
-        draw = examples.stream[place]
+    for row, draw in enumerate(map(draws.get, places)):
         prompt, image, answer = examples.tutor.example(*draw)
-        taught = labels[place] != IGNORED
+        taught = labels[row] != IGNORED
 
-        def led(sampler, seen, tokens=labels[place, taught], trained=logits[place, taught]):
+        def led(sampler, seen, tokens=labels[row, taught], trained=logits[row, taught]):
             assert sampler.tokens == tokens[: len(sampler.tokens)].tolist()
             compared.append(float((seen - trained[len(sampler.tokens)]).abs().max()))
             return choose(sampler, torch.eye(1, len(seen)).roll(int(tokens[len(sampler.tokens)]))[0])

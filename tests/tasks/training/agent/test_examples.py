@@ -124,6 +124,12 @@ def test_an_example_depends_on_its_seed_and_epoch_alone(made):
     assert first not in (tutor(seed=1).example(case, 1), tutor().example(case, 1, epoch=1))
 
 
+def test_an_answer_is_taught_in_both_spacings_that_a_grammar_may_force(made):
+    texts = {tutor().example(made[0][0], 0, epoch).answer for epoch in range(12)}
+    answer = json.loads(min(texts))
+    assert texts == {json.dumps(answer, ensure_ascii=False, separators=s) for s in [(", ", ": "), (",", ":")]}
+
+
 @pytest.mark.parametrize("model", [{}, {"prompt_set": "compact", "image_side": 64}])
 def test_examples_hold_the_very_words_and_bytes_that_the_agent_sends(made, drawn, model):
     teacher = tutor(model, finish_share=0)

@@ -81,7 +81,7 @@ def answer_of(config, example):
         finally:
             await backend.close()
 
-    return asyncio.run(ask()).text
+    return json.loads(asyncio.run(ask()).text)
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +102,7 @@ def by_heart(tiny, tmp_path_factory):
     folder = tmp_path_factory.mktemp("by-heart")
     release = write_release(folder / "release", still_life_pairs(folder, 0, "train")[:1])
     teacher = small(
-        tiny, steps=50, batch_size=1, reflections=0, checkpoint_steps=50, gradient_checkpointing=False
+        tiny, steps=80, batch_size=1, reflections=0, checkpoint_steps=80, gradient_checkpointing=False
     )
     trained(release, teacher, folder / "model")
     return str(folder / "model"), teacher.example(next(cases(list(Release.open(release).rows()))), 0)
@@ -112,7 +112,7 @@ def test_the_folder_alone_lets_the_embedded_back_end_say_what_was_taught(by_hear
     folder, example = by_heart
     model = agent_config(None, {}, {"name": folder}).model
     assert (model.backend, model.prompt_set, model.image_side) == ("embedded", "compact", 96)
-    assert answer_of(model, example) == example.answer
+    assert answer_of(model, example) == json.loads(example.answer)
 
 
 @pytest.mark.vllm
@@ -122,7 +122,7 @@ def test_vllm_loads_the_folder_and_says_what_was_taught(by_heart):
 
     folder, example = by_heart
     model = agent_config(None, {}, {"name": folder, "backend": "vllm", "options": OPTIONS}).model
-    assert answer_of(model, example) == example.answer
+    assert answer_of(model, example) == json.loads(example.answer)
 
 
 def test_lora_changes_the_language_model_and_the_merger_alone(tiny, finished):
