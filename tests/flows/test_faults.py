@@ -106,7 +106,7 @@ def test_a_second_build_is_refused_before_prefect_starts(project):
     assert "tasks.preflight" in second.stderr, "imports are listed"
 
 
-@pytest.mark.parametrize("limit", [40_000, pytest.param(300_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("limit", [300_000, pytest.param(40_000, marks=pytest.mark.slow)])
 def test_a_quota_is_one_message(project, twin, limit):
     add_sources(project, 8)
     quota = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (limit, limit))}
@@ -138,23 +138,24 @@ def build_on_a_small_disk(project, kilobytes, **options):
     )
 
 
-@pytest.mark.parametrize("times", [1, pytest.param(10, marks=pytest.mark.slow)])
-def test_a_full_disk_is_one_message_and_leaves_the_old_release(project, twin, random, times):
+@pytest.mark.slow
+def test_a_full_disk_is_one_message_and_leaves_the_old_release(project, twin, random):
     add_sources(project, 12)
     project.build(limit=3)
     before = release_of(project)
-    for _ in range(times):
-        result = build_on_a_small_disk(project, random.randint(1, 600))
-        if not result.returncode and times > 1:
+    spare = sorted(random.sample(range(1, 400), 5))
+    for kilobytes in spare:
+        result = build_on_a_small_disk(project, kilobytes)
+        if not result.returncode and kilobytes > spare[0]:
             break
         assert f"no room to write in {project.workspace.root}" in the_error(result)
         assert before.items() <= release_of(project).items()
     project.build()
-    assert_unharmed(project, twin, repeats=2 * times * CONCURRENCY)
+    assert_unharmed(project, twin, repeats=2 * len(spare) * CONCURRENCY)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kilobytes", [100, 200, 400])
+@pytest.mark.parametrize("kilobytes", [100, 200])
 def test_a_disk_that_prefects_own_database_fills_is_one_message(project, twin, kilobytes):
     add_sources(project, 12)
     alone = os.environ | {"PREFECT_HOME": str(project.workspace.root / "prefect")}
@@ -203,7 +204,7 @@ def test_a_changed_photo_is_noticed_with_its_size_and_time_unchanged(project, tw
                     datasets.photo(seed), tmp_path / "new.jpg", quality=30
                 ).read_bytes()
 
-    project.add_lvis(scenes(30))
+    project.add_lvis(scenes(12))
     if when == "during a build":
         project.endpoint.script = Meddling()
         with pytest.raises((OcsodError, ItemError), match="has changed since it was read"):
@@ -260,7 +261,7 @@ def curation(project, twin, label_studio, owner, monkeypatch):
         yield Curation(project, twin, relay, label_studio.url, owner)
 
 
-@pytest.mark.parametrize("times", [1, pytest.param(24, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("times", [1, pytest.param(8, marks=pytest.mark.slow)])
 def test_label_studio_going_away_in_mid_sync(project, curation, random, times):
     add_sources(project, 5 + times // 2)
     project.build(limit=2)

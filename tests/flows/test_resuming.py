@@ -126,16 +126,17 @@ def test_the_next_run_takes_up_server_failures_and_retry_failed_the_rest(project
     assert not project.outcomes(state="failed")
 
 
-def test_a_failure_rate_past_the_ceiling_stops_the_build_with_its_work_saved(project):
+@pytest.mark.parametrize(("status", "limit"), [(400, "max_failure_rate"), (502, "patience")])
+def test_a_server_that_goes_on_failing_stops_the_build_with_its_work_saved(project, status, limit):
     class Dying(Script):
         async def reply(self, call):
-            return await super().reply(call) if len(server.calls) <= 20 else web.Response(status=502)
+            return await super().reply(call) if len(server.calls) <= 20 else web.Response(status=status)
 
     server = project.endpoint
     server.script = Dying()
     project.add_lvis(scenes(60))
-    with pytest.raises(OcsodError, match=r"(?s)max_failure_rate.*HTTP 502"):
-        project.build(writer={"concurrency": 2, "retries": 0})
+    with pytest.raises(OcsodError, match=rf"(?s){limit}.*HTTP {status}"):
+        project.build(writer={"concurrency": 2, "retries": 0, "patience": 0.5})
     calls = server.take()
     assert len(calls) < 40
     assert not project.workspace.release.exists()

@@ -23,7 +23,13 @@ class Project:
         self.folder, self.endpoint = folder, endpoint
         self.config = folder / "ocsod.toml"
         self.workspace = Workspace(folder / "workspace")
-        role = {"name": "scripted", "endpoints": [endpoint.url], "backoff": 0.01, "retries": 2}
+        role = {
+            "name": "scripted",
+            "endpoints": [endpoint.url],
+            "backoff": 0.01,
+            "retries": 2,
+            "patience": 30,
+        }
         self.tables = {
             "writer": dict(role),
             "verifier": dict(role),
