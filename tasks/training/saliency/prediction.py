@@ -54,22 +54,17 @@ def predict_folder(network: Network, photos: Sequence[Path], out: Path, progress
                 raise clashes[photo]
             pixels = read_photo(photo)
         except ItemError as error:
-            texts = (
-                text.encode(errors="backslashreplace").decode()
-                for text in (photo.name, error.reason, error.detail)
-            )
-            run.skipped.append(Skipped(*texts))
+            # A file's name may hold bytes that are no text, which JSON cannot store.
+            name, detail = (text.encode(errors="replace").decode() for text in (photo.name, error.detail))
+            run.skipped.append(Skipped(name, error.reason, detail))
             _map_of(photo, out).unlink(missing_ok=True)  # It would pass for this model's.
             return None
         return _Square(photo, pixels.shape[1], pixels.shape[0], squared(pixels, network.side))
 
     threads = Threads(lookahead=4)
-    with (
-        closing(threads.map(read, photos)) as squares,
-        closing(
-            threads.map(lambda each: _write(each, out), _logits(network, filter(None, squares)))
-        ) as written,
-    ):
+    squares = threads.map(read, photos)
+    written = threads.map(lambda each: _write(each, out), _logits(network, filter(None, squares)))
+    with closing(squares), closing(written):
         for _ in written:
             run.maps += 1
             progress("Predicting", run.maps + len(run.skipped), len(photos))
