@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import msgspec
 
@@ -15,7 +15,7 @@ from tasks.workspace.files import stamp, write_records
 
 T = TypeVar("T")
 
-_LATER = {
+_LATER: dict[str, Any] = {
     "review": True,
     "ray": True,
     "include_unreviewed": True,
@@ -41,7 +41,7 @@ class Receipt(Generic[T]):
         with suppress(OSError, msgspec.DecodeError):
             key, result = self._decoder.decode(self._path.read_bytes())
             if key == self._key():
-                return result  # type: ignore[no-any-return]
+                return result
         return None
 
     def write(self, result: T) -> None:
