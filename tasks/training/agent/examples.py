@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 
 _TRIES = 4
 """Some mistakes, such as a loose box, often leave the mask right."""
+_SPACINGS: Sequence[Callable[[Prediction | Reflection], str]] = as_written, Reply.model_dump_json
+"""A back end's grammar forces a space after each comma and colon, or none. The model learns both."""
 
 
 class Example(NamedTuple):
@@ -86,8 +88,7 @@ class Tutor:
         pixels = shrunk(read_photo(row["image"]), self.agent.model.image_side)
         target = _target(row, pixels)
         random = Random(digest(self.config.seed, row["id"], turn, epoch))
-        # A back end's grammar forces a space after each comma and colon, or none. The model learns both.
-        written = random.choice([as_written, Reply.model_dump_json])
+        written = random.choice(_SPACINGS)
         if not turn:
             prompt = prediction_prompt(self.prompts, row["mode"], row["instruction"])
             return Example(prompt, jpeg_bytes(pixels), written(target.answer))
