@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from tasks.concurrency import Threads
-from tasks.imaging.files import list_images
+from tasks.imaging.folders import list_images
 
 SALIENCY_SHARE = 0.21
 TARGETS = 15

@@ -27,7 +27,8 @@ from schemas.errors import ItemError
 from schemas.geometry import Box
 from schemas.replies import json_schema
 from tasks.environment import turn_telemetry_off
-from tasks.imaging.files import list_images, read_mask
+from tasks.imaging.folders import list_images
+from tasks.imaging.masks import read_mask
 from tasks.models.backend import Request
 from tasks.pseudolabels.boxes import filled, hull
 from tasks.release.reading import Release

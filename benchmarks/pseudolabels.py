@@ -29,7 +29,9 @@ from schemas.geometry import Box, Mask
 from schemas.records import PseudoLabel
 from tasks.environment import turn_telemetry_off
 from tasks.imaging.encoding import png_bytes
-from tasks.imaging.files import list_images, read_mask, read_photo
+from tasks.imaging.files import read_photo
+from tasks.imaging.folders import list_images
+from tasks.imaging.masks import read_mask
 from tasks.pseudolabels.boxes import boxes_from_mask, resized
 from tasks.pseudolabels.flagging import label_pixels
 from tasks.pseudolabels.methods import Labeller, load_labeller

@@ -22,7 +22,7 @@ def predict(
     """Write a full-size saliency map for each photo."""
     from ocsod.printing import say
     from tasks.environment import let_torch_threads_sleep, require_extra
-    from tasks.imaging.files import list_images
+    from tasks.imaging.folders import list_images
     from tasks.progress import log, terminal_progress
     from tasks.pseudolabels.folder import SKIPPED
 

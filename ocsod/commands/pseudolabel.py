@@ -43,7 +43,7 @@ def pseudolabel(
     """Make a mask for each photo from its boxes. Run it again to resume."""
     keep_libraries_to_one_thread()
     from schemas.config.pseudolabels import PseudoLabelConfig
-    from tasks.imaging.files import list_images
+    from tasks.imaging.folders import list_images
     from tasks.progress import log, terminal_progress
     from tasks.pseudolabels import folder
 

@@ -45,7 +45,8 @@ def train_agent(
     from tasks.environment import require_extra
     from tasks.progress import silent, terminal_progress
     from tasks.release.reading import Release
-    from tasks.training.agent.run import leads, open_run
+    from tasks.training.agent.run import open_run
+    from tasks.training.processes import leads
 
     if epochs is not None and steps is not None:
         raise OcsodError("Give either --epochs or --steps.")

@@ -10,7 +10,8 @@ from tempfile import TemporaryFile
 
 from schemas.geometry import Mask
 from tasks.export.job import Job, described, write_photo
-from tasks.imaging.files import PackedFile, read_mask
+from tasks.imaging.files import PackedFile
+from tasks.imaging.masks import read_mask
 from tasks.release.reading import Row
 from tasks.training.agent.examples import Case
 

@@ -1,11 +1,32 @@
-"""Folders that get one `STEM.png` for each photo."""
+"""Folders of images: listing them, and writing one `STEM.png` for each photo."""
 
+import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from schemas.errors import ItemError, OcsodError
-from tasks.imaging.files import list_images
+
+PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The image files directly in `folder`, by name."""
+    return [folder / name for name in image_names(folder)]
+
+
+def image_names(folder: Path, suffixes: Container[str] = PHOTO_SUFFIXES) -> list[str]:
+    """Sorted. Hidden files, such as macOS's `._*`, are left out."""
+    try:
+        with os.scandir(folder) as entries:
+            names = [entry.name for entry in entries if not (entry.name.startswith(".") or entry.is_dir())]
+    except OSError as error:
+        raise OcsodError(f"Cannot list {folder}: {error.strerror}. Name a folder of images.") from None
+    return sorted(name for name in names if Path(name).suffix.lower() in suffixes)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*/") if not path.name.startswith((".", "__MACOSX")))
 
 
 def claim_folder(out: Path, mark: str) -> None:

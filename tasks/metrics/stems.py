@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 from schemas.errors import OcsodError
-from tasks.imaging.files import PHOTO_SUFFIXES, image_names
+from tasks.imaging.folders import PHOTO_SUFFIXES, image_names
 
 _NAMED = 10
 

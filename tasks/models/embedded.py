@@ -1,13 +1,12 @@
 """transformers with constrained decoding, on a CPU or GPU, with no server."""
 
 import asyncio
-import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from schemas.config.models import ModelConfig
-from tasks.environment import require_extra
+from tasks.environment import let_torch_threads_sleep, require_extra
 from tasks.models.backend import Completion, Request
 from tasks.models.background import in_background
 from tasks.progress import log
@@ -29,8 +28,7 @@ class EmbeddedBackend:
     async def start(self) -> None:
         require_extra("embedded", f"Running {self._config.name} in this process")
         log.print(f"Loading {self._config.name}. A model from the Hub is downloaded the first time.")
-        # torch's threads otherwise spin while they wait, and are slower than one if another program is busy.
-        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+        let_torch_threads_sleep()
         self._decoder = await in_background(self._load)
         self._thread = ThreadPoolExecutor(1)
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from schemas.config.sources import SourceConfig
 from schemas.errors import OcsodError
 from schemas.records import Split
-from tasks.imaging.files import list_images, subfolders
+from tasks.imaging.folders import list_images, subfolders
 from tasks.sources.listing import ANY_SPLIT, allowed_splits
 from tasks.sources.photos import PHOTO_FOLDER, SPLIT_WORD
 

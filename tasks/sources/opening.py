@@ -13,7 +13,8 @@ from schemas.errors import ItemError
 from schemas.geometry import Bitmap, Box, Mask
 from schemas.records import Outcome, Photo, Record
 from tasks.concurrency import Threads, cores
-from tasks.imaging.files import preview_photo, read_mask_for, turn_of_labels
+from tasks.imaging.files import preview_photo
+from tasks.imaging.masks import read_mask_for, turn_of_labels
 from tasks.imaging.orientation import UPRIGHT, swaps_sides, turned_box
 from tasks.progress import Progress
 from tasks.pseudolabels.boxes import boxes_from_mask, clipped

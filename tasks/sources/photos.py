@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
 from schemas.errors import ItemError
-from tasks.imaging.files import PHOTO_SUFFIXES
+from tasks.imaging.folders import PHOTO_SUFFIXES
 
 PHOTO_FOLDER = re.compile(r"image|img|photo|jpe?g|rgb|(?<![a-z])im(?![a-z])", re.IGNORECASE)
 SPLIT_WORD = re.compile(r"train|val|test")

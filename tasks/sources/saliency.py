@@ -7,8 +7,7 @@ from pathlib import Path
 from schemas.config.sources import SourceConfig
 from schemas.errors import ItemError
 from schemas.records import Origin
-from tasks.imaging.files import list_images
-from tasks.imaging.folders import stem_clashes
+from tasks.imaging.folders import list_images, stem_clashes
 from tasks.pseudolabels.boxfiles import read_boxes
 from tasks.sources.credits import photo_terms
 from tasks.sources.layout import BoxFile, FolderPair

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tasks.imaging.files import read_mask
+from tasks.imaging.masks import read_mask
 from tasks.pseudolabels.boxes import boxes_from_mask
 from tests.support.command import OCSOD, ocsod
 from tests.support.silhouettes import iou, write_silhouettes

@@ -13,7 +13,8 @@ from tasks.agent.scoring.boards import MODES, account
 from tasks.agent.scoring.tally import FAILED, Scored, Tally
 from tasks.imaging.drawing import shrunk
 from tasks.imaging.encoding import jpeg_bytes
-from tasks.imaging.files import read_mask, read_photo
+from tasks.imaging.files import read_photo
+from tasks.imaging.masks import read_mask
 from tasks.report import findings
 from tasks.workspace.files import replacing
 

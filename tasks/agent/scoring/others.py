@@ -11,7 +11,7 @@ from tasks.agent.method import Round, Trace
 from tasks.agent.scoring.split import Selection
 from tasks.agent.scoring.tally import Scored
 from tasks.concurrency import Threads
-from tasks.imaging.files import read_map, read_mask
+from tasks.imaging.masks import read_map, read_mask
 from tasks.metrics.masks.scores import score_mask
 from tasks.metrics.stems import StemFolder
 from tasks.release.reading import Row

@@ -18,7 +18,7 @@ from tasks.agent.scoring.tally import Scored
 from tasks.agent.subject import Subject
 from tasks.concurrency import gather
 from tasks.imaging.encoding import png_bytes
-from tasks.imaging.files import read_mask
+from tasks.imaging.masks import read_mask
 from tasks.metrics.masks.scores import score_mask
 from tasks.models.meter import Meter
 from tasks.models.model import Model

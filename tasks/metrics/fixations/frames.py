@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from schemas.errors import OcsodError
-from tasks.imaging.files import image_names, read_size
+from tasks.imaging.files import read_size
+from tasks.imaging.folders import image_names
 from tasks.metrics.fixations.gaze import Gaze, Size
 from tasks.metrics.fixations.recording import DISPLAY, UNKNOWN, Recording
 from tasks.metrics.stems import StemFolder, listed

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from schemas.errors import OcsodError
 from schemas.geometry import Mask
 from schemas.records import Annotation
-from tasks.imaging.files import read_mask, read_size
+from tasks.imaging.files import read_size
+from tasks.imaging.masks import read_mask
 from tasks.metrics.bootstrap import Bootstrap, Estimate
 from tasks.metrics.fixations.frames import misfit
 from tasks.metrics.fixations.gaze import Gaze, Size, Viewings

@@ -8,7 +8,9 @@ from typing import Literal, Self
 import numpy as np
 
 from schemas.errors import OcsodError, first_line
-from tasks.imaging.files import MAX_PIXELS, PHOTO_SUFFIXES, read_levels, read_size
+from tasks.imaging.files import MAX_PIXELS, read_size
+from tasks.imaging.folders import PHOTO_SUFFIXES
+from tasks.imaging.masks import read_levels
 from tasks.metrics.fixations.derived import LOG_OF_ZERO, logarithm
 from tasks.metrics.fixations.filters import resized
 from tasks.metrics.fixations.gaze import Floats, Size

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from schemas.errors import OcsodError
-from tasks.imaging.files import PHOTO_SUFFIXES
+from tasks.imaging.folders import PHOTO_SUFFIXES
 from tasks.metrics.fixations.gaze import Floats, Gaze, Size
 from tasks.spreadsheets import MAX_TEXT_BYTES, PHOTO_NAMES, find_column, read_rows, with_decimal_points
 

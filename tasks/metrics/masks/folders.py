@@ -4,7 +4,7 @@ from collections.abc import Container, Iterator
 from pathlib import Path
 
 from tasks.concurrency import Threads, cores
-from tasks.imaging.files import read_map
+from tasks.imaging.masks import read_map
 from tasks.metrics.masks.scores import MaskScore, score_mask
 from tasks.metrics.masks.truth import ReleaseTruth, TrueMask, Truth, read_truth
 from tasks.metrics.stems import StemFolder

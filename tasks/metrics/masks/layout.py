@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from schemas.errors import OcsodError
-from tasks.imaging.files import image_names, subfolders
+from tasks.imaging.folders import image_names, subfolders
 from tasks.metrics.stems import listed
 
 _MASKS = re.compile(r"[-_ ]?(masks?|ground[-_ ]?truths?|(?<![a-z])gts?(?![a-z]))", re.IGNORECASE)

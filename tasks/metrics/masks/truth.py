@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from schemas.geometry import Bitmap
 from schemas.records import Mode, Split
 from schemas.release import PAIRS
-from tasks.imaging.files import ImageFile, read_map, read_mask
+from tasks.imaging.files import ImageFile
+from tasks.imaging.masks import read_map, read_mask
 from tasks.metrics.masks.layout import is_release
 from tasks.metrics.stems import StemFolder
 

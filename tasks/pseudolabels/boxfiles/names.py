@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from tasks.imaging.files import PHOTO_SUFFIXES
+from tasks.imaging.folders import PHOTO_SUFFIXES
 from tasks.pseudolabels.boxfiles.entries import Entry
 
 _SUFFIXES = "|".join(map(re.escape, sorted(PHOTO_SUFFIXES)))

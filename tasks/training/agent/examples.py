@@ -19,7 +19,8 @@ from tasks.agent.asking import prediction_prompt, reflection_picture, reflection
 from tasks.environment import require_extra
 from tasks.imaging.drawing import fitted, shrunk
 from tasks.imaging.encoding import jpeg_bytes
-from tasks.imaging.files import read_mask, read_photo
+from tasks.imaging.files import read_photo
+from tasks.imaging.masks import read_mask
 from tasks.release.reading import Row
 from tasks.training.agent import answers, mistakes
 

@@ -1,7 +1,6 @@
 """A run's folder: whose it is, where it stands, and its checkpoints."""
 
 import math
-import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,22 +16,13 @@ from schemas.hashing import digest
 from tasks.release.reading import Release
 from tasks.training.agent.examples import Tutor
 from tasks.training.agent.stamp import TEMPLATES, Stamp, read_stamp
+from tasks.training.processes import leads, processes
 from tasks.workspace.files import exclusively, replacing
 from tasks.workspace.room import writing_in
 
 LOG = "log.jsonl"
 _STAGES: tuple[PromptName, ...] = "predict", "reflect"
 _FREE_TO_CHANGE = {"checkpoint_steps", "validation_examples", "gradient_checkpointing", "workers"}
-
-
-def processes() -> int:
-    """As torchrun and Accelerate tell it."""
-    return int(os.environ.get("WORLD_SIZE", 1))
-
-
-def leads() -> bool:
-    """Whether this is the process that writes and speaks for the run."""
-    return os.environ.get("RANK", "0") == "0"
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,9 @@ from tasks.release.reading import Release
 from tasks.training.agent import weights
 from tasks.training.agent.batches import Encoded, answer_loss
 from tasks.training.agent.examples import Tutor
-from tasks.training.agent.run import LOG, Run, leads, processes
+from tasks.training.agent.run import LOG, Run
 from tasks.training.agent.stream import Stream
+from tasks.training.processes import leads, processes
 from tasks.workspace.files import write_records
 
 STAGE = "Training"

@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from schemas.config.training import Recipe
-from tasks.imaging.files import read_mask, read_photo
+from tasks.imaging.files import read_photo
+from tasks.imaging.masks import read_mask
 from tasks.release.reading import Row
 from tasks.training.saliency.network import squared
 

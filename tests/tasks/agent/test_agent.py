@@ -11,7 +11,7 @@ from PIL import Image
 
 from schemas.records import INSTRUCTIONS
 from tasks.agent.opening import agent_config
-from tasks.imaging.files import read_mask
+from tasks.imaging.masks import read_mask
 from tests.support.agent import WRONG, Oracle, Replies, bbox, objects
 from tests.support.command import free_port
 from tests.support.datasets import bitmap, photo, save

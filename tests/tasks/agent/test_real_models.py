@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from PIL import Image
 
-from tasks.imaging.files import read_mask
+from tasks.imaging.masks import read_mask
 from tasks.pseudolabels.boxes import boxes_from_mask
 from tests.support.agent import Oracle, bbox
 from tests.support.datasets import save

@@ -4,7 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tasks.export.polygons import polygons
-from tasks.imaging.files import list_images, read_mask
+from tasks.imaging.folders import list_images
+from tasks.imaging.masks import read_mask
 from tests.support.lisa import painted
 
 

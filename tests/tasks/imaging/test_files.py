@@ -7,7 +7,9 @@ from PIL import Image, ImageOps
 
 from schemas.errors import ItemError
 from schemas.geometry import Box, Mask
-from tasks.imaging.files import MAX_BYTES, list_images, probe_photo, read_mask, read_mask_for, read_photo
+from tasks.imaging.files import MAX_BYTES, probe_photo, read_photo
+from tasks.imaging.folders import list_images
+from tasks.imaging.masks import read_mask, read_mask_for
 from tasks.imaging.orientation import turned, turned_box
 from tests.support.datasets import bitmap, photo, save
 

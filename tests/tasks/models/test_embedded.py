@@ -19,16 +19,8 @@ from tasks.models.chat import Chat, picture
 from tasks.models.embedded import EmbeddedBackend
 from tasks.models.sampler import drawn
 from tests.support.prompting import every_prompt
+from tests.support.threads import one_thread  # noqa: F401
 from tests.support.tiny_qwen import WHOLE, noise, request, save_tiny_qwen
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    """Matrices this small lose more time to a second thread than they gain."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
 
 
 @pytest.fixture(scope="module")

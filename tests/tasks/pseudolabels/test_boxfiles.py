@@ -6,7 +6,8 @@ import pytest
 from schemas.errors import ItemError, OcsodError
 from schemas.geometry import Box
 from schemas.records import Photo
-from tasks.imaging.files import list_images, probe_photo
+from tasks.imaging.files import probe_photo
+from tasks.imaging.folders import list_images
 from tasks.pseudolabels.boxfiles import read_boxes
 
 CAT, DOG = (Photo(name, f"train/{name}.jpg", 200, 100) for name in ("Cat", "0042"))

@@ -7,7 +7,8 @@ from schemas.config import PseudoLabelConfig
 from schemas.errors import ItemError, OcsodError
 from schemas.geometry import Box
 from tasks import environment
-from tasks.imaging.files import list_images, probe_photo, read_photo
+from tasks.imaging.files import probe_photo, read_photo
+from tasks.imaging.folders import list_images
 from tasks.progress import silent
 from tasks.pseudolabels import labelling
 from tasks.pseudolabels.boxes import boxes_from_mask

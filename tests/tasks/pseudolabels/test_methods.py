@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from schemas.config import PseudoLabelConfig
 from schemas.geometry import Box
-from tasks.imaging.files import list_images, read_mask, read_photo
+from tasks.imaging.files import read_photo
+from tasks.imaging.folders import list_images
+from tasks.imaging.masks import read_mask
 from tasks.pseudolabels.boxes import boxes_from_mask, clipped, filled
 from tasks.pseudolabels.flagging import label_pixels
 from tasks.pseudolabels.methods import Cutout, load_labeller

@@ -4,7 +4,8 @@ from PIL import Image
 
 from schemas.errors import OcsodError
 from schemas.release import PSEUDO_LABELS
-from tasks.imaging.files import read_mask, read_photo
+from tasks.imaging.files import read_photo
+from tasks.imaging.masks import read_mask
 from tasks.release.reading import Release
 from tests.support.datasets import BOX, bitmap, save
 from tests.support.releases import label_of, pair_of, write_release

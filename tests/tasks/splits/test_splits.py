@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from schemas.config.sources import SplitConfig
-from tasks.imaging.files import list_images, preview_photo
+from tasks.imaging.files import preview_photo
+from tasks.imaging.folders import list_images
 from tasks.sources.listing import ANY_SPLIT
 from tasks.splits.assignment import Claim, assign_splits
 from tasks.splits.likeness import fingerprint, lookalikes

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tasks.imaging.files import list_images
+from tasks.imaging.folders import list_images
 from tasks.metrics.masks.scores import score_mask
 from tasks.metrics.masks.truth import read_truth
 from tests.support.sodmetrics import read_grey, reference_scores, soft_map

@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from schemas.errors import ItemError
-from tasks.imaging.files import read_map
+from tasks.imaging.masks import read_map
 from tasks.metrics.masks.scores import METRICS, GroupedTotals, MaskTotal, score_mask
 from tasks.metrics.masks.truth import read_truth
 

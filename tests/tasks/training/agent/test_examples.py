@@ -14,7 +14,8 @@ from schemas.geometry import Box, Mask
 from schemas.records import INSTRUCTIONS
 from tasks.agent.method import find
 from tasks.agent.subject import Subject
-from tasks.imaging.files import PackedFile, read_mask, read_photo
+from tasks.imaging.files import PackedFile, read_photo
+from tasks.imaging.masks import read_mask
 from tasks.pseudolabels.boxes import filled
 from tasks.release import shards
 from tasks.release.reading import Release
