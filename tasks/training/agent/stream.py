@@ -1,18 +1,16 @@
 """A split's examples in a shuffled order, any of which can be had without reading those before it."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Iterator
-from itertools import accumulate
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
-
-import numpy as np
 
 from schemas.records import Split
 from tasks.release.reading import Release, opened_shard, read_group
 from tasks.training.agent.answers import COLUMNS
 from tasks.training.agent.examples import Case, cases
+from tasks.training.order import windows
 
 WINDOW_BYTES = 256 << 20
 
@@ -31,10 +29,7 @@ class Draw(NamedTuple):
 
 
 class Stream:
-    """Each epoch deals the row groups into windows, and shuffles the examples within each window.
-
-    Only one window is in memory, so places should be asked for in rising order.
-    """
+    """Only one window of row groups is in memory, so places should be asked for in rising order."""
 
     def __init__(self, release: Release, split: Split, turns: int, seed: int) -> None:
         self._groups = [group for shard in release.shards(split=split) for group in _groups(shard)]
@@ -51,20 +46,15 @@ class Stream:
         return self._draws[place - self._start]
 
     def _window_at(self, place: int) -> tuple[int, list[Draw]]:
-        epoch, within = divmod(place, self.epoch_length)
-        count = min(math.ceil(sum(group.size for group in self._groups) / WINDOW_BYTES), len(self._groups))
-        dealt = np.random.default_rng([self._seed, epoch]).permutation(len(self._groups))
-        windows = [[self._groups[index] for index in dealt[number::count]] for number in range(count)]
-        starts = [0, *accumulate(self._turns * sum(group.rows for group in window) for window in windows)]
-        number = bisect_right(starts, within) - 1
-        draws = [
-            Draw(case, turn, epoch)
-            for group in windows[number]
-            for case in _cases(group)
-            for turn in range(self._turns)
+        groups, turns, start = self._groups, self._turns, 0
+        count = math.ceil(sum(group.size for group in groups) / WINDOW_BYTES)
+        order = windows([turns * group.rows for group in groups], math.ceil(len(groups) / count), self._seed)
+        while start + len((window := next(order)).examples) <= place:
+            start += len(window.examples)
+        read = cache(lambda group: list(_cases(groups[group])))
+        return start, [
+            Draw(read(group)[at // turns], at % turns, window.epoch) for group, at in window.examples
         ]
-        order = np.random.default_rng([self._seed, epoch, 1 + number]).permutation(len(draws))
-        return place - within + starts[number], [draws[index] for index in order]
 
 
 def _groups(shard: Path) -> list[_Group]:

@@ -3,14 +3,12 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import lru_cache
-from itertools import count
 from typing import NamedTuple
-
-import numpy as np
 
 from schemas.records import Split
 from schemas.release import PSEUDO_LABELS
 from tasks.release.reading import Release, Row, opened_shard, read_group
+from tasks.training.order import windows
 from tasks.training.saliency.batches import COLUMNS
 
 WINDOW = 16
@@ -42,10 +40,6 @@ class Labels:
         return self._rows(place.group)[place.row]
 
     def shuffled(self, seed: int) -> Iterator[Place]:
-        """Epoch after epoch. Shards are sorted by a hash, so a few groups are a fair sample to mix."""
-        for epoch in count():
-            random = np.random.default_rng([seed, epoch])
-            order = random.permutation(len(self._groups))
-            for start in range(0, len(order), WINDOW):
-                window = [place for group in order[start : start + WINDOW] for place in self._groups[group]]
-                yield from (window[index] for index in random.permutation(len(window)))
+        """Epoch after epoch."""
+        for window in windows([len(group) for group in self._groups], WINDOW, seed):
+            yield from (self._groups[group][at] for group, at in window.examples)
