@@ -14,6 +14,7 @@ from PIL import Image
 from curation import brush, screen
 from schemas.geometry import Mask
 from tasks.imaging.drawing import shrunk
+from tasks.imaging.files import probe_photo
 from tests.support import datasets
 from tests.support.labelstudio import made_pair
 
@@ -81,6 +82,6 @@ def test_a_rotated_photo_is_shown_upright_in_the_frame_of_its_mask(tmp_path):
     pair = made_pair(tmp_path, 0)
     upright = datasets.photo(0, [datasets.BOX])
     path = datasets.save(upright.transpose(Image.Transpose.ROTATE_90), tmp_path / "turned.jpg", orientation=6)
-    picture = Image.open(io.BytesIO(screen.picture(replace(pair, photo=replace(pair.photo, path=str(path))))))
+    picture = Image.open(io.BytesIO(screen.picture(replace(pair, photo=probe_photo(path)))))
     assert (picture.size, dict(picture.getexif())) == (brush.frame(pair.target.mask), {})
     assert np.median(abs(np.asarray(picture, int) - np.asarray(upright))) < 8
