@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--photos", type=int, nargs="+", default=[3300, 33000])
     parser.add_argument("--slots", type=int, help="without it, the server answers at once")
-    parser.add_argument("--token-seconds", type=float, default=0.003)
+    parser.add_argument("--token-seconds", type=float, default=0.002)
     parser.add_argument(
         "--vllm", default="", metavar="URL", help="a fresh vLLM that serves a model as `stub`"
     )
