@@ -2,7 +2,7 @@
 
 import json
 
-from prefect.client.orchestration import get_client
+import httpx
 
 from flows.training import train_saliency
 from tasks.pseudolabels.boxes import boxes_from_mask
@@ -10,7 +10,7 @@ from tests.support.saliency import write_backbone
 from tests.support.silhouettes import write_silhouettes
 
 
-def test_a_build_chains_to_training_and_trains_the_same_labels_once(project):
+def test_a_build_chains_to_training_and_trains_the_same_labels_once(project, prefect_api):
     truths = write_silhouettes(project.folder / "data", 4)
     rows = [f"{at:04}.png,{','.join(map(str, boxes_from_mask(truth)[0]))}" for at, truth in enumerate(truths)]
     (project.folder / "data/boxes.csv").write_text("\n".join(["image,xmin,ymin,xmax,ymax", *rows]))
@@ -25,5 +25,4 @@ def test_a_build_chains_to_training_and_trains_the_same_labels_once(project):
 
     assert train_saliency(project.config) == model.parent
     assert model.stat().st_mtime_ns == written
-    with get_client(sync_client=True) as client:
-        assert any("2 steps on 4 photos" in str(artifact.data) for artifact in client.read_artifacts())
+    assert "2 steps on 4 photos" in httpx.get(f"{prefect_api}/artifacts/saliency/latest").json()["data"]
