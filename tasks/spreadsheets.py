@@ -1,6 +1,7 @@
 """A CSV as spreadsheets save it: any separator, a title above the header, empty rows, decimal commas."""
 
 import csv
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -49,9 +50,11 @@ def read_rows(path: Path, understand: Callable[[list[str]], H | None], needs: st
     """
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise OcsodError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Split it.")
+    with path.open("rb") as raw:
+        encoding = json.detect_encoding(raw.read(4))
     try:
         for delimiter in ",;\t|":
-            with path.open(encoding="utf-8-sig") as file:
+            with path.open(encoding=encoding) as file:
                 rows = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
                 for names in islice(rows, HEADER_WITHIN):
                     if header := understand([_bare(name) for name in names]):
