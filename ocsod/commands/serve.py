@@ -15,7 +15,8 @@ def serve(config: ConfigArgument = None) -> None:
 
     path = (config or DEFAULT_CONFIG).resolve()
     loaded = load_config(path, {})
-    check_sources(loaded)
+    if loaded.sources:  # Training and evaluation need none.
+        check_sources(loaded)
 
     from flows.deployments import serve_deployments
 

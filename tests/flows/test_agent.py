@@ -11,7 +11,6 @@ from flows.agent import evaluate_agent
 from tests.flows.test_deployments import running
 from tests.support.command import OCSOD, free_port
 from tests.support.datasets import BOX, bitmap, photo, save
-from tests.support.project import scenes
 from tests.support.releases import pair_of, write_release
 
 
@@ -34,10 +33,9 @@ def test_the_flow_scores_the_workspaces_release_and_posts_its_tables(tmp_path, p
 
 
 @pytest.mark.slow
-def test_serve_deploys_it(project):
+def test_serve_deploys_it_with_no_source_named(project):
     release_and_masks(project.folder)
     project.tables["prefect"] = {"port": free_port()}
-    project.add_lvis(scenes(1))
     environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
     settings = json.dumps({"agent": {"evaluation": {"masks": ["theirs"]}}})
     with running(OCSOD, "serve", cwd=project.folder, env=environment) as server:

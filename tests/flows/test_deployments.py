@@ -1,5 +1,6 @@
 """The deployments, on a real server."""
 
+import json
 import os
 import signal
 import subprocess
@@ -9,8 +10,12 @@ from pathlib import Path
 import httpx
 import pytest
 
+from tasks.imaging.masks import read_mask
+from tasks.release.reading import Release
 from tests.support.command import OCSOD, free_port
+from tests.support.datasets import save, write_duts
 from tests.support.project import scenes
+from tests.support.saliency import write_backbone
 
 PREFECT = str(Path(OCSOD).with_name("prefect"))
 
@@ -52,7 +57,11 @@ def test_the_command_that_serve_prints_builds_a_release(project, no_server_set):
 def test_prefect_yaml_deploys_to_a_work_pool(project, no_server_set):
     port = free_port()
     project.tables["prefect"] = {"port": port}
-    project.add_lvis(scenes(5))
+    project.tables["saliency"] = {"backbone": "./vit", "side": 32, "steps": 2}
+    project.tables["agent.evaluation"] = {"masks": ["theirs"], "split": "train"}
+    write_backbone(project.folder / "vit", "test_vit")
+    write_duts(project.folder / "DUTS")
+    project.add_lvis(scenes(5)).add("duts", "DUTS")
     environment = no_server_set | {
         "PREFECT_API_URL": f"http://127.0.0.1:{port}/api",
         "PREFECT_HOME": str(project.folder / "prefect"),
@@ -72,4 +81,10 @@ def test_prefect_yaml_deploys_to_a_work_pool(project, no_server_set):
         prefect("deploy", "--all")
         with running(PREFECT, "worker", "start", "--pool", "ocsod", cwd=project.folder, env=environment):
             prefect("deployment", "run", "build-ocsodbench/default", "--watch")
-    assert len({row["image_id"] for row in project.rows().values()}) == 5
+            for row in Release.open(project.workspace.root).rows(split="train"):
+                save(read_mask(row["mask"]), project.folder / "theirs" / f"{row['id']}.png")
+            for flow in ("train-saliency", "evaluate-agent"):
+                prefect("deployment", "run", f"{flow}/default", "--watch")
+    assert len({row["image_id"] for row in project.rows().values() if row["source"] == "lvis"}) == 5
+    assert any(project.workspace.root.glob("models/*/model.safetensors"))
+    assert json.loads((project.folder / "agent-scores/figures.json").read_text())["giou"] == 1
