@@ -58,8 +58,15 @@ async def check_models(config: BuildConfig) -> None:
     """
     async with open_models(config) as models:
         for model in (models.writer,) if config.until else (models.writer, models.verifier):
-            if not model.store.has_replies_from(model.config.name):
+            if model.store.has_replies_from(model.config.name):
+                continue
+            try:
                 await check_model(model.config, model.line)
+            except OcsodError as error:
+                if model is models.writer or model.config.backend != "endpoint":
+                    raise
+                advice = "To run the writer and the verifier in turn, start with --until generate."
+                raise OcsodError(f"{error} {advice}") from None
 
 
 async def check_model(config: ModelConfig, line: Line) -> None:

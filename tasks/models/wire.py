@@ -112,8 +112,7 @@ class Wire:
         if name not in served:
             nearest = ", ".join(get_close_matches(name, served, n=5, cutoff=0)) or "no model"
             raise OcsodError(
-                f"{url} serves {nearest}, not {name}. Pass --model, or set the name in the config. To run "
-                "the writer and the verifier in turn, start with --until generate."
+                f"{url} serves {nearest}, not {name}. Pass --model, or set the name in the config."
             )
 
     async def _send(self, method: str, url: str, path: str, body: bytes | None = None) -> bytearray:

@@ -146,6 +146,11 @@ def test_a_server_that_goes_on_failing_stops_the_build_with_its_work_saved(proje
     assert not {call.identity for call in calls[:20]} & {call.identity for call in server.take()}
 
 
+def test_a_verifier_that_is_not_served_yet_gets_the_advice_to_take_turns(project):
+    with pytest.raises(OcsodError, match=r"serves scripted, not judge.* --until generate"):
+        project.add_lvis(scenes(1)).build(verifier={"name": "judge"})
+
+
 def test_new_work_on_a_wrong_server_stops_the_build_and_leaves_the_release(project):
     project.add_lvis(scenes(6)).build(limit=5)
     rows = project.rows()
