@@ -9,7 +9,7 @@ from schemas.geometry import Mask, Pixels
 from schemas.records import Photo
 from tasks.imaging.drawing import numbered, outlined, shrunk
 from tasks.imaging.encoding import jpeg_bytes
-from tasks.imaging.files import is_bare_jpeg, photo_file, read_photo
+from tasks.imaging.files import PackedFile, is_bare_jpeg, photo_file, read_photo
 
 Candidates = tuple[tuple[Mask, ...], ...]
 
@@ -42,13 +42,14 @@ class Canvas:
         return self._pictures[key]
 
     def _draw(self, side: int, outline: Mask | None, candidates: Candidates) -> bytes:
+        file: Photo | PackedFile = self.photo
         if not (outline or candidates) and max(self.photo.width, self.photo.height) <= side:
             file = photo_file(self.photo)
             if is_bare_jpeg(file):
                 return file.content
         with self._lock:
             if side not in self._pixels:
-                self._pixels[side] = shrunk(read_photo(self.photo), side)
+                self._pixels[side] = shrunk(read_photo(file), side)
         pixels = self._pixels[side]
         if outline:
             pixels = outlined(pixels, outline)

@@ -21,7 +21,7 @@ from tasks.release.card import Files, render_card
 from tasks.release.shards import Line, Shard, plan_shards, write_shard
 from tasks.report.page import write_report
 from tasks.workspace import Workspace
-from tasks.workspace.files import open_database, read_records, replacing, stamp
+from tasks.workspace.files import open_database, read_records, replacing, stamp, sweep
 from tasks.workspace.ledger import Ledger, open_ledger
 
 STAGE = "Publishing"
@@ -45,9 +45,10 @@ def publish(workspace: Workspace, progress: Progress, cluster: Cluster | None = 
     workspace.draft_ledger.replace(workspace.ledger)
 
     listed = {release / path for splits in files.values() for paths in splits.values() for path in paths}
-    for pattern in (*(f"{config}-*.parquet" for config in (*get_args(Mode), PSEUDO_LABELS)), ".*.partial"):
-        for stale in set(release.glob(f"data/{pattern}")) - listed:
+    for config in (*get_args(Mode), PSEUDO_LABELS):
+        for stale in set(release.glob(f"data/{config}-*.parquet")) - listed:
             stale.unlink(missing_ok=True)
+    sweep(release / "data")  # A cluster's worker may have died while it wrote.
 
 
 def _shards(workspace: Workspace, ledger: Ledger) -> Iterator[Shard]:

@@ -6,7 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 
-from tasks.workspace.files import exclusively
+from tasks.workspace.files import exclusively, sweep
 from tasks.workspace.room import writing_in
 
 _LOCKED: ContextVar[Path | None] = ContextVar("locked", default=None)
@@ -87,8 +87,7 @@ class Workspace:
         busy = f"Another build is running in {self.root}. Wait for it, or stop it."
         with writing_in(self.root), exclusively(self.root / "build.lock", busy):
             for place in ("", "build/**/", "release/**/"):
-                for left_by_a_crash in self.root.glob(f"{place}.*.partial"):
-                    left_by_a_crash.unlink()
+                sweep(self.root, place)
             held = _LOCKED.set(self.root)
             try:
                 yield

@@ -36,6 +36,12 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def sweep(folder: Path, within: str = "") -> None:
+    """Remove the scratch files that a crash left. `within` is a pattern of subfolders, such as `**/`."""
+    for scratch in folder.glob(f"{within}.*.partial"):
+        scratch.unlink(missing_ok=True)
+
+
 @contextmanager
 def exclusively(path: Path, busy: str, wait: float = 0) -> Iterator[None]:
     """Hold a lock, or stop with the message `busy`. The system frees it if this process is killed."""

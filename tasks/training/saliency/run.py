@@ -14,7 +14,7 @@ from schemas.hashing import digest
 from schemas.release import PSEUDO_LABELS
 from tasks.release.reading import Release
 from tasks.workspace import Workspace
-from tasks.workspace.files import exclusively, replacing
+from tasks.workspace.files import exclusively, replacing, sweep
 
 FORMAT_VERSION = 1
 """Of the folder, its model and its state."""
@@ -103,8 +103,7 @@ class Run:
         with exclusively(self.folder / ".lock", f"Another run is training in {self.folder}. Wait for it."):
             if self.result():
                 raise OcsodError(f"Another run has just finished in {self.folder}.")
-            for left_by_a_crash in self.folder.glob(".*.partial"):
-                left_by_a_crash.unlink()
+            sweep(self.folder)
             if not self.state.exists():
                 self.model.unlink(missing_ok=True)
             self._write(None)
