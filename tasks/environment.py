@@ -1,6 +1,7 @@
 """What ocsod asks of the process that it runs in."""
 
 import os
+import sys
 from importlib.util import find_spec
 
 from schemas.errors import OcsodError
@@ -44,6 +45,16 @@ def keep_libraries_to_one_thread() -> None:
 def let_torch_threads_sleep() -> None:
     """Call before torch is imported. Threads that spin are slower than one, if another process is busy."""
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def allow_open_files(count: int) -> None:
+    """Beside the 1,024 that a process usually has, and as far as the system lets it."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if soft < (wanted := min(count + 1024, hard)):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def require_extra(extra: str, needed_by: str) -> None:

@@ -12,7 +12,7 @@ from schemas.geometry import Mask
 from tasks.export.job import Job, described, write_photo
 from tasks.imaging.files import PackedFile
 from tasks.imaging.masks import read_mask
-from tasks.release.reading import Row
+from tasks.release.groups import Row
 from tasks.training.agent.examples import Case
 
 _LISTS = "licenses", "categories", "images", "annotations", "pairs"

@@ -52,12 +52,12 @@ def export(
         for split in splits:
             release.require(config, split)
     with writing_in(out), _filling(out) as folder:
+        # The card holds the licences and the credits, which must travel with the photos.
+        shutil.copyfile(release.folder / "README.md", folder / "RELEASE.md")
         job = Job(release, configs, splits, folder, tutor, threads, progress)
         FORMATS[form](job)
         if not job.written:
             raise OcsodError(f"No row could be exported. The first: {next(iter(job.skipped.values()))}")
-        # The card holds the licences and the credits, which must travel with the photos.
-        shutil.copyfile(release.folder / "README.md", folder / "RELEASE.md")
         manifest = {"format": FORMAT_VERSION, "layout": form, "release": release.digest, "configs": configs}
         manifest |= {"rows": job.written, "skipped": job.skipped}
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TypeVar, get_args
 
@@ -15,7 +16,8 @@ from tasks.imaging.encoding import jpeg_bytes
 from tasks.imaging.files import PackedFile, read_orientation, read_photo
 from tasks.imaging.orientation import UPRIGHT
 from tasks.progress import Progress
-from tasks.release.reading import Release, Row, opened_shard, read_group
+from tasks.release.groups import Group, Row
+from tasks.release.reading import Release
 from tasks.training.agent.examples import Case, Tutor, cases
 
 T = TypeVar("T")
@@ -43,19 +45,16 @@ class Job:
     @property
     def splits(self) -> list[Split]:
         """Those that have rows."""
-        asked = (split for split in get_args(Split) if split in self.wanted or not self.wanted)
-        return [split for split in asked if any(self.release.shards(each, split) for each in self.configs)]
+        return [split for split, groups in self._groups.items() if groups]
 
     def convert(self, split: Split, work: Callable[[Case], T]) -> Iterator[T]:
         """What `work`, which many threads call, makes of each row of a split."""
 
-        def of_group(place: tuple[Path, int]) -> list[tuple[str, T | ItemError]]:
-            with opened_shard(place[0]) as file:
-                rows = read_group(file, place[1])
-            return [(id_of(case.row), _tried(work, case)) for case in cases(rows)]
+        def of_group(group: Group) -> list[tuple[str, T | ItemError]]:
+            return [(id_of(case.row), _tried(work, case)) for case in cases(group.read())]
 
-        done, total = 0, sum(self.release.count(config, split) for config in self.configs)
-        with closing(self.threads.map(of_group, self._groups(split))) as groups:
+        done, total = 0, sum(group.rows for group in self._groups[split])
+        with closing(self.threads.map(of_group, self._groups[split])) as groups:
             for results in groups:
                 for id, result in results:
                     if isinstance(result, ItemError):
@@ -65,11 +64,14 @@ class Job:
                         yield result
                 self.progress(f"Exporting {split}", done := done + len(results), total)
 
-    def _groups(self, split: Split) -> Iterator[tuple[Path, int]]:
-        for config in self.configs:
-            for shard in self.release.shards(config, split):
-                with opened_shard(shard) as file:
-                    yield from ((shard, group) for group in range(file.num_row_groups))
+    @cached_property
+    def _groups(self) -> dict[Split, list[Group]]:
+        """Those of all splits at once, as a build may replace the last one while the first is written."""
+        return {
+            split: [group for config in self.configs for group in self.release.groups(config, split)]
+            for split in get_args(Split)
+            if split in self.wanted or not self.wanted
+        }
 
 
 def id_of(row: Row) -> str:

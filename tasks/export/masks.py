@@ -4,7 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from tasks.export.job import Job, described, id_of, write_once, write_photo
-from tasks.release.reading import Row
+from tasks.release.groups import Row
 from tasks.training.agent.examples import Case
 from tasks.workspace.files import write_records
 

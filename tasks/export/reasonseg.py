@@ -8,7 +8,7 @@ from pathlib import Path
 from tasks.export.job import Job, upright_jpeg, write_once, write_photo
 from tasks.export.polygons import polygons
 from tasks.imaging.masks import read_mask
-from tasks.release.reading import Row
+from tasks.release.groups import Row
 from tasks.training.agent.answers import inert, reasoning_of
 from tasks.training.agent.examples import Case
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from statistics import fmean
 
-import pyarrow as pa
 from msgspec.structs import replace
 
 from schemas.config import BuildConfig
@@ -16,7 +15,8 @@ from schemas.summary import Summary
 from tasks.annotation.branch import Annotated
 from tasks.intake import Intake, read_intake
 from tasks.release.gaze import gaze_doubts
-from tasks.release.reading import opened_shard, published
+from tasks.release.groups import OpenShard
+from tasks.release.reading import published
 from tasks.release.settle import settle
 from tasks.report.findings import funnel_of
 from tasks.workspace import Workspace
@@ -102,6 +102,7 @@ def _why_withheld(ledger: Ledger, config: BuildConfig) -> str:
 def _curated_photos(workspace: Workspace) -> Iterator[str]:
     """One for each curated row of the release. A damaged shard says nothing, and is written again."""
     for shard in published(workspace.release).shards():
-        with suppress(OcsodError, OSError, pa.ArrowException), opened_shard(shard) as file:
-            photos, statuses = file.read(["image_id", "status"]).to_pydict().values()
-            yield from (photo for photo, status in zip(photos, statuses, strict=True) if status == "curated")
+        with suppress(OcsodError):
+            for group in OpenShard(shard).groups():
+                rows = group.read(["image_id", "status"])
+                yield from (row["image_id"] for row in rows if row["status"] == "curated")

@@ -1,22 +1,18 @@
 """A published release, read straight from its shards."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 import yaml
 
-from schemas.errors import OcsodError, first_line
+from schemas.errors import OcsodError
 from schemas.hashing import digest
 from schemas.records import Split
 from schemas.release import FORMAT_VERSION, NO_PAIRS, PAIRS, PSEUDO_LABELS
-from tasks.imaging.files import PackedFile
-
-Row = dict[str, Any]
+from tasks.environment import allow_open_files
+from tasks.release.groups import Group, OpenShard, Row
 
 
 @dataclass(frozen=True)
@@ -24,6 +20,7 @@ class Release:
     folder: Path
     listed: dict[str, dict[Split, list[str]]]
     """The shards of each config and split, as the card names them."""
+    _opened: dict[Path, list[Group]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -75,21 +72,22 @@ class Release:
         )
         raise OcsodError(f"{self.folder} has no {what}. {advice}.")
 
+    def groups(self, config: str = PAIRS, split: Split | None = None) -> list[Group]:
+        """Their shards stay open from now on, so a build that publishes meanwhile takes none away."""
+        shards = self.shards(config, split)
+        if new := [shard for shard in shards if shard not in self._opened]:
+            allow_open_files(len(self._opened) + len(new))
+            self._opened.update((shard, OpenShard(shard).groups()) for shard in new)
+        return [group for shard in shards for group in self._opened[shard]]
+
     def count(self, config: str = PAIRS, split: Split | None = None) -> int:
-        total = 0
-        for shard in self.shards(config, split):
-            with opened_shard(shard) as file:
-                total += file.metadata.num_rows
-        return total
+        return sum(group.rows for group in self.groups(config, split))
 
     def rows(
         self, config: str = PAIRS, split: Split | None = None, columns: Sequence[str] | None = None
     ) -> Iterator[Row]:
         """One row group at a time. Within a mode, the rows of one photo follow each other."""
-        for shard in self.shards(config, split):
-            with opened_shard(shard) as file:
-                for group in range(file.num_row_groups):
-                    yield from read_group(file, group, columns)
+        return (row for group in self.groups(config, split) for row in group.read(columns))
 
 
 def published(folder: Path) -> Release:
@@ -97,48 +95,7 @@ def published(folder: Path) -> Release:
     return Release.open(folder) if (folder / "README.md").is_file() else Release(folder, {})
 
 
-@contextmanager
-def opened_shard(path: Path) -> Iterator[pq.ParquetFile]:
-    try:
-        # As dictionaries, a photo's bytes are in memory once, however many pairs it has.
-        file = pq.ParquetFile(
-            path, read_dictionary=["image.bytes", "mask.bytes"], page_checksum_verification=True
-        )
-    except (OSError, pa.ArrowException) as error:
-        raise _damaged(path, error) from None
-    with file:
-        file.path = path
-        yield file
-
-
-def read_group(file: pq.ParquetFile, group: int, columns: Sequence[str] | None = None) -> list[Row]:
-    """`image` and `mask` come as `PackedFile`s, which `read_photo` and `read_mask` take."""
-    try:
-        table = file.read_row_group(group, columns, use_threads=False)
-    except (OSError, pa.ArrowException) as error:
-        raise _damaged(file.path, error) from None
-    cells = {
-        name: _files(column.combine_chunks()) if name in ("image", "mask") else column.to_pylist()
-        for name, column in zip(table.column_names, table.columns, strict=True)
-    }
-    return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
-
-
-def _files(column: pa.StructArray) -> list[PackedFile]:
-    contents, names = column.field("bytes"), column.field("path").to_pylist()
-    distinct = contents.dictionary.to_pylist()
-    return [
-        PackedFile(name, distinct[i]) for name, i in zip(names, contents.indices.to_pylist(), strict=True)
-    ]
-
-
 def _shard_name(name: str) -> str:
     if Path(name).parent != Path("data"):
         raise ValueError(name)
     return name
-
-
-def _damaged(path: Path, error: Exception) -> OcsodError:
-    return OcsodError(
-        f"{path} is missing or damaged: {first_line(error)}. Copy it again, or delete it and build again."
-    )

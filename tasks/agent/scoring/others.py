@@ -14,7 +14,7 @@ from tasks.concurrency import Threads
 from tasks.imaging.masks import read_map, read_mask
 from tasks.metrics.masks.scores import score_mask
 from tasks.metrics.stems import StemFolder
-from tasks.release.reading import Row
+from tasks.release.groups import Row
 
 
 def open_masks(path: Path, selection: Selection) -> StemFolder:

@@ -22,7 +22,7 @@ from tasks.imaging.masks import read_mask
 from tasks.metrics.masks.scores import score_mask
 from tasks.models.meter import Meter
 from tasks.models.model import Model
-from tasks.release.reading import Row
+from tasks.release.groups import Row
 from tasks.workspace.files import replacing
 
 

@@ -11,7 +11,8 @@ from typing import get_args
 from schemas.config.agent import AgentEvaluation
 from schemas.records import Mode
 from schemas.release import PAIRS
-from tasks.release.reading import Release, Row
+from tasks.release.groups import Row
+from tasks.release.reading import Release
 
 _PHOTO = itemgetter("image_id")
 _COLUMNS = "id", "image_id", "image", "mask", "mode", "instruction", "text", "object_name", "target_id"

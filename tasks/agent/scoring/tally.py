@@ -7,7 +7,7 @@ from typing import Any
 
 from tasks.agent.method import Trace
 from tasks.metrics.masks.scores import MaskScore, MaskTotal
-from tasks.release.reading import Row
+from tasks.release.groups import Row
 
 ALL = "all"
 """In place of a mode."""

@@ -10,7 +10,7 @@ from schemas.errors import ItemError
 from schemas.geometry import Bitmap, Box
 from schemas.replies import MAX_TEXT
 from tasks.pseudolabels.boxes import boxes_from_mask, hull
-from tasks.release.reading import Row
+from tasks.release.groups import Row
 
 COLUMNS = (
     *("id", "image_id", "image", "mask", "instruction", "mode", "text_origin"),

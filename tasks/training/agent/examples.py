@@ -21,7 +21,7 @@ from tasks.imaging.drawing import fitted, shrunk
 from tasks.imaging.encoding import jpeg_bytes
 from tasks.imaging.files import read_photo
 from tasks.imaging.masks import read_mask
-from tasks.release.reading import Row
+from tasks.release.groups import Row
 from tasks.training.agent import answers, mistakes
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from torch.nn import functional
 from schemas.config.training import Recipe
 from tasks.imaging.files import read_photo
 from tasks.imaging.masks import read_mask
-from tasks.release.reading import Row
+from tasks.release.groups import Row
 from tasks.training.saliency.network import squared
 
 COLUMNS = "image_id", "image", "mask", "boxes", "confidence"

@@ -1,13 +1,13 @@
 """One split of a release's pseudo-labels, in any order and in bounded memory."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack
 from functools import lru_cache
 from typing import NamedTuple
 
 from schemas.records import Split
 from schemas.release import PSEUDO_LABELS
-from tasks.release.reading import Release, Row, opened_shard, read_group
+from tasks.release.groups import Row
+from tasks.release.reading import Release
 from tasks.training.order import windows
 from tasks.training.saliency.batches import COLUMNS
 
@@ -22,15 +22,13 @@ class Place(NamedTuple):
 
 
 class Labels:
-    def __init__(self, release: Release, split: Split, files: ExitStack) -> None:
-        """The shards stay open in `files`, so that a build that replaces them does not end the run."""
-        shards = [files.enter_context(opened_shard(path)) for path in release.shards(PSEUDO_LABELS, split)]
-        groups = [(shard, group) for shard in shards for group in range(shard.num_row_groups)]
+    def __init__(self, release: Release, split: Split) -> None:
+        groups = release.groups(PSEUDO_LABELS, split)
         self._groups = [
-            [Place(index, at, row["image_id"]) for at, row in enumerate(read_group(*group, ["image_id"]))]
+            [Place(index, at, row["image_id"]) for at, row in enumerate(group.read(["image_id"]))]
             for index, group in enumerate(groups)
         ]
-        self._rows = lru_cache(WINDOW)(lambda index: read_group(*groups[index], COLUMNS))
+        self._rows = lru_cache(WINDOW)(lambda index: groups[index].read(COLUMNS))
         self.places = [place for group in self._groups for place in group]
 
     def __len__(self) -> int:

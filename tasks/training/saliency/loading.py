@@ -1,7 +1,6 @@
 """A run's batches, decoded in other processes while the model works."""
 
 from collections.abc import Generator, Iterable
-from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -14,7 +13,8 @@ from schemas.config.training import Recipe, SaliencyConfig
 from schemas.errors import ItemError, OcsodError
 from tasks.concurrency import cores
 from tasks.progress import Progress, log
-from tasks.release.reading import Release, Row
+from tasks.release.groups import Row
+from tasks.release.reading import Release
 from tasks.training.saliency.batches import Batch
 from tasks.training.saliency.features import FeatureCache
 from tasks.training.saliency.labels import Labels, Place
@@ -27,13 +27,11 @@ WATCHED_BATCH = 8
 
 
 class Feed:
-    def __init__(
-        self, release: Release, config: SaliencyConfig, accelerator: Accelerator, files: ExitStack
-    ) -> None:
+    def __init__(self, release: Release, config: SaliencyConfig, accelerator: Accelerator) -> None:
         self._config, self._accelerator = config, accelerator
-        self._labels = Labels(release, "train", files)
+        self._labels = Labels(release, "train")
         self.schedule = Schedule(config, len(self._labels))
-        held_out = Labels(release, "validation", files)
+        held_out = Labels(release, "validation")
         self.validates = len(held_out) >= FEWEST_TO_VALIDATE
         self._watched = held_out if self.validates else self._labels
         self._watched_places = self._watched.places[: MOST_TO_VALIDATE if self.validates else WATCHED_BATCH]

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 
 import torch
@@ -33,15 +33,13 @@ def train(run: Run, release: Release, config: SaliencyConfig, features: Path, pr
             f"{accelerator.num_processes} processes cannot share a batch of {config.batch_size} photos. "
             "Set saliency.batch_size to a multiple of their number."
         )
-    with ExitStack() as stack:
-        # These come before the folder is claimed, so that a mistyped setting leaves no run behind.
-        feed, learner = Feed(release, config, accelerator, stack), Learner(config, accelerator)
-        trainer = _Trainer(run, feed, learner, accelerator)
-        if accelerator.is_main_process:
-            stack.enter_context(run.claimed())
+    # These come before the folder is claimed, so that a mistyped setting leaves no run behind.
+    trainer = _Trainer(run, Feed(release, config, accelerator), Learner(config, accelerator), accelerator)
+    if accelerator.is_main_process:
+        with run.claimed():
             trainer.lead(features, config.save_seconds, progress)
-        else:
-            trainer.follow()
+    else:
+        trainer.follow()
     accelerator.end_training()
 
 

@@ -1,3 +1,7 @@
+import pickle
+import resource
+import shutil
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -28,6 +32,34 @@ def test_rows_give_back_the_photo_and_each_mask(photo, tmp_path):
         assert np.array_equal(read_photo(row["image"]), read_photo(photo))
         assert np.array_equal(read_mask(row["mask"]), masks[row["object_name"]])
     assert list(release.rows(columns=["id"])) == [{"id": pair.id} for pair in pairs]
+
+
+def test_a_reader_keeps_its_rows_when_a_build_removes_their_shards(photo, tmp_path):
+    pairs = [pair_of(photo, bitmap(BOX), mode) for mode in ("free_viewing", "intent")]
+    release = Release.open(write_release(tmp_path / "release", pairs))
+    assert release.count() == 2
+    shutil.rmtree(release.folder / "data")
+    assert [row["id"] for row in release.rows("intent")] == [pairs[1].id]
+    assert all(np.array_equal(read_mask(row["mask"]), bitmap(BOX)) for row in release.rows())
+
+
+def test_a_group_can_be_sent_to_another_process(photo, tmp_path):
+    (group,) = Release.open(write_release(tmp_path / "release", [pair_of(photo, bitmap(BOX))])).groups()
+    assert pickle.loads(pickle.dumps(group)).read() == group.read()
+
+
+def test_a_release_may_have_more_shards_than_a_process_usually_has_files(photo, tmp_path):
+    folder = write_release(tmp_path / "release", [pair_of(photo, bitmap(BOX))])
+    (shard,) = Release.open(folder).shards()
+    names = [f"data/{number}.parquet" for number in range(1100)]
+    for name in names:
+        (folder / name).hardlink_to(shard)
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (1024, limits[1]))
+    try:
+        assert Release(folder, {"intent": {"test": names}}).count("intent") == 1100
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
 def test_missing_rows_are_explained(photo, tmp_path):

@@ -18,6 +18,7 @@ from tasks.imaging.files import PackedFile, read_photo
 from tasks.imaging.masks import read_mask
 from tasks.pseudolabels.boxes import filled
 from tasks.release import shards
+from tasks.release.groups import Group
 from tasks.release.reading import Release
 from tasks.training.agent import answers, examples, mistakes, stream
 from tasks.training.agent.examples import cases
@@ -170,8 +171,8 @@ def test_each_epoch_holds_every_train_example_once_in_a_new_order(tmp_path, monk
     monkeypatch.setattr(shards, "GROUP_ROWS", 2)
     monkeypatch.setattr(stream, "WINDOW_BYTES", 20_000)
     folder, pairs = write_still_lifes(tmp_path, train=12)
-    reads, read = [], stream.read_group
-    monkeypatch.setattr(stream, "read_group", lambda *group: reads.append(group[1]) or read(*group))
+    reads, read = [], Group.read
+    monkeypatch.setattr(Group, "read", lambda group, columns: reads.append(group) or read(group, columns))
 
     def drawn(places, seed=0):
         examples = stream.Stream(Release.open(folder), "train", 2, seed)

@@ -1,6 +1,5 @@
 """What the model is shown, and in what order."""
 
-from contextlib import ExitStack
 from itertools import islice
 
 import numpy as np
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 
 from schemas.config.training import Recipe
 from tasks.release import shards
+from tasks.release.groups import Group
 from tasks.release.reading import Release
 from tasks.training.saliency import labels as labels_module
 from tasks.training.saliency.batches import Batch, augmented
@@ -55,9 +55,8 @@ def test_a_rotated_photo_lines_up_with_its_target(tmp_path, target):
     upright[8:32, :16] = np.tri(24, 16, dtype=bool)
     save(np.rot90(upright), tmp_path / "a.png", orientation=6)
     write_release(tmp_path / "release", labels=[label_of(tmp_path / "a.png", upright)])
-    with ExitStack() as files:
-        labels = Labels(Release.open(tmp_path), "train", files)
-        batch = Batch.decode([labels[labels.places[0]]], Recipe(side=32, target=target))
+    labels = Labels(Release.open(tmp_path), "train")
+    batch = Batch.decode([labels[labels.places[0]]], Recipe(side=32, target=target))
     assert torch.equal(batch.target, batch.photo[:, :1] if target == "mask" else batch.boxes)
     assert (batch.boxes[0, 0] > 127).nonzero()[[0, -1]].tolist() == [[4, 0], [15, 15]]
 
@@ -66,12 +65,10 @@ def test_each_epoch_shows_every_photo_once_and_reads_each_group_once(tmp_path, m
     monkeypatch.setattr(shards, "GROUP_ROWS", 3)
     monkeypatch.setattr(labels_module, "WINDOW", 2)
     release, reads = Release.open(write_labels(tmp_path, train=17, validation=2, test=2)), []
-    with ExitStack() as files:
-        labels = Labels(release, "train", files)
-        read = labels_module.read_group
-        monkeypatch.setattr(labels_module, "read_group", lambda *group: reads.append(group) or read(*group))
-        order = labels.shuffled(seed=1)
-        first = [labels[place]["image_id"] for place in islice(order, 17)]
+    labels, read = Labels(release, "train"), Group.read
+    monkeypatch.setattr(Group, "read", lambda group, columns: reads.append(group) or read(group, columns))
+    order = labels.shuffled(seed=1)
+    first = [labels[place]["image_id"] for place in islice(order, 17)]
     second = [place.image_id for place in islice(order, 17)]
     assert len(reads) == 6
     assert (
