@@ -16,12 +16,6 @@ ADAPTER = "adapter"
 def trainable(name: str, chat: Chat, config: FinetuneConfig, frozen_dtype: torch.dtype) -> Any:
     """What is trained is always float32, as a small update is lost in half precision."""
     model = _load(name, chat, frozen_dtype if config.method == "lora" else torch.float32)
-    if config.gradient_checkpointing:
-        # Its name depends on the version of transformers.
-        enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
-        enable({"use_reentrant": False})
-        # That is for the reentrant kind, and would send gradients through a frozen encoder.
-        model.disable_input_require_grads()
     vision = model.get_encoder(modality="image")
     # Qwen keeps the layers between vision and language inside its encoder.
     frozen = {
@@ -30,7 +24,18 @@ def trainable(name: str, chat: Chat, config: FinetuneConfig, frozen_dtype: torch
     if config.method == "full":
         for weight in frozen:
             weight.requires_grad_(False)
-        return model
+    adapted = _with_lora(model, frozen, config.lora_rank) if config.method == "lora" else model
+    if config.gradient_checkpointing:
+        # Its name depends on the version of transformers.
+        enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
+        enable({"use_reentrant": False})
+        # That is for the reentrant kind, and would send gradients through a frozen encoder. It comes last, as
+        # peft would turn it on again.
+        model.disable_input_require_grads()
+    return adapted
+
+
+def _with_lora(model: Any, frozen: set[torch.Tensor], rank: int) -> Any:
     layers = [
         path
         for path, layer in model.named_modules()
@@ -38,8 +43,7 @@ def trainable(name: str, chat: Chat, config: FinetuneConfig, frozen_dtype: torch
         and layer.weight not in frozen
         and layer is not model.get_output_embeddings()
     ]
-    lora = LoraConfig(r=config.lora_rank, lora_alpha=2 * config.lora_rank, target_modules=layers)
-    return get_peft_model(model, lora)
+    return get_peft_model(model, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=layers))
 
 
 def publish(name: str, chat: Chat, config: FinetuneConfig, checkpoint: Path, out: Path) -> None:
