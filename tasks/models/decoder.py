@@ -1,8 +1,6 @@
 """One transformers model, run a token at a time."""
 
 import gc
-from collections import OrderedDict
-from collections.abc import Hashable
 from concurrent.futures import CancelledError
 from copy import deepcopy
 from threading import Event
@@ -10,6 +8,7 @@ from typing import Any, Literal
 
 import llguidance.hf
 import torch
+from cachetools import LRUCache
 from pydantic import ValidationError
 from transformers import AutoModelForImageTextToText, Cache
 from transformers.utils import logging
@@ -52,8 +51,8 @@ class Decoder:
         tokenizer, self._text_config = self._chat.processor.tokenizer, self._model.config.get_text_config()
         self._vocabulary = llguidance.hf.from_tokenizer(tokenizer, n_vocab=self._text_config.vocab_size)
         self._closing = tokenizer.encode(THINKING_ENDS, add_special_tokens=False) if self._chat.thinks else []
-        self._instructions = _Recent(_KEPT_INSTRUCTIONS)
-        self._pictures = _Recent(_KEPT_PICTURES)
+        self._instructions: LRUCache[tuple[int, ...], Cache] = LRUCache(_KEPT_INSTRUCTIONS)
+        self._pictures: LRUCache[bytes, Any] = LRUCache(_KEPT_PICTURES)
 
     def complete(self, request: Request, abandoned: Event) -> Completion:
         try:
@@ -90,25 +89,24 @@ class Decoder:
             )
 
         # The verifier is shown the very picture that the writer saw.
-        if features := self._pictures.take(request.image):
+        if features := self._pictures.get(request.image):
             inputs["mm_encoder_outputs"] = features
             del inputs["pixel_values"]
         sequence = _Sequence(self._model, **inputs)
-        self._pictures.keep(request.image, sequence.inputs.get("mm_encoder_outputs"))
+        self._pictures[request.image] = sequence.inputs.get("mm_encoder_outputs")
         if (image_token := getattr(self._model.config, "image_token_id", None)) in tokens[1:]:
             sequence.cache = self._after(tuple(tokens[: tokens.index(image_token)]))
         return sequence
 
     def _after(self, instructions: tuple[int, ...]) -> Cache:
         """A miss is read in the same two passes as a hit, so both give the same bits."""
-        if (cache := self._instructions.take(instructions)) is None:
+        if instructions not in self._instructions:
             sequence = _Sequence(
                 self._model, input_ids=torch.tensor([instructions], device=self._model.device)
             )
             sequence.next_logits()
-            cache = sequence.cache
-        self._instructions.keep(instructions, cache)
-        return deepcopy(cache)
+            self._instructions[instructions] = sequence.cache
+        return deepcopy(self._instructions[instructions])
 
 
 class _Sequence:
@@ -163,19 +161,3 @@ def _prepared(
     **inputs: Any,
 ) -> tuple[torch.Tensor, dict[str, Any]]:
     return input_ids, inputs
-
-
-class _Recent:
-    """The values that were kept last."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._values: OrderedDict[Hashable, Any] = OrderedDict()
-
-    def take(self, key: Hashable) -> Any:
-        return self._values.pop(key, None)
-
-    def keep(self, key: Hashable, value: Any) -> None:
-        self._values[key] = value
-        if len(self._values) > self._size:
-            self._values.popitem(last=False)
