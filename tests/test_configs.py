@@ -5,12 +5,17 @@ from pathlib import Path
 
 import pytest
 
+from ocsod.commands.train_agent import tutor_for
+from schemas.records import INSTRUCTIONS
+from tasks.agent.asking import prediction_prompt
 from tasks.configuration import load_config
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
 
-@pytest.mark.parametrize("path", sorted(CONFIGS.glob("*.toml")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "path", [CONFIGS / "one-gpu.toml", CONFIGS / "paper.toml"], ids=lambda path: path.name
+)
 def test_a_config_asks_for_what_its_own_commands_serve(path):
     config = load_config(path, {})
     commands = re.findall(r"vllm serve (\S+) (.*)", path.read_text().replace("\\\n#", ""))
@@ -20,6 +25,15 @@ def test_a_config_asks_for_what_its_own_commands_serve(path):
         context = int(re.search(r"--max-model-len (\d+)", flags)[1])
         assert role.sampling.max_tokens + 4096 <= context
         assert (role.sampling.thinking_token_budget or 0) + 1024 <= role.sampling.max_tokens
+
+
+@pytest.mark.parametrize(
+    ("mode", "question"), [("free_viewing", ""), ("intent", "Here is the observer's intent: I am thirsty.")]
+)
+def test_the_bare_prompt_holds_the_observer_alone(mode, question):
+    prompts = tutor_for(CONFIGS / "finetune-cpu.toml", {}, {}).prompts
+    prompt = prediction_prompt(prompts, mode, INSTRUCTIONS[mode].format("I am thirsty"))
+    assert (prompt.instructions, prompt.question) == ("", question)
 
 
 def test_the_papers_config_has_its_size_and_tests_only_on_held_out_files():

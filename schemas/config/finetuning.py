@@ -26,6 +26,10 @@ class FinetuneConfig(Section):
     """The adapter's rank. Its alpha is twice this."""
     train_vision: bool = False
     """Also train the vision encoder."""
+    blur: float = Field(0, ge=0, le=1000)
+    """How far a coordinate's target is spread on the 0-1000 grid. For a model that cannot draw boxes yet."""
+    text_weight: float = Field(1, gt=0, le=1)
+    """The weight in the loss of an answer's words and punctuation, where its coordinates have 1."""
     epochs: float = Field(1, gt=0, le=1000)
     """Passes over the train split."""
     steps: int | None = Field(None, ge=1, le=10**8)

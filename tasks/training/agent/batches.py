@@ -1,22 +1,22 @@
-"""Examples as tensors: the prompt as the embedded back end encodes it, and a loss on the answer alone."""
+"""Examples as tensors: the prompt as the embedded back end encodes it, and labels for the answer alone."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch.nn.functional import cross_entropy, pad
+from torch.nn.functional import pad
 from torch.nn.utils.rnn import pad_sequence
 
 from schemas.errors import ItemError, OcsodError
 from tasks.models.chat import Chat
 from tasks.progress import log
 from tasks.training.agent.examples import Example, Tutor
+from tasks.training.agent.loss import IGNORED
 from tasks.training.agent.stream import Stream
 
 Tensors = dict[str, torch.Tensor]
 
-IGNORED = -100
 _MOST_SKIPS = 50
 
 
@@ -66,18 +66,6 @@ class Encoded(torch.utils.data.Dataset[Tensors]):
         (answered,) = (batch["labels"] != IGNORED).any(dim=0).nonzero(as_tuple=True)
         labels = pad(batch["labels"][:, answered], (1, 0), value=IGNORED)
         return batch | {"labels": labels, "logits_to_keep": answered, "use_cache": False}
-
-
-def answer_loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: torch.Tensor) -> torch.Tensor:
-    """The mean over the answer tokens of a whole update, across its batches and processes.
-
-    The labels begin with a spare column, as `Trainer` leaves the first one out of its count.
-    """
-    logits = outputs.logits.flatten(0, 1).float()
-    return (
-        cross_entropy(logits, labels[:, 1:].flatten(), ignore_index=IGNORED, reduction="sum")
-        / num_items_in_batch
-    )
 
 
 def _of_tokens(inputs: Tensors) -> list[str]:

@@ -13,9 +13,10 @@ from tasks.concurrency import cores
 from tasks.models.chat import Chat
 from tasks.progress import Progress, log
 from tasks.release.reading import Release
-from tasks.training.agent import weights
-from tasks.training.agent.batches import Encoded, answer_loss
+from tasks.training.agent import tiles, weights
+from tasks.training.agent.batches import Encoded
 from tasks.training.agent.examples import Tutor
+from tasks.training.agent.loss import AnswerLoss
 from tasks.training.agent.run import LOG, Run
 from tasks.training.agent.stream import Stream
 from tasks.training.processes import leads, processes
@@ -40,6 +41,8 @@ def train(release: Release, tutor: Tutor, run: Run, progress: Progress) -> Train
     chat = Chat(tutor.agent.model)
     if chat.thinks:
         raise OcsodError(f"{name} thinks before it answers, and a release holds no thinking. Use Instruct.")
+    if tiles.used_by(chat.processor):
+        tiles.shrink(chat.processor, tutor.agent.model.image_side)
 
     def stream(split: Split) -> Stream:
         return Stream(release, split, tutor.turns, config.seed)
@@ -75,13 +78,17 @@ def _fit(examples: Encoded, validation: Encoded, run: Run, steps: int, progress:
     arguments = _arguments(tutor, run, steps, validates=len(validation) > 0)
     set_seed(tutor.config.seed)
     dtype = torch.bfloat16 if arguments.bf16 else torch.float32
+    loss = AnswerLoss(examples.chat.processor.tokenizer, tutor.config.blur, tutor.config.text_weight)
+    model = weights.trainable(tutor.agent.model.name, examples.chat, tutor.config, dtype)
+    if tiles.used_by(examples.chat.processor) and arguments.use_cpu and not tutor.config.train_vision:
+        tiles.encode_each_once(model.get_encoder(modality="image"))
     trainer = Trainer(
-        weights.trainable(tutor.agent.model.name, examples.chat, tutor.config, dtype),
+        model,
         arguments,
         examples.collate,
         examples,
         validation,
-        compute_loss_func=answer_loss,
+        compute_loss_func=loss,
     )
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(_Keeper(run, trainer.accelerator, progress))

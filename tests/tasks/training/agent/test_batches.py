@@ -13,7 +13,8 @@ from tasks.models.chat import Chat
 from tasks.models.decoder import Decoder
 from tasks.models.sampler import Sampler
 from tasks.release.reading import Release
-from tasks.training.agent.batches import IGNORED, Encoded, answer_loss
+from tasks.training.agent.batches import Encoded
+from tasks.training.agent.loss import IGNORED, AnswerLoss
 from tasks.training.agent.stream import Stream
 from tests.support.datasets import bitmap, save
 from tests.support.releases import pair_of, write_release
@@ -79,7 +80,7 @@ def test_the_loss_is_the_models_own_on_the_answer_and_its_end_alone(tiny, releas
     count, own = (labels != IGNORED).sum(), batch["input_ids"].clone()
     own[:, :-count] = IGNORED
     expected = model(**batch | {"labels": own, "logits_to_keep": 0}).loss
-    assert torch.isclose(answer_loss(model(**batch), labels, count), expected)
+    assert torch.isclose(AnswerLoss(tokenizer, blur=0)(model(**batch), labels, count), expected)
 
 
 def test_text_that_spells_a_control_token_stays_text(tiny, release):

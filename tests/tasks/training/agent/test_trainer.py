@@ -242,7 +242,7 @@ def test_a_run_that_could_not_start_leaves_its_folder_free(release, tmp_path):
 
 def test_a_run_that_diverges_stops_and_writes_no_model(tiny, release, tmp_path, monkeypatch):
     monkeypatch.setattr(
-        "tasks.training.agent.trainer.answer_loss", lambda out, *_, **__: out.logits.sum() / 0
+        "tasks.training.agent.loss.AnswerLoss.__call__", lambda _, out, *__, **___: out.logits.sum() / 0
     )
     with pytest.raises(OcsodError, match=r"at step 1\. Lower --learning-rate"):
         trained(release, small(tiny), tmp_path)

@@ -1,0 +1,44 @@
+"""Making a model that sees each photo as one square tile, as SmolVLM does, cheap enough for a CPU."""
+
+import hashlib
+import math
+from typing import Any
+
+import torch
+from cachetools import LRUCache
+from transformers.modeling_outputs import BaseModelOutput
+
+KEPT_BYTES = 2 << 30
+
+
+def used_by(processor: Any) -> bool:
+    return hasattr(processor.image_processor, "max_image_size")
+
+
+def shrink(processor: Any, side: int) -> None:
+    """To the fewest tokens that hold `side` pixels. The processor is saved with the model, and so is this."""
+    images = processor.image_processor
+    tokens_a_side = math.isqrt(processor.image_seq_len)
+    pixels_a_token = images.max_image_size["longest_edge"] // tokens_a_side
+    if (needed := math.ceil(side / pixels_a_token)) < tokens_a_side:
+        images.size = images.max_image_size = {"longest_edge": needed * pixels_a_token}
+        processor.image_seq_len = needed**2
+
+
+def encode_each_once(frozen: Any) -> None:
+    """On a CPU it costs as much as all the rest, and a photo comes back with each pair and each epoch."""
+    encode = frozen.forward
+    kept: LRUCache[bytes, torch.Tensor] = LRUCache(KEPT_BYTES, lambda features: features.nbytes)
+
+    def encoded(tile: torch.Tensor) -> torch.Tensor:
+        """Alone, so that its bits do not depend on its batch, and a resumed run gets the same."""
+        key = hashlib.sha256(tile.numpy().tobytes()).digest()
+        if key not in kept:
+            kept[key] = encode(tile).last_hidden_state
+        return kept[key]
+
+    def forward(pixel_values: torch.Tensor, **_: Any) -> Any:
+        """A square tile has no padding to mask."""
+        return BaseModelOutput(torch.cat([encoded(tile) for tile in torch.split(pixel_values, 1)]))
+
+    frozen.forward = forward
