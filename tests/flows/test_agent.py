@@ -36,6 +36,7 @@ def test_the_flow_scores_the_workspaces_release_and_posts_its_tables(tmp_path, p
 def test_serve_deploys_it_with_no_source_named(project):
     release_and_masks(project.folder)
     project.tables["prefect"] = {"port": free_port()}
+    project.save()
     environment = {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
     settings = json.dumps({"agent": {"evaluation": {"masks": ["theirs"]}}})
     with running(OCSOD, "serve", cwd=project.folder, env=environment) as server:
