@@ -25,6 +25,17 @@ def shrink(processor: Any, side: int) -> None:
         processor.image_seq_len = needed**2
 
 
+def fit(model: Any, processor: Any) -> None:
+    """Keep only the positions that the processor's tile uses, as vLLM takes no size but the model's own."""
+    embeddings = model.get_encoder(modality="image").embeddings
+    side, table = processor.image_processor.max_image_size["longest_edge"], embeddings.position_embedding
+    patches, used = side // embeddings.patch_size, []
+    with torch.no_grad(), table.register_forward_hook(lambda _, __, rows: used.append(rows[0])):
+        embeddings(table.weight.new_zeros(1, 3, side, side), torch.ones(1, patches, patches).bool())
+    table.weight = torch.nn.Parameter(used[0])
+    model.config.vision_config.image_size = side
+
+
 def encode_each_once(frozen: Any) -> None:
     """On a CPU it costs as much as all the rest, and a photo comes back with each pair and each epoch."""
     encode = frozen.forward

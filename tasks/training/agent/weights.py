@@ -9,6 +9,7 @@ from transformers import AutoConfig, AutoModelForImageTextToText
 
 from schemas.config.finetuning import FinetuneConfig
 from tasks.models.chat import Chat, cannot_load
+from tasks.training.agent import tiles
 
 ADAPTER = "adapter"
 
@@ -55,6 +56,8 @@ def publish(name: str, chat: Chat, config: FinetuneConfig, checkpoint: Path, out
     else:
         first = AutoConfig.from_pretrained(name, **chat.hub_options)
         model = AutoModelForImageTextToText.from_pretrained(checkpoint, config=first, dtype="auto")
+    if tiles.used_by(chat.processor):
+        tiles.fit(model, chat.processor)
     model.save_pretrained(out)
     chat.processor.save_pretrained(out)
 

@@ -51,6 +51,16 @@ def test_the_folder_keeps_the_tile_that_it_was_trained_on(smol, finished):
         assert (inputs["input_ids"] == chat.processor.image_token_id).sum() == tokens
 
 
+def test_the_model_has_that_size_for_vllm_and_sees_what_it_saw(smol, finished):
+    first, last = (
+        AutoModelForImageTextToText.from_pretrained(folder).model.vision_model
+        for folder in (smol, finished[0])
+    )
+    tile = torch.rand(1, 3, 128, 128)
+    assert last.config.image_size == 128
+    assert torch.equal(first(tile).last_hidden_state, last(tile).last_hidden_state)
+
+
 def test_each_photo_is_encoded_once_to_the_same_effect(smol, release, finished, tmp_path, monkeypatch):
     photos = {row["image_id"] for row in Release.open(release).rows(split="train")}
     assert finished[1] == len(photos) < SETTINGS["steps"] * SETTINGS["batch_size"]
