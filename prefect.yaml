@@ -8,7 +8,7 @@ pull:
 
 deployments:
   - name: default
-    entrypoint: flows.build.build
+    entrypoint: ocsod.flows.build.build
     parameters: &parameters
       config: "{{ $OCSOD_CONFIG }}"
     work_pool: &pool
@@ -18,7 +18,7 @@ deployments:
           DO_NOT_TRACK: "1"
 
   - name: default
-    entrypoint: flows.reviews.sync_reviews
+    entrypoint: ocsod.flows.reviews.sync_reviews
     parameters: *parameters
     work_pool: *pool
     schedules:
@@ -26,11 +26,11 @@ deployments:
         active: false
 
   - name: default
-    entrypoint: flows.agent.evaluate_agent
+    entrypoint: ocsod.flows.agent.evaluate_agent
     parameters: *parameters
     work_pool: *pool
 
   - name: default
-    entrypoint: flows.training.train_saliency
+    entrypoint: ocsod.flows.training.train_saliency
     parameters: *parameters
     work_pool: *pool

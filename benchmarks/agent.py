@@ -26,12 +26,12 @@ import cv2
 import numpy as np
 from pycocotools import mask as rle
 
-from schemas.geometry import Mask
-from schemas.records import Pair
-from tasks.agent.masking import Masker
-from tasks.agent.scoring.evaluation import evaluate
-from tasks.imaging.files import read_photo
-from tasks.progress import silent
+from ocsod.agent.masking import Masker
+from ocsod.core.images.files import read_photo
+from ocsod.core.progress import silent
+from ocsod.evaluate.agent.evaluation import evaluate
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.records import Pair
 from tests.support.agent import BoxFiller, Oracle, bbox
 from tests.support.datasets import bitmap, photo, save
 from tests.support.endpoint import Endpoint
@@ -88,7 +88,7 @@ def reference_iou(pairs: Sequence[Pair], name: str) -> float:
 
 
 def real(arguments: argparse.Namespace, folder: Path) -> None:
-    import tasks.pseudolabels.sam2.network  # noqa: F401  # So that neither side pays for importing torch.
+    import ocsod.segment.sam2.network  # noqa: F401  # So that neither side pays for importing torch.
 
     pairs = lvis_pairs(arguments.annotations, arguments.folder, arguments.photos)
     write_release(folder / "release", pairs)

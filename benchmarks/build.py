@@ -19,11 +19,11 @@ from benchmarks import curator_peer
 from benchmarks.commands import Cost, cost_of
 from benchmarks.copies import TARGETS, paper_sources
 from benchmarks.stub import MODEL, Stub, stub_endpoint
-from schemas.records import INSTRUCTIONS
-from schemas.summary import Summary
-from tasks.release.reading import Release
-from tasks.workspace import Workspace
-from tasks.workspace.ledger import open_ledger
+from ocsod.core.workspace import Workspace
+from ocsod.dataset.reading import Release
+from ocsod.schemas.modes import MODES
+from ocsod.schemas.summary import Summary
+from ocsod.tasks.ledger import open_ledger
 from tests.support.answers import answer
 from tests.support.command import OCSOD
 
@@ -83,7 +83,7 @@ def show_rebuilds(folder: Path, sources: list[dict[str, str]], stub: Stub, cold:
 
 def show_sizes(workspace: Workspace) -> None:
     release = Release.open(workspace.root)
-    for mode in filter(release.shards, INSTRUCTIONS):
+    for mode in filter(release.shards, MODES):
         rows = release.rows(mode, columns=["image", "mask"])
         sizes = {
             hashlib.md5(file.content).digest(): len(file.content) for row in rows for file in row.values()

@@ -15,17 +15,17 @@ from pathlib import Path
 from benchmarks import curator_peer
 from benchmarks.copies import paper_sources
 from benchmarks.stub import MODEL, stub_endpoint
-from schemas.config import BuildConfig
-from schemas.records import Scene
-from tasks.annotation.categorize import categorize
-from tasks.annotation.worksheet import Worksheet
-from tasks.concurrency import gather
-from tasks.configuration import load_config
-from tasks.intake import take_in
-from tasks.models.roles import open_models
-from tasks.progress import silent
-from tasks.workspace import Workspace
-from tasks.workspace.files import read_records
+from ocsod.core.concurrency import gather
+from ocsod.core.configuration import load_config
+from ocsod.core.files import read_records
+from ocsod.core.progress import silent
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.records import Scene
+from ocsod.tasks.annotation.categorize import categorize
+from ocsod.tasks.annotation.worksheet import Worksheet
+from ocsod.tasks.intake import ingest
+from ocsod.vlm.roles import open_models
 
 
 async def ours(config: BuildConfig) -> float:
@@ -58,7 +58,7 @@ def main() -> None:
                 config = load_config(
                     None, {"workspace": folder, "limit": limit, "sources": [duts], "writer": writer}
                 )
-                take_in(config, silent)
+                ingest(config, silent)
                 seconds = asyncio.run(ours(config))
                 runs.setdefault("ocsod", []).append((stub.take_counts()["categorize"], seconds))
                 if arguments.curator:

@@ -12,8 +12,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tasks.concurrency import Threads
-from tasks.imaging.folders import list_images
+from ocsod.core.concurrency import Threads
+from ocsod.core.images.folders import list_images
 
 SALIENCY_SHARE = 0.21
 TARGETS = 15

@@ -12,16 +12,16 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from benchmarks.copies import TARGETS
-from prompts import Prompts
-from schemas import replies
-from schemas.hashing import draw
-from schemas.records import Scene
-from tasks.concurrency import Threads
-from tasks.imaging.drawing import numbered, outlined
-from tasks.imaging.encoding import jpeg_bytes
-from tasks.imaging.files import read_photo
-from tasks.workspace import Workspace
-from tasks.workspace.files import read_records
+from ocsod.core.concurrency import Threads
+from ocsod.core.files import read_records
+from ocsod.core.images.drawing import numbered, outlined
+from ocsod.core.images.encoding import jpeg_bytes
+from ocsod.core.images.files import read_photo
+from ocsod.core.workspace import Workspace
+from ocsod.prompts import Prompts
+from ocsod.schemas import replies
+from ocsod.schemas.hashing import stable_random
+from ocsod.schemas.records import Scene
 
 STAGES = "categorize", "generate", "verify"
 PROMPTS = Prompts("full")
@@ -91,7 +91,7 @@ def stages(scenes, folder, url):
                 "name": target.name,
                 "kind": target.kind,
                 "several": bool(target.instances),
-                "mode": "intent" if draw(target.id) < 0.5 else "preference",
+                "mode": "intent" if stable_random(target.id) < 0.5 else "preference",
             }
             for target in scene.targets[:TARGETS]
         ]

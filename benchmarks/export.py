@@ -13,8 +13,8 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from benchmarks.commands import cost_of
-from tasks.imaging.folders import list_images
-from tasks.imaging.masks import read_mask
+from ocsod.core.images.folders import list_images
+from ocsod.core.images.masks import read_mask
 from tests.support.command import OCSOD
 from tests.support.releases import pair_of, write_release
 

@@ -21,22 +21,22 @@ import numpy as np
 from msgspec.structs import replace
 from pydantic import ValidationError
 
-from ocsod.commands.train_agent import tutor_for
-from schemas.agent import GRID, Prediction
-from schemas.errors import ItemError
-from schemas.geometry import Box
-from schemas.records import Split
-from schemas.replies import json_schema
-from tasks.concurrency import cores
-from tasks.environment import turn_telemetry_off
-from tasks.imaging.folders import list_images
-from tasks.imaging.masks import read_mask
-from tasks.models.backend import Request
-from tasks.pseudolabels.boxes import filled, hull
-from tasks.release.reading import Release
-from tasks.training.agent.answers import prediction
-from tasks.training.agent.examples import Case, cases
-from tasks.workspace.files import read_records, write_records
+from ocsod.cli.commands.train_agent import tutor_for
+from ocsod.core.concurrency import cores
+from ocsod.core.environment import turn_telemetry_off
+from ocsod.core.files import read_records, write_records
+from ocsod.core.images.folders import list_images
+from ocsod.core.images.masks import read_mask
+from ocsod.dataset.answers import prediction
+from ocsod.dataset.examples import Case, cases
+from ocsod.dataset.reading import Release
+from ocsod.schemas.agent import GRID, Prediction
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import Box
+from ocsod.schemas.records import Split
+from ocsod.schemas.replies import json_schema
+from ocsod.segment.boxes import filled, hull
+from ocsod.vlm.backend import Request
 
 VALIDATION_EVERY = 40
 
@@ -65,7 +65,7 @@ def ask(model: str, release: Path, threads: int, share: slice) -> list[Boxes]:
     """The boxes for these test photos. A reply that is of no use has none."""
     import torch
 
-    from tasks.models.decoder import Decoder
+    from ocsod.vlm.decoder import Decoder
 
     torch.set_num_threads(threads)
     tutor = tutor_for(None, {"name": model}, {})

@@ -18,8 +18,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.commands import cost_of
-from tasks.concurrency import cores
-from tasks.metrics.fixations.evaluation import Options, evaluate
+from ocsod.core.concurrency import cores
+from ocsod.evaluate.fixations.evaluation import Options, evaluate
 from tests.support.command import OCSOD
 from tests.support.gaze import contrast_map
 

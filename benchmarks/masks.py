@@ -18,10 +18,10 @@ import numpy as np
 import py_sod_metrics  # noqa: F401  Imported before any clock starts.
 
 from benchmarks.commands import cost_of
-from tasks.concurrency import cores
-from tasks.metrics.masks.scores import MaskTotal, score_mask
-from tasks.metrics.masks.truth import THRESHOLD
-from tasks.metrics.stems import StemFolder
+from ocsod.core.concurrency import cores
+from ocsod.core.names import StemFolder
+from ocsod.evaluate.masks.truth import THRESHOLD
+from ocsod.metrics.masks.scores import MaskTotal, score_mask
 from tests.support.sodmetrics import read_grey, reference_scores, soft_map
 
 Files = list[tuple[Path, Path]]

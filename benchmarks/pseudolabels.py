@@ -23,19 +23,19 @@ from typing import NamedTuple, TypeVar
 import cv2
 from pycocotools import mask as rle
 
-from schemas.config.pseudolabels import Method, PseudoLabelConfig
-from schemas.config.sources import FilterConfig
-from schemas.geometry import Box, Mask
-from schemas.records import PseudoLabel
-from tasks.environment import turn_telemetry_off
-from tasks.imaging.encoding import png_bytes
-from tasks.imaging.files import read_photo
-from tasks.imaging.folders import list_images
-from tasks.imaging.masks import read_mask
-from tasks.pseudolabels.boxes import boxes_from_mask, resized
-from tasks.pseudolabels.flagging import label_pixels
-from tasks.pseudolabels.methods import Labeller, load_labeller
-from tasks.pseudolabels.scoring import quality
+from ocsod.core.environment import turn_telemetry_off
+from ocsod.core.images.encoding import png_bytes
+from ocsod.core.images.files import read_photo
+from ocsod.core.images.folders import list_images
+from ocsod.core.images.masks import read_mask
+from ocsod.schemas.config.pseudolabels import Method, PseudoLabelConfig
+from ocsod.schemas.config.sources import FilterConfig
+from ocsod.schemas.geometry import Box, Mask
+from ocsod.schemas.records import PseudoLabel
+from ocsod.segment.boxes import boxes_from_mask, resized
+from ocsod.segment.flagging import label_pixels
+from ocsod.segment.methods import Labeller, load_labeller
+from ocsod.tasks.pseudolabels.scoring import quality
 
 T = TypeVar("T")
 

@@ -20,18 +20,18 @@ from unittest.mock import patch
 import cv2
 import numpy as np
 
-from curation import brush, offers
-from curation.decisions import load_reviews
-from curation.exchange import pull_answers, send_queue
-from curation.server import own_server, review_folder
-from curation.server.install import DATABASE, installed
-from schemas.config.review import ReviewConfig
-from schemas.geometry import Mask
-from schemas.records import Origin, Pair, Target
-from tasks.imaging.encoding import jpeg_bytes
-from tasks.imaging.files import probe_photo
-from tasks.progress import silent
-from tasks.workspace import Workspace
+from ocsod.core.images.encoding import jpeg_bytes
+from ocsod.core.images.files import probe_photo
+from ocsod.core.progress import silent
+from ocsod.core.workspace import Workspace
+from ocsod.curation import brush, offers
+from ocsod.curation.decisions import load_reviews
+from ocsod.curation.exchange import pull_answers, send_queue
+from ocsod.curation.server import own_server, review_folder
+from ocsod.curation.server.install import DATABASE, installed
+from ocsod.schemas.config.review import ReviewConfig
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.records import Origin, Pair, Target
 from tests.support.command import free_port
 from tests.support.labelstudio import enqueue
 

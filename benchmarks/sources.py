@@ -49,10 +49,10 @@ def write_repeated(sample: Path, path: Path, size: int) -> int:
 
 
 def ocsod_reader() -> Callable[[Path], Masks]:
-    from schemas.config.sources import SourceConfig
-    from schemas.errors import ItemError
-    from tasks.sources.catalogue import locate
-    from tasks.sources.listing import Instances, Listing, Region
+    from ocsod.schemas.config.sources import SourceConfig
+    from ocsod.schemas.errors import ItemError
+    from ocsod.tasks.ingest.catalogue import locate
+    from ocsod.tasks.ingest.listing import Instances, Listing, Region
 
     def masks(listing: Listing, every: int) -> Iterator[bytes]:
         for entry in listing.entries[::every]:

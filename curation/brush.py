@@ -5,8 +5,8 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from schemas.geometry import Bitmap, Mask
-from tasks.imaging.drawing import shrunk_size
+from ocsod.core.images.drawing import shrunk_size
+from ocsod.schemas.geometry import Bitmap, Mask
 
 SIDE = 1280
 """A longer photo is shrunk to this for the screen."""

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Literal, TypeVar
 
-from curation.store import open_store
-from schemas.geometry import Mask
-from schemas.records import Pair
-from schemas.review import Agreement, Answer, Decision, Reviews, mask_key
-from tasks.workspace import Workspace
+from ocsod.core.workspace import Workspace
+from ocsod.curation.store import open_store
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.records import Pair
+from ocsod.schemas.review import Agreement, Answer, Decision, Reviews, mask_key
 
 T = TypeVar("T", str, Mask)
 

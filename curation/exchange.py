@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from curation.server import running_server
-from curation.store import Store, open_store
-from schemas.config.review import ReviewConfig
-from schemas.errors import OcsodError
-from tasks.progress import Progress
-from tasks.release.standing import LITTLE_GAZE
-from tasks.workspace import Workspace
-from tasks.workspace.files import transaction
-from tasks.workspace.ledger import open_ledger
-from tasks.workspace.room import writing_in
+from ocsod.core.disk_space import writing_in
+from ocsod.core.files import transaction
+from ocsod.core.progress import Progress
+from ocsod.core.workspace import Workspace
+from ocsod.curation.server import running_server
+from ocsod.curation.store import Store, open_store
+from ocsod.schemas.config.review import ReviewConfig
+from ocsod.schemas.errors import OcsodError
+from ocsod.tasks.ledger import open_ledger
+from ocsod.tasks.release.status import LITTLE_GAZE
 
 if TYPE_CHECKING:
-    from curation.project import Project, Server
+    from ocsod.curation.project import Project, Server
 
 TOKEN_VARIABLE = "LABEL_STUDIO_API_KEY"
 
@@ -30,8 +30,8 @@ def pull_answers(workspace: Workspace, config: ReviewConfig) -> int | None:
     """How many answers were new, edited or withdrawn. None if no server is configured or running."""
     if (access := _access(workspace, config)) is None:
         return None
-    from curation.mirror import refresh
-    from curation.offers import call_further_reviewers
+    from ocsod.curation.mirror import refresh
+    from ocsod.curation.offers import call_further_reviewers
 
     with _session(workspace, config, *access) as (server, store):
         project = server.find_project(_tag(workspace, config, store), store.note("project"))
@@ -46,7 +46,7 @@ def send_queue(workspace: Workspace, config: ReviewConfig, progress: Progress) -
     """How many pairs were new to the project. None if no server is configured or running."""
     if (access := _access(workspace, config)) is None:
         return None
-    from curation.offers import offer_queue
+    from ocsod.curation.offers import offer_queue
 
     with _session(workspace, config, *access) as (server, store), open_ledger(workspace) as ledger:
         project = _project(server, workspace, config, store)
@@ -79,7 +79,7 @@ def _access(workspace: Workspace, config: ReviewConfig) -> tuple[str, str] | Non
 def _session(
     workspace: Workspace, config: ReviewConfig, url: str, token: str
 ) -> Iterator[tuple["Server", Store]]:
-    from curation.project import connect
+    from ocsod.curation.project import connect
 
     with (
         writing_in(workspace.root),

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from curation.project import Project, Task
-from curation.screen import read_answer
-from curation.store import Offer, Store
-from tasks.progress import log
-from tasks.workspace.files import transaction
+from ocsod.core.files import transaction
+from ocsod.core.progress import log
+from ocsod.curation.project import Project, Task
+from ocsod.curation.screen import read_answer
+from ocsod.curation.store import Offer, Store
 
 
 def refresh(project: Project, store: Store) -> int:

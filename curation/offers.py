@@ -8,17 +8,17 @@ from functools import cache
 
 from msgspec.structs import replace
 
-from curation import brush, screen
-from curation.decisions import tally
-from curation.mirror import refresh
-from curation.project import PAGE, Project
-from curation.store import Offer, Store
-from schemas.errors import ItemError
-from schemas.hashing import draw
-from schemas.records import Pair
-from schemas.review import Decision, mask_key
-from tasks.progress import Progress, log
-from tasks.workspace.files import transaction
+from ocsod.core.files import transaction
+from ocsod.core.progress import Progress, log
+from ocsod.curation import brush, screen
+from ocsod.curation.decisions import tally
+from ocsod.curation.mirror import refresh
+from ocsod.curation.project import PAGE, Project
+from ocsod.curation.store import Offer, Store
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.hashing import stable_random
+from ocsod.schemas.records import Pair
+from ocsod.schemas.review import Decision, mask_key
 
 OPEN_SECOND_OPINIONS = 300
 """How many stand open ahead of the reviewers, and behind each of them. Later syncs open the rest in turn:
@@ -102,7 +102,7 @@ def _waiting(queue: Sequence[Pair], decisions: Mapping[str, Decision], share: fl
 def _answers_wanted(pair: str, decision: Decision | None, share: float) -> int:
     if decision and decision.state == "disputed":
         return 1
-    panel = 2 if draw("second opinion", pair) < share else 1
+    panel = 2 if stable_random("second opinion", pair) < share else 1
     return max(0, panel - len(decision.reviewers if decision else ()))
 
 

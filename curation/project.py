@@ -14,8 +14,8 @@ import msgspec
 from label_studio_sdk import LabelStudio
 from label_studio_sdk.core.api_error import ApiError
 
-from curation import screen
-from schemas.errors import OcsodError
+from ocsod.curation import screen
+from ocsod.schemas.errors import OcsodError
 
 S = TypeVar("S", bound="Stamp")
 

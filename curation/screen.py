@@ -6,16 +6,16 @@ from typing import Any, get_args
 
 import msgspec
 
-from curation import brush
-from schemas.errors import ItemError
-from schemas.records import Pair, bare_text
-from schemas.review import Answer, Fault
-from tasks.imaging.drawing import outlined, shrunk
-from tasks.imaging.encoding import jpeg_bytes
-from tasks.imaging.files import read_photo
+from ocsod.core.images.drawing import outlined, shrunk
+from ocsod.core.images.encoding import jpeg_bytes
+from ocsod.core.images.files import read_photo
+from ocsod.curation import brush
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.records import Pair, bare_text
+from ocsod.schemas.review import Answer, Fault
 
-LAYOUT = files("curation").joinpath("screen.xml").read_text(encoding="utf-8")
-GUIDELINES = files("curation").joinpath("guidelines.html").read_text(encoding="utf-8")
+LAYOUT = files("ocsod.curation").joinpath("screen.xml").read_text(encoding="utf-8")
+GUIDELINES = files("ocsod.curation").joinpath("guidelines.html").read_text(encoding="utf-8")
 PREFILL = "current"
 """The name of the prediction that fills in the brush, and the unseen fields."""
 

@@ -5,14 +5,14 @@ import socket
 import time
 from contextlib import nullcontext, suppress
 
-from curation.decisions import load_reviews
-from curation.exchange import pull_answers, review_paths, send_queue
-from curation.server import OwnServer, own_server
-from schemas.config.review import ReviewConfig
-from schemas.errors import OcsodError
-from tasks.progress import log, silent, terminal_progress
-from tasks.workspace import Workspace
-from tasks.workspace.ledger import open_ledger
+from ocsod.core.progress import log, silent, terminal_progress
+from ocsod.core.workspace import Workspace
+from ocsod.curation.decisions import load_reviews
+from ocsod.curation.exchange import pull_answers, review_paths, send_queue
+from ocsod.curation.server import OwnServer, own_server
+from ocsod.schemas.config.review import ReviewConfig
+from ocsod.schemas.errors import OcsodError
+from ocsod.tasks.ledger import open_ledger
 
 _PAUSE = 3
 """The fewest seconds between two syncs."""

@@ -8,10 +8,10 @@ from contextlib import closing, contextmanager
 
 import msgspec
 
-from schemas.records import Pair, Record
-from schemas.review import Answer
-from tasks.workspace import Workspace
-from tasks.workspace.files import open_database
+from ocsod.core.files import open_database
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.records import Pair, Record
+from ocsod.schemas.review import Answer
 
 VERSION = 1
 _TABLES = """

@@ -6,10 +6,10 @@ from typing import Any
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
-from flows.artifacts import watched
-from tasks.agent.scoring.boards import account
-from tasks.agent.scoring.evaluation import evaluate
-from tasks.metrics.tables import render
+from ocsod.evaluate.agent.boards import account
+from ocsod.evaluate.agent.evaluation import evaluate
+from ocsod.evaluate.tables import render
+from ocsod.flows.artifacts import watched
 
 
 @flow(name="evaluate-agent", persist_result=False)

@@ -17,11 +17,11 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
-from schemas.errors import OcsodError
-from schemas.summary import Summary
-from tasks.progress import Progress, terminal_progress
-from tasks.report import findings
-from tasks.report.markdown import escaped, markdown_table
+from ocsod.core.markdown import escaped, markdown_table
+from ocsod.core.progress import Progress, terminal_progress
+from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.summary import Summary
+from ocsod.tasks.report import findings
 
 POST_EVERY_SECONDS = 10
 

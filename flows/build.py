@@ -13,23 +13,23 @@ from typing import Any
 from prefect import flow, get_run_logger, task
 from prefect.cache_policies import NO_CACHE
 
-from curation.decisions import load_reviews
-from curation.exchange import pull_answers, send_queue
-from flows.artifacts import post_summary, watched
-from flows.training import train_saliency
-from schemas.config import BuildConfig
-from schemas.errors import OcsodError
-from schemas.summary import Summary
-from tasks.annotation.branch import Annotated, annotate_workspace
-from tasks.concurrency import Cluster
-from tasks.configuration import load_config
-from tasks.intake import take_in
-from tasks.preflight import preflight
-from tasks.progress import Progress, log
-from tasks.pseudolabels.branch import label_workspace
-from tasks.release.accounts import draw_up
-from tasks.release.publish import publish
-from tasks.workspace import Workspace
+from ocsod.core.concurrency import Cluster
+from ocsod.core.configuration import load_config
+from ocsod.core.progress import Progress, log
+from ocsod.core.workspace import Workspace
+from ocsod.curation.decisions import load_reviews
+from ocsod.curation.exchange import pull_answers, send_queue
+from ocsod.flows.artifacts import post_summary, watched
+from ocsod.flows.training import train_saliency
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.summary import Summary
+from ocsod.tasks.annotation.stage import Annotated, annotate_workspace
+from ocsod.tasks.intake import ingest
+from ocsod.tasks.preflight import preflight
+from ocsod.tasks.pseudolabels.stage import label_workspace
+from ocsod.tasks.release.publish import publish
+from ocsod.tasks.release.summarize import summarize
 
 stage = task(cache_policy=NO_CACHE, persist_result=False)
 
@@ -71,7 +71,7 @@ def fetch_decisions(config: BuildConfig) -> None:
 
 @stage
 def read_sources(config: BuildConfig, progress: Progress, cluster: Cluster | None) -> None:
-    take_in(config, progress, cluster)
+    ingest(config, progress, cluster)
 
 
 @stage
@@ -89,7 +89,7 @@ def release(
     config: BuildConfig, annotated: Annotated | None, progress: Progress, cluster: Cluster | None
 ) -> Summary:
     workspace = Workspace(config.workspace)
-    summary = draw_up(config, annotated, load_reviews(workspace))
+    summary = summarize(config, annotated, load_reviews(workspace))
     if not summary.withheld:
         publish(workspace, progress, cluster)
     return summary
@@ -105,7 +105,7 @@ def send_for_review(config: BuildConfig, progress: Progress) -> None:
 def _cluster(config: BuildConfig) -> AbstractContextManager[Cluster | None]:
     if config.ray.address is None:
         return nullcontext()
-    from flows.cluster import ray_cluster
+    from ocsod.flows.cluster import ray_cluster
 
     return ray_cluster(config)
 

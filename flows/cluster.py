@@ -23,11 +23,11 @@ from prefect.settings import get_current_settings
 from prefect_ray import RayTaskRunner
 from prefect_ray.context import remote_options
 
-from schemas.config import BuildConfig
-from schemas.errors import OcsodError, first_line
-from tasks.concurrency import Threads, ahead
-from tasks.workspace import Workspace
-from tasks.workspace.receipts import code_digest
+from ocsod.core.concurrency import Threads, ahead
+from ocsod.core.stage_cache import code_digest
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.errors import OcsodError, first_line
 
 T = TypeVar("T")
 R = TypeVar("R")

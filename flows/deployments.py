@@ -10,13 +10,13 @@ from prefect import Flow, serve
 from prefect.deployments.runner import RunnerDeployment
 from prefect.types.entrypoint import EntrypointType
 
-from flows.agent import evaluate_agent
-from flows.build import build
-from flows.reviews import sync_reviews
-from flows.server import prefect_server
-from flows.training import train_saliency
-from schemas.config import BuildConfig
-from tasks.workspace import Workspace
+from ocsod.core.workspace import Workspace
+from ocsod.flows.agent import evaluate_agent
+from ocsod.flows.build import build
+from ocsod.flows.reviews import sync_reviews
+from ocsod.flows.server import prefect_server
+from ocsod.flows.training import train_saliency
+from ocsod.schemas.config import BuildConfig
 
 
 def serve_deployments(path: Path, config: BuildConfig, announce: Callable[[str], None]) -> None:

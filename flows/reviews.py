@@ -4,10 +4,10 @@ from pathlib import Path
 
 from prefect import flow
 
-from curation.exchange import pull_answers
-from schemas.errors import OcsodError
-from tasks.configuration import load_config
-from tasks.workspace import Workspace
+from ocsod.core.configuration import load_config
+from ocsod.core.workspace import Workspace
+from ocsod.curation.exchange import pull_answers
+from ocsod.schemas.errors import OcsodError
 
 
 @flow(name="sync-reviews", persist_result=False, log_prints=True)

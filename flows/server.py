@@ -17,9 +17,9 @@ from prefect.settings import (
     temporary_settings,
 )
 
-from schemas.config.orchestration import PrefectConfig
-from schemas.errors import OcsodError
-from tasks.workspace.room import require_room
+from ocsod.core.disk_space import require_disk_space
+from ocsod.schemas.config.orchestration import PrefectConfig
+from ocsod.schemas.errors import OcsodError
 
 
 @contextmanager
@@ -65,13 +65,13 @@ def _own_server(port: int, lasting: bool) -> Iterator[str]:
         thread.start()
         while not server.started:
             if not thread.is_alive():
-                require_room(home)
+                require_disk_space(home)
                 raise OcsodError(f"Prefect could not open its database in {home}. Try another PREFECT_HOME.")
             time.sleep(0.02)
         try:
             yield url
         except HTTPStatusError:
-            require_room(home)
+            require_disk_space(home)
             raise
         finally:
             # Left to the interpreter's exit, these would retry for minutes against a server that is gone.

@@ -6,11 +6,11 @@ from typing import Any
 from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
-from flows.artifacts import watched
-from tasks.configuration import load_config
-from tasks.progress import log
-from tasks.report.markdown import escaped
-from tasks.training.saliency import job
+from ocsod.core.configuration import load_config
+from ocsod.core.markdown import escaped
+from ocsod.core.progress import log
+from ocsod.flows.artifacts import watched
+from ocsod.training.saliency import job
 
 
 @flow(name="train-saliency", persist_result=False)

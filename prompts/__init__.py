@@ -11,18 +11,18 @@ from typing import Any, Literal
 
 import jinja2
 
-from schemas.errors import OcsodError
-from schemas.hashing import digest
+from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.hashing import digest
+from ocsod.schemas.modes import WRITTEN_MODES, Mode
 
 BUILT_IN = Path(__file__).parent
 
-PromptName = Literal["categorize", "preference", "intent", "verify", "locate", "predict", "reflect"]
+PromptName = Mode | Literal["categorize", "verify", "locate", "predict", "reflect"]
 
 _TARGET = {"name": "mug", "kind": "object", "several": False, "rejected": [("I want a mug", "it says so")]}
 _EXAMPLES: dict[PromptName, dict[str, Any]] = {
     "categorize": {"candidates": ["mug"]},
-    "preference": _TARGET,
-    "intent": _TARGET,
+    **dict.fromkeys(WRITTEN_MODES, _TARGET),
     "verify": {"name": "mug", "mode": "intent", "texts": ["I am thirsty"]},
     "locate": {"candidates": ["mug"], "instruction": "Identify the most salient regions."},
     "predict": {"mode": "intent", "instruction": "Identify the most salient regions."},

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, FiniteFloat, PlainSerializer, WithJsonSchema
 
-from schemas.geometry import Box
-from schemas.replies import Reply, Sentence
+from ocsod.schemas.geometry import Box
+from ocsod.schemas.replies import Reply, Sentence
 
 GRID = 1000
 """Each axis of a photo runs from 0 to this, whatever the photo's shape."""

@@ -1,6 +1,6 @@
 """Whom a release owes its photos and masks to."""
 
-from schemas.records import Record
+from ocsod.schemas.records import Record
 
 NOT_STATED = "not stated"
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pycocotools import mask as rle
 
-from schemas.hashing import digest
+from ocsod.schemas.hashing import digest
 
 Pixels = NDArray[np.uint8]
 """An RGB image, height x width x 3."""

@@ -12,6 +12,6 @@ def digest(*parts: object, length: int = 16) -> str:
     return hashlib.sha256(_encode(parts)).hexdigest()[:length]
 
 
-def draw(*parts: object) -> float:
+def stable_random(*parts: object) -> float:
     """A uniform number in [0, 1) that depends on `parts` alone, so that new items never move old ones."""
     return int(digest(*parts, length=13), 16) / 16**13

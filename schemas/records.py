@@ -4,10 +4,10 @@ from typing import Literal
 
 import msgspec
 
-from schemas.geometry import Box, Mask
-from schemas.hashing import digest
+from ocsod.schemas.geometry import Box, Mask
+from ocsod.schemas.hashing import digest
+from ocsod.schemas.modes import Mode, instruction_for
 
-Mode = Literal["free_viewing", "preference", "intent"]
 Split = Literal["train", "validation", "test"]
 Verdict = Literal["valid", "invalid", "uncertain"]
 Status = Literal["verified", "curated", "unreviewed"]
@@ -16,15 +16,6 @@ State = Literal["accepted", "awaiting_review", "awaiting_verification", "rejecte
 Stage = Literal[
     "read", "filter", "pseudo_label", "split", "categorize", "generate", "rules", "verify", "review"
 ]
-
-INSTRUCTIONS: dict[Mode, str] = {
-    "free_viewing": "Identify and segment the most salient regions according to visual context, "
-    "color contrast, and semantic meaning.",
-    "preference": "Here is the observer's portrait: {}. Identify and segment the most salient regions "
-    "according to the observer's interest and preference.",
-    "intent": "Here is the observer's intent: {}. Identify and segment the most salient regions "
-    "according to this intent.",
-}
 
 
 def bare_text(text: str) -> str:
@@ -127,7 +118,7 @@ class Pair(Record, frozen=True):
 
     @property
     def instruction(self) -> str:
-        return INSTRUCTIONS[self.mode].format(self.text)
+        return instruction_for(self.mode, self.text)
 
 
 def pair_id(photo: Photo, target: Target, mode: Mode, text: str) -> str:

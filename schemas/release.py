@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from schemas.records import LabelledPhoto, Origin, Pair, Status
+from ocsod.schemas.records import LabelledPhoto, Origin, Pair, Status
 
 FORMAT_VERSION = 1
 PAIRS = "default"

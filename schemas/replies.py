@@ -5,10 +5,10 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, create_model
 
-from schemas.records import Mode, Verdict
+from ocsod.schemas.modes import MODES, Mode
+from ocsod.schemas.records import Verdict
 
 MAX_TEXT = 240
-DRAFTS_PER_TARGET: dict[Mode, tuple[int, int]] = {"preference": (2, 3), "intent": (3, 4)}
 
 Name = Annotated[str, Field(min_length=1, max_length=60)]
 Sentence = Annotated[str, Field(max_length=MAX_TEXT)]
@@ -84,7 +84,7 @@ def analysis_of(candidates: int) -> type[Analysis]:
 
 @cache
 def writing_in(mode: Mode) -> type[Writing]:
-    written = _narrowed(Written, drafts=_list_of(Draft, *DRAFTS_PER_TARGET[mode]))
+    written = _narrowed(Written, drafts=_list_of(Draft, *MODES[mode].drafts))
     return _narrowed(Writing, answer=written | Declined)
 
 

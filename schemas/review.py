@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from schemas.geometry import Mask
-from schemas.records import Pair, Record
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.records import Pair, Record
 
 Fault = Literal["safety", "focus_relevance", "unique_object", "context", "bad_mask"]
 """Why a reviewer rejects a pair: the paper's four criteria, and the mask."""

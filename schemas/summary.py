@@ -6,8 +6,9 @@ from typing import Literal
 
 from msgspec import field
 
-from schemas.records import Level, Mode, Record, Split, Stage, State, Status
-from schemas.review import Agreement
+from ocsod.schemas.modes import Mode
+from ocsod.schemas.records import Level, Record, Split, Stage, State, Status
+from ocsod.schemas.review import Agreement
 
 _Z = NormalDist().inv_cdf(0.975)
 

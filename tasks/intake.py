@@ -2,15 +2,15 @@
 
 import msgspec
 
-from schemas.config import BuildConfig
-from schemas.credits import Credit
-from schemas.records import Outcome, Record
-from tasks.concurrency import Cluster
-from tasks.progress import Progress
-from tasks.scenes import open_sources, prepare_scenes
-from tasks.workspace import Workspace
-from tasks.workspace.files import write_records
-from tasks.workspace.receipts import Receipt
+from ocsod.core.concurrency import Cluster
+from ocsod.core.files import write_records
+from ocsod.core.progress import Progress
+from ocsod.core.stage_cache import StageCache
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.credits import Credit
+from ocsod.schemas.records import Outcome, Record
+from ocsod.tasks.scenes import open_sources, prepare_scenes
 
 
 class Intake(Record, frozen=True):
@@ -19,10 +19,10 @@ class Intake(Record, frozen=True):
     credits: list[Credit]
 
 
-def take_in(config: BuildConfig, progress: Progress, cluster: Cluster | None = None) -> None:
+def ingest(config: BuildConfig, progress: Progress, cluster: Cluster | None = None) -> None:
     workspace, sources = Workspace(config.workspace), open_sources(config, progress)
     outputs = workspace.scenes, workspace.intake, workspace.splits
-    receipt = Receipt("intake", bool, config, sources.state, outputs)
+    receipt = StageCache("intake", bool, config, sources.state, outputs)
     if receipt.result():
         return
     prepared = prepare_scenes(sources, config, progress, cluster)

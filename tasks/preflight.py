@@ -5,15 +5,15 @@ import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from schemas.config import BuildConfig
-from schemas.errors import OcsodError
-from tasks.environment import require_extra
-from tasks.metrics.fixations.recording import Recording
-from tasks.models.roles import check_models
-from tasks.pseudolabels.labelling import require_method
-from tasks.release.reading import published
-from tasks.scenes import check_sources
-from tasks.workspace import Workspace
+from ocsod.core.environment import require_extra
+from ocsod.core.workspace import Workspace
+from ocsod.dataset.reading import published
+from ocsod.evaluate.fixations.recording import Recording
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.errors import OcsodError
+from ocsod.tasks.pseudolabels.labelling import require_method
+from ocsod.tasks.scenes import check_sources
+from ocsod.vlm.roles import check_models
 
 
 @contextmanager

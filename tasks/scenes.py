@@ -7,26 +7,26 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from schemas.config import BuildConfig
-from schemas.credits import Credit
-from schemas.errors import ItemError
-from schemas.hashing import draw
-from schemas.records import Outcome, Scene, Split, Target
-from tasks.concurrency import Cluster
-from tasks.filtering.boxed import with_made_masks
-from tasks.filtering.candidates import candidates, fineness
-from tasks.filtering.masks import distinct, sized
-from tasks.filtering.rules import Rules
-from tasks.progress import Progress, log
-from tasks.pseudolabels.labelling import require_method
-from tasks.sources.catalogue import locate, sources_to_read
-from tasks.sources.credits import credit_for
-from tasks.sources.draw import draw_photos
-from tasks.sources.listing import Listing
-from tasks.sources.opening import Opened, open_photos
-from tasks.splits.assignment import Claim, assign_splits
-from tasks.workspace import Workspace
-from tasks.workspace.files import stamp
+from ocsod.core.concurrency import Cluster
+from ocsod.core.files import stamp
+from ocsod.core.progress import Progress, log
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.credits import Credit
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.hashing import stable_random
+from ocsod.schemas.records import Outcome, Scene, Split, Target
+from ocsod.tasks.filtering.boxed import with_made_masks
+from ocsod.tasks.filtering.candidates import candidates, fineness
+from ocsod.tasks.filtering.masks import distinct, sized
+from ocsod.tasks.filtering.rules import Rules
+from ocsod.tasks.ingest.catalogue import locate, sources_to_read
+from ocsod.tasks.ingest.credits import credit_for
+from ocsod.tasks.ingest.listing import Listing
+from ocsod.tasks.ingest.opening import Opened, open_photos
+from ocsod.tasks.ingest.sampling import draw_photos
+from ocsod.tasks.pseudolabels.labelling import require_method
+from ocsod.tasks.splits.assignment import Claim, assign_splits
 
 T = TypeVar("T")
 
@@ -155,7 +155,9 @@ def _scene(
 
 def _with_distinct_targets(scene: Scene, config: BuildConfig, outcomes: list[Outcome]) -> Scene:
     targets: list[Target] = _sifted(distinct(scene, config.filter), outcomes)
-    return replace(scene, targets=tuple(sorted(targets, key=lambda target: draw(config.seed, target.id))))
+    return replace(
+        scene, targets=tuple(sorted(targets, key=lambda target: stable_random(config.seed, target.id)))
+    )
 
 
 def _sifted(results: Iterable[T | Outcome], outcomes: list[Outcome]) -> list[T]:

@@ -6,7 +6,7 @@ import httpx
 import pytest
 from hypothesis import settings
 
-from tasks.environment import turn_telemetry_off
+from ocsod.core.environment import turn_telemetry_off
 from tests.support.command import free_port
 from tests.support.endpoint import Endpoint
 
@@ -31,8 +31,8 @@ def real_data():
 @pytest.fixture(scope="session")
 def prefect_api():
     """One real Prefect server, which flows in this process and commands in others all join."""
-    from flows.server import prefect_server
-    from schemas.config.orchestration import PrefectConfig
+    from ocsod.flows.server import prefect_server
+    from ocsod.schemas.config.orchestration import PrefectConfig
 
     with prefect_server(PrefectConfig(), lasting=False) as url, pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_API_URL", url)
@@ -42,8 +42,8 @@ def prefect_api():
 @pytest.fixture(scope="session")
 def label_studio(tmp_path_factory):
     """A team's server: the tests' workspaces reach it by URL and token alone."""
-    from curation.server import own_server
-    from tasks.workspace import Workspace
+    from ocsod.core.workspace import Workspace
+    from ocsod.curation.server import own_server
 
     with own_server(Workspace(tmp_path_factory.mktemp("team")), "127.0.0.1", free_port()) as server:
         yield server

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from ocsod.commands.train_agent import tutor_for
-from schemas.records import INSTRUCTIONS
-from tasks.agent.asking import prediction_prompt
-from tasks.configuration import load_config
+from ocsod.agent.asking import prediction_prompt
+from ocsod.cli.commands.train_agent import tutor_for
+from ocsod.core.configuration import load_config
+from ocsod.schemas.modes import instruction_for
 
 CONFIGS = Path(__file__).parents[1] / "configs"
 
@@ -32,7 +32,7 @@ def test_a_config_asks_for_what_its_own_commands_serve(path):
 )
 def test_the_bare_prompt_holds_the_observer_alone(mode, question):
     prompts = tutor_for(CONFIGS / "finetune-cpu.toml", {}, {}).prompts
-    prompt = prediction_prompt(prompts, mode, INSTRUCTIONS[mode].format("I am thirsty"))
+    prompt = prediction_prompt(prompts, mode, instruction_for(mode, "I am thirsty"))
     assert (prompt.instructions, prompt.question) == ("", question)
 
 

@@ -12,11 +12,11 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
-from curation.server.install import DATABASE, installed, launch
-from schemas.errors import OcsodError
-from schemas.records import Record
-from tasks.workspace import Workspace
-from tasks.workspace.files import exclusively, replacing
+from ocsod.core.files import exclusively, replacing
+from ocsod.core.workspace import Workspace
+from ocsod.curation.server.install import DATABASE, installed, launch
+from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.records import Record
 
 
 class Credentials(Record, frozen=True):

@@ -10,8 +10,8 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 from uv import find_uv_bin
 
-from schemas.errors import OcsodError
-from tasks.progress import log
+from ocsod.core.progress import log
+from ocsod.schemas.errors import OcsodError
 
 VERSION = "1.23.2"
 DATABASE = "label_studio.sqlite3"

@@ -5,15 +5,15 @@ from typing import Literal
 
 from pydantic import Field
 
-from schemas.config.agent import AgentConfig
-from schemas.config.finetuning import FinetuneConfig
-from schemas.config.models import AnnotationConfig, ProofConfig, VerifierConfig, WriterConfig
-from schemas.config.orchestration import PrefectConfig, RayConfig
-from schemas.config.pseudolabels import PseudoLabelConfig
-from schemas.config.review import ReviewConfig
-from schemas.config.section import ConfigPath, Section
-from schemas.config.sources import FilterConfig, SourceConfig, SplitConfig
-from schemas.config.training import SaliencyConfig
+from ocsod.schemas.config.agent import AgentConfig
+from ocsod.schemas.config.finetuning import FinetuneConfig
+from ocsod.schemas.config.models import AnnotationConfig, ProofConfig, VerifierConfig, WriterConfig
+from ocsod.schemas.config.orchestration import PrefectConfig, RayConfig
+from ocsod.schemas.config.pseudolabels import PseudoLabelConfig
+from ocsod.schemas.config.review import ReviewConfig
+from ocsod.schemas.config.section import ConfigPath, Section
+from ocsod.schemas.config.sources import FilterConfig, SourceConfig, SplitConfig
+from ocsod.schemas.config.training import SaliencyConfig
 
 
 class BuildConfig(Section):

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from pydantic import Field, JsonValue
 
-from schemas.config.models import ModelConfig, Sampling
-from schemas.config.section import ConfigPath, Section
-from schemas.records import Mode, Split
+from ocsod.schemas.config.models import ModelConfig, Sampling
+from ocsod.schemas.config.section import ConfigPath, Section
+from ocsod.schemas.modes import Mode
+from ocsod.schemas.records import Split
 
 
 class GreedySampling(Sampling):

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, model_validator
 
-from schemas.config.section import Section
+from ocsod.schemas.config.section import Section
 
 _PAPER = {
     "method": "full",

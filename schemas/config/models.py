@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, HttpUrl, JsonValue, model_validator
 
-from schemas.config.section import ConfigPath, Section
+from ocsod.schemas.config.section import ConfigPath, Section
 
 
 def _base_url(url: str) -> str:

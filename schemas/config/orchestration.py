@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from schemas.config.section import Section
+from ocsod.schemas.config.section import Section
 
 
 class PrefectConfig(Section):

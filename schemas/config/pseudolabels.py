@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from schemas.config.section import Section
+from ocsod.schemas.config.section import Section
 
 Method = Literal["grabcut", "opencv", "sam2"]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field, HttpUrl
 
-from schemas.config.section import ConfigPath, Section
+from ocsod.schemas.config.section import ConfigPath, Section
 
 
 def _server_url(url: str) -> str:

@@ -4,9 +4,9 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from schemas.config.pseudolabels import Method
-from schemas.config.section import ConfigPath, Section
-from schemas.records import Split
+from ocsod.schemas.config.pseudolabels import Method
+from ocsod.schemas.config.section import ConfigPath, Section
+from ocsod.schemas.records import Split
 
 SourceKind = Literal["duts", "lvis", "paco", "egoobjects", "coco", "masks", "boxes"]
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationInfo, field_validator, model_validator
 
-from schemas.config.section import ConfigPath, Section
+from ocsod.schemas.config.section import ConfigPath, Section
 
 Preset = Literal["frozen", "finetuned", "paper", "fgcut", "gcut", "bndbox"]
 LARGEST_SIDE = 2048

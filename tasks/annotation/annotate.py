@@ -3,15 +3,15 @@
 import asyncio
 from collections.abc import Callable, Sequence
 
-from schemas.config import BuildConfig
-from schemas.errors import ItemError
-from schemas.records import Annotation, Scene
-from tasks.annotation.categorize import categorize
-from tasks.annotation.generate import generate
-from tasks.annotation.verify import verify
-from tasks.annotation.worksheet import Worksheet
-from tasks.concurrency import gather
-from tasks.models.roles import Models
+from ocsod.core.concurrency import gather
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.records import Annotation, Scene
+from ocsod.tasks.annotation.categorize import categorize
+from ocsod.tasks.annotation.generate import generate
+from ocsod.tasks.annotation.verify import verify
+from ocsod.tasks.annotation.worksheet import Worksheet
+from ocsod.vlm.roles import Models
 
 
 async def annotate(scene: Scene, models: Models, config: BuildConfig) -> Annotation:
@@ -42,5 +42,5 @@ async def annotate_all(
             await asyncio.sleep(0)  # Stored replies never yield, and would starve the calls in flight.
 
     # Some photos more than the calls in flight, so that the next picture is drawn when a slot comes free.
-    capacity = sum(line.backend.capacity for line in {models.writer.line, models.verifier.line})
+    capacity = sum(backend.capacity for backend in {models.writer.backend, models.verifier.backend})
     await gather(work() for _ in range(capacity + capacity // 2 + 1))

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from schemas.config import BuildConfig
-from schemas.geometry import Mask
-from schemas.hashing import digest, draw
-from schemas.records import Mode, Pair, Target, pair_id
-from schemas.replies import Analysis, analysis_of
-from tasks.annotation.worksheet import Worksheet
-from tasks.models.model import Model
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.hashing import digest, stable_random
+from ocsod.schemas.modes import MODES, WRITTEN_MODES, Mode
+from ocsod.schemas.records import Pair, Target, pair_id
+from ocsod.schemas.replies import Analysis, analysis_of
+from ocsod.tasks.annotation.worksheet import Worksheet
+from ocsod.vlm.model import Model
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,8 @@ def route(sheet: Worksheet, config: BuildConfig) -> list[tuple[Target, Mode]]:
 
 
 def mode_of(target: Target, seed: int) -> Mode:
-    return "intent" if target.kind == "part" or draw(seed, "mode", target.id) < 0.5 else "preference"
+    suitable = sorted(mode for mode in WRITTEN_MODES if target.kind != "part" or MODES[mode].suits_parts)
+    return suitable[int(stable_random(seed, "mode", target.id) * len(suitable))]
 
 
 def _salient_target(sheet: Worksheet, analysis: Analysis, candidates: list[Target]) -> Target | None:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from prompts import Prompt, Prompts
-from schemas.config import BuildConfig
-from schemas.config.models import ModelConfig
-from schemas.records import Scene
+from ocsod.prompts import Prompt, Prompts
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.config.models import ModelConfig
+from ocsod.schemas.records import Scene
 
 _PIXELS_PER_TOKEN = 32 * 32
 """Qwen3-VL's."""

@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from msgspec.structs import replace
 
-from schemas.config import BuildConfig
-from schemas.errors import ItemError
-from schemas.records import Mode, Pair, Target, bare_text, pair_id
-from schemas.replies import DRAFTS_PER_TARGET, Declined, writing_in
-from tasks.annotation.categorize import Category, route
-from tasks.annotation.rules import find_fault, mentions_outline
-from tasks.annotation.worksheet import Worksheet
-from tasks.concurrency import gather
-from tasks.models.model import Model
+from ocsod.core.concurrency import gather
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.modes import MODES, Mode
+from ocsod.schemas.records import Pair, Target, bare_text, pair_id
+from ocsod.schemas.replies import Declined, writing_in
+from ocsod.tasks.annotation.categorize import Category, route
+from ocsod.tasks.annotation.rules import find_fault, mentions_outline
+from ocsod.tasks.annotation.worksheet import Worksheet
+from ocsod.vlm.model import Model
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,8 @@ async def _write(
     writer: Model,
     config: BuildConfig,
 ) -> _Drafts:
-    template: Literal["intent", "preference"] = "intent" if mode == "intent" else "preference"
     prompt = writer.prompts.render(
-        template, name=target.name, kind=target.kind, several=bool(target.instances), rejected=rejected
+        mode, name=target.name, kind=target.kind, several=bool(target.instances), rejected=rejected
     )
     writing = await writer.ask(prompt, sheet.outlining(target), writing_in(mode), config.writer.sampling)
     answer, scene = writing.answer, sheet.scene
@@ -99,7 +98,7 @@ def _screen(sheet: Worksheet, drafts: _Drafts, kept: list[Pair]) -> list[tuple[s
             # An exact repeat has its original's id: it is the same pair, and is counted once.
             if all(pair.id != each.id for each in siblings):
                 sheet.reject(pair, "rules", *fault)
-        elif len(siblings) < DRAFTS_PER_TARGET[pair.mode][1]:
+        elif len(siblings) < MODES[pair.mode].drafts[1]:
             kept.append(pair)
             sheet.losses.pop(pair.id, None)
         else:

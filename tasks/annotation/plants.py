@@ -10,10 +10,11 @@ import cv2
 import numpy as np
 from msgspec.structs import replace
 
-from schemas.config import BuildConfig
-from schemas.geometry import Mask
-from schemas.hashing import draw
-from schemas.records import Annotation, Mode, Pair, Scene, Target
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.hashing import stable_random
+from ocsod.schemas.modes import Mode
+from ocsod.schemas.records import Annotation, Pair, Scene, Target
 
 _VAGUE: dict[Mode, tuple[str, ...]] = {
     "preference": (
@@ -54,10 +55,10 @@ def plant(annotations: Callable[[], Iterable[Annotation]], config: BuildConfig) 
         best: list[tuple[float, str, Plant]] = []
         for scene, pairs, everyone in _targets(annotations()) if count > 0 else ():
             key = pairs[0].target.id
-            rank = draw(config.seed, recipe.__name__, key)
+            rank = stable_random(config.seed, recipe.__name__, key)
             if len(best) == count and rank < best[0][0]:
                 continue
-            if made := recipe(scene, pairs, everyone, int(draw(config.seed, "plant", key) * 2**32)):
+            if made := recipe(scene, pairs, everyone, int(stable_random(config.seed, "plant", key) * 2**32)):
                 (heapq.heappushpop if len(best) == count else heapq.heappush)(best, (rank, key, made))
         return [made for *_, made in sorted(best)]
 

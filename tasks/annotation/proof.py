@@ -5,15 +5,15 @@ from itertools import count
 
 from msgspec.structs import replace
 
-from schemas.config import BuildConfig
-from schemas.errors import ItemError
-from schemas.summary import Proof, Rate
-from tasks.annotation.plants import Plant
-from tasks.annotation.verify import judge
-from tasks.annotation.worksheet import Worksheet
-from tasks.concurrency import gather
-from tasks.models.model import Model
-from tasks.progress import Progress
+from ocsod.core.concurrency import gather
+from ocsod.core.progress import Progress
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.summary import Proof, Rate
+from ocsod.tasks.annotation.plants import Plant
+from ocsod.tasks.annotation.verify import judge
+from ocsod.tasks.annotation.worksheet import Worksheet
+from ocsod.vlm.model import Model
 
 
 async def prove(

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from schemas.records import Pair
-from schemas.replies import MAX_TEXT
+from ocsod.schemas.records import Pair
+from ocsod.schemas.replies import MAX_TEXT
 
 _WORD = re.compile(r"[^\W_]+")
 _OUTLINE = re.compile(

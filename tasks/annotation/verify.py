@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from schemas.config import BuildConfig
-from schemas.errors import ItemError
-from schemas.records import Pair, Target
-from schemas.replies import choice_among, judgements_of
-from tasks.annotation.worksheet import Worksheet
-from tasks.concurrency import gather
-from tasks.models.model import Model
+from ocsod.core.concurrency import gather
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.records import Pair, Target
+from ocsod.schemas.replies import choice_among, judgements_of
+from ocsod.tasks.annotation.worksheet import Worksheet
+from ocsod.vlm.model import Model
 
 
 async def verify(sheet: Worksheet, pairs: Sequence[Pair], verifier: Model, config: BuildConfig) -> list[Pair]:

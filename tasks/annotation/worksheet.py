@@ -1,8 +1,8 @@
 """One scene while it is annotated."""
 
-from schemas.errors import ItemError
-from schemas.records import Annotation, Outcome, Pair, Scene, Stage, Target
-from tasks.models.view import Canvas, View
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.records import Annotation, Outcome, Pair, Scene, Stage, Target
+from ocsod.vlm.view import Canvas, View
 
 MAX_CANDIDATES = 30
 

@@ -4,17 +4,17 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from schemas.config import BuildConfig
-from schemas.config.sources import SourceConfig
-from schemas.errors import ItemError
-from schemas.geometry import Box
-from schemas.records import Outcome, PseudoLabel, Scene, Target
-from tasks.concurrency import Cluster
-from tasks.filtering.candidates import with_instances
-from tasks.filtering.masks import sized
-from tasks.progress import Progress
-from tasks.pseudolabels.labelling import Job, label_photos
-from tasks.workspace import Workspace
+from ocsod.core.concurrency import Cluster
+from ocsod.core.progress import Progress
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.config.sources import SourceConfig
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import Box
+from ocsod.schemas.records import Outcome, PseudoLabel, Scene, Target
+from ocsod.tasks.filtering.candidates import with_instances
+from ocsod.tasks.filtering.masks import sized
+from ocsod.tasks.pseudolabels.labelling import Job, label_photos
 
 _UNTRUSTED = frozenset({"box_outside_photo", "flat_colour", "nothing_found", "short_of_box", "tiny_box"})
 """The flags that mean a filled box, a lost object or a fragment of one."""

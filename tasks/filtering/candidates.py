@@ -7,16 +7,16 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from schemas.config.sources import FilterConfig
-from schemas.errors import ItemError
-from schemas.geometry import Mask
-from schemas.hashing import digest
-from schemas.records import Outcome, Photo, Target
-from tasks.filtering.rules import Rules
-from tasks.imaging.orientation import UPRIGHT, turned
-from tasks.sources.listing import Category, Instances, Region, unreadable
-from tasks.sources.opening import Opened
-from tasks.sources.shapes import filled
+from ocsod.core.images.orientation import UPRIGHT, turned
+from ocsod.schemas.config.sources import FilterConfig
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.hashing import digest
+from ocsod.schemas.records import Outcome, Photo, Target
+from ocsod.tasks.filtering.rules import Rules
+from ocsod.tasks.ingest.listing import Category, Instances, Region, unreadable
+from ocsod.tasks.ingest.opening import Opened
+from ocsod.tasks.ingest.shapes import filled
 
 _FINEST_FIRST = "duts", "masks", "lvis", "paco", "coco", "boxes", "egoobjects"
 

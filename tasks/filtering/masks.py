@@ -6,8 +6,8 @@ import numpy as np
 from msgspec.structs import replace
 from pycocotools import mask as rle
 
-from schemas.config.sources import FilterConfig
-from schemas.records import Outcome, Photo, Scene, Target
+from ocsod.schemas.config.sources import FilterConfig
+from ocsod.schemas.records import Outcome, Photo, Scene, Target
 
 _KINDS = "saliency", "object", "part"
 

@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from functools import cache
 from importlib.resources import files
 
-from schemas.config.sources import FilterConfig
-from schemas.errors import OcsodError
-from tasks.sources.listing import Category
-from tasks.sources.names import plain, spaced
+from ocsod.schemas.config.sources import FilterConfig
+from ocsod.schemas.errors import OcsodError
+from ocsod.tasks.ingest.listing import Category
+from ocsod.tasks.ingest.names import plain, spaced
 
 
 @cache

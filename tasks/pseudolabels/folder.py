@@ -9,21 +9,21 @@ from pathlib import Path
 
 import msgspec
 
-from schemas.config.pseudolabels import PseudoLabelConfig
-from schemas.config.sources import SourceConfig
-from schemas.errors import ItemError, OcsodError
-from schemas.geometry import Box
-from schemas.records import Outcome, Photo, PseudoLabel
-from tasks.imaging.encoding import png_bytes
-from tasks.imaging.folders import claim_folder
-from tasks.progress import Progress, silent
-from tasks.pseudolabels.labelling import STAGE, Job, label_stream, require_method, worker_count
-from tasks.pseudolabels.scoring import Quality, Scored, quality, write_contact_sheet
-from tasks.sources.layout import BoxFile, FolderPair
-from tasks.sources.listing import ANY_SPLIT, Listing
-from tasks.sources.opening import Salience, open_photos
-from tasks.sources.saliency import list_boxes, list_masks
-from tasks.workspace.files import read_records, replacing, write_records
+from ocsod.core.files import read_records, replacing, write_records
+from ocsod.core.images.encoding import png_bytes
+from ocsod.core.images.folders import claim_folder
+from ocsod.core.progress import Progress, silent
+from ocsod.schemas.config.pseudolabels import PseudoLabelConfig
+from ocsod.schemas.config.sources import SourceConfig
+from ocsod.schemas.errors import ItemError, OcsodError
+from ocsod.schemas.geometry import Box
+from ocsod.schemas.records import Outcome, Photo, PseudoLabel
+from ocsod.tasks.ingest.layout import BoxFile, FolderPair
+from ocsod.tasks.ingest.listing import ANY_SPLIT, Listing
+from ocsod.tasks.ingest.opening import Salience, open_photos
+from ocsod.tasks.ingest.saliency import list_boxes, list_masks
+from ocsod.tasks.pseudolabels.labelling import STAGE, Job, label_stream, require_method, worker_count
+from ocsod.tasks.pseudolabels.scoring import Quality, Scored, quality, write_contact_sheet
 
 CACHE = ".cache"
 INDEX = "labels.jsonl"

@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from schemas.config.pseudolabels import Method, PseudoLabelConfig
-from schemas.errors import ItemError
-from schemas.geometry import Box
-from schemas.hashing import digest
-from schemas.records import Photo, PseudoLabel
-from tasks.concurrency import Cluster, Threads, cores
-from tasks.imaging.files import read_photo
-from tasks.progress import Progress
-from tasks.pseudolabels.flagging import label_pixels
-from tasks.pseudolabels.methods import Labeller, load_labeller, require_method, version
-from tasks.workspace.files import open_database
+from ocsod.core.concurrency import Cluster, Threads, cores
+from ocsod.core.files import open_database
+from ocsod.core.images.files import read_photo
+from ocsod.core.progress import Progress
+from ocsod.schemas.config.pseudolabels import Method, PseudoLabelConfig
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import Box
+from ocsod.schemas.hashing import digest
+from ocsod.schemas.records import Photo, PseudoLabel
+from ocsod.segment.flagging import label_pixels
+from ocsod.segment.methods import Labeller, load_labeller, require_method, version
 
 __all__ = ["STAGE", "Job", "label_photos", "label_stream", "require_method", "worker_count"]
 

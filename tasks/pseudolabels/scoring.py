@@ -8,13 +8,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from schemas.errors import ItemError
-from schemas.geometry import Mask, Pixels
-from schemas.records import Photo, PseudoLabel
-from tasks.imaging.drawing import WHITE, outlined, shrunk
-from tasks.imaging.encoding import jpeg_bytes
-from tasks.imaging.files import read_photo
-from tasks.workspace.files import replacing
+from ocsod.core.files import replacing
+from ocsod.core.images.drawing import WHITE, outlined, shrunk
+from ocsod.core.images.encoding import jpeg_bytes
+from ocsod.core.images.files import read_photo
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import Mask, Pixels
+from ocsod.schemas.records import Photo, PseudoLabel
 
 SHOWN = 6
 """Of the best, and of the worst."""

@@ -7,12 +7,20 @@ from typing import Any, get_args
 import jinja2
 import yaml
 
-from schemas.credits import Credit
-from schemas.records import INSTRUCTIONS, Split
-from schemas.release import FORMAT_VERSION, NO_PAIRS, PAIR_COLUMNS, PAIRS, PSEUDO_LABEL_COLUMNS, PSEUDO_LABELS
-from schemas.summary import Summary
-from tasks.report import findings
-from tasks.report.markdown import escaped, markdown_table
+from ocsod.core.markdown import escaped, markdown_table
+from ocsod.schemas.credits import Credit
+from ocsod.schemas.modes import MODES
+from ocsod.schemas.records import Split
+from ocsod.schemas.release import (
+    FORMAT_VERSION,
+    NO_PAIRS,
+    PAIR_COLUMNS,
+    PAIRS,
+    PSEUDO_LABEL_COLUMNS,
+    PSEUDO_LABELS,
+)
+from ocsod.schemas.summary import Summary
+from ocsod.tasks.report import findings
 
 Files = Mapping[str, Mapping[Split, Sequence[str]]]
 """The shards of each config and split."""
@@ -44,7 +52,7 @@ def render_card(files: Files, summary: Summary, credits: Sequence[Credit]) -> st
         credits=credits,
         configs=list(files),
         findings=findings,
-        instructions=INSTRUCTIONS,
+        modes=MODES,
         pair_columns=PAIR_COLUMNS,
         pseudo_label_columns=PSEUDO_LABEL_COLUMNS,
     )

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from schemas.config.review import ReviewConfig
-from schemas.records import Annotation
-from tasks.metrics.fixations.holding import gaze_held, in_build
-from tasks.metrics.fixations.recording import Recording
-from tasks.progress import log
+from ocsod.core.progress import log
+from ocsod.evaluate.fixations.fixation_coverage import gaze_held, in_build
+from ocsod.evaluate.fixations.recording import Recording
+from ocsod.schemas.config.review import ReviewConfig
+from ocsod.schemas.records import Annotation
 
 
 def gaze_doubts(config: ReviewConfig, annotations: Iterable[Annotation]) -> dict[str, str]:

@@ -10,19 +10,20 @@ from typing import get_args
 
 import msgspec
 
-from schemas.credits import Credit
-from schemas.hashing import digest
-from schemas.records import LabelledPhoto, Mode, Split
-from schemas.release import PSEUDO_LABELS
-from schemas.summary import Summary
-from tasks.concurrency import Cluster, Threads, Workers, cores
-from tasks.progress import Progress
-from tasks.release.card import Files, render_card
-from tasks.release.shards import Line, Shard, plan_shards, write_shard
-from tasks.report.page import write_report
-from tasks.workspace import Workspace
-from tasks.workspace.files import open_database, read_records, replacing, stamp, sweep
-from tasks.workspace.ledger import Ledger, open_ledger
+from ocsod.core.concurrency import Cluster, Threads, Workers, cores
+from ocsod.core.files import open_database, read_records, replacing, stamp, sweep
+from ocsod.core.progress import Progress
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.credits import Credit
+from ocsod.schemas.hashing import digest
+from ocsod.schemas.modes import MODES
+from ocsod.schemas.records import LabelledPhoto, Split
+from ocsod.schemas.release import PSEUDO_LABELS
+from ocsod.schemas.summary import Summary
+from ocsod.tasks.ledger import Ledger, open_ledger
+from ocsod.tasks.release.card import Files, render_card
+from ocsod.tasks.release.shards import Line, Shard, plan_shards, write_shard
+from ocsod.tasks.report.page import write_report
 
 STAGE = "Publishing"
 _TABLES = "CREATE TABLE stamps (shard TEXT PRIMARY KEY, stamp TEXT)"
@@ -45,14 +46,14 @@ def publish(workspace: Workspace, progress: Progress, cluster: Cluster | None = 
     workspace.draft_ledger.replace(workspace.ledger)
 
     listed = {release / path for splits in files.values() for paths in splits.values() for path in paths}
-    for config in (*get_args(Mode), PSEUDO_LABELS):
+    for config in (*MODES, PSEUDO_LABELS):
         for stale in set(release.glob(f"data/{config}-*.parquet")) - listed:
             stale.unlink(missing_ok=True)
     sweep(release / "data")  # A cluster's worker may have died while it wrote.
 
 
 def _shards(workspace: Workspace, ledger: Ledger) -> Iterator[Shard]:
-    for mode, split in product(get_args(Mode), get_args(Split)):
+    for mode, split in product(MODES, get_args(Split)):
         photos, records = ledger.released(mode, split)
         yield from plan_shards(mode, split, photos, starmap(Line, records))
     for split in get_args(Split):

@@ -3,14 +3,15 @@
 import heapq
 from collections import defaultdict
 from collections.abc import Container
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
-from schemas.config.review import ReviewConfig
-from schemas.hashing import draw
-from schemas.records import Mode, Verdict
-from schemas.review import Reviews, mask_key
-from schemas.summary import Audit, Rate
-from tasks.release.standing import LITTLE_GAZE, Standing
+from ocsod.schemas.config.review import ReviewConfig
+from ocsod.schemas.hashing import stable_random
+from ocsod.schemas.modes import MODES, Mode
+from ocsod.schemas.records import Verdict
+from ocsod.schemas.review import Reviews, mask_key
+from ocsod.schemas.summary import Audit, Rate
+from ocsod.tasks.release.status import LITTLE_GAZE, PairStatus
 
 _DOUBTS = ("disputed", "uncertain", "not_found_blind", LITTLE_GAZE, "unproven_verifier", "model_made_mask")
 """Why a pair awaits review, the most doubtful first."""
@@ -34,14 +35,14 @@ class Queue:
         self._due: dict[str, tuple[str, str]] = {}
         self._strata: defaultdict[tuple[Mode, Verdict], list[_Candidate]] = defaultdict(list)
 
-    def add(self, standing: Standing) -> None:
+    def add(self, standing: PairStatus) -> None:
         pair, made = standing.pair, standing.made
         if why := self._why(standing):
             self._due[pair.id] = pair.photo.id, why
         if made is None or made.id in self._unaudited:
             return
         if made.verdict in ("valid", "invalid") and made.found_blind is not False:
-            rank = draw(self._seed, "audit", made.id)
+            rank = stable_random(self._seed, "audit", made.id)
             candidate = _Candidate(rank, pair.id, pair.photo.id, self._right(standing))
             self._strata[made.mode, made.verdict].append(candidate)
 
@@ -61,7 +62,7 @@ class Queue:
     def audits(self) -> dict[Mode, Audit]:
         """Only the random sample counts: the other reviewed pairs were not chosen by chance."""
         audits = {}
-        for mode in get_args(Mode):
+        for mode in MODES:
             passed, rejected = self._sample(mode, "valid"), self._sample(mode, "invalid")
             if passed or rejected:
                 audits[mode] = Audit(
@@ -73,7 +74,7 @@ class Queue:
         size = self._config.audit_valid if verdict == "valid" else self._config.audit_rejected
         return heapq.nsmallest(size, self._strata.get((mode, verdict), ()))
 
-    def _why(self, standing: Standing) -> str | None:
+    def _why(self, standing: PairStatus) -> str | None:
         if standing.state == "awaiting_review":
             return standing.reason
         if standing.stage != "verify" or self._config.policy == "uncertain":
@@ -82,7 +83,7 @@ class Queue:
             return "test"
         return "everything" if self._config.policy == "everything" and standing.state == "accepted" else None
 
-    def _right(self, standing: Standing) -> bool | None:
+    def _right(self, standing: PairStatus) -> bool | None:
         if standing.made is None or standing.stage != "review" or standing.state == "awaiting_review":
             return None
         unchanged = (

@@ -15,9 +15,12 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from schemas.geometry import Mask
-from schemas.records import LabelledPhoto, Pair, Photo, Split, Status
-from schemas.release import (
+from ocsod.core.files import replacing
+from ocsod.core.images.encoding import png_bytes
+from ocsod.core.images.files import photo_file
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.records import LabelledPhoto, Pair, Photo, Split, Status
+from ocsod.schemas.release import (
     FORMAT_VERSION,
     PAIR_COLUMNS,
     PSEUDO_LABEL_COLUMNS,
@@ -25,9 +28,6 @@ from schemas.release import (
     pair_row,
     pseudo_label_row,
 )
-from tasks.imaging.encoding import png_bytes
-from tasks.imaging.files import photo_file
-from tasks.workspace.files import replacing
 
 SHARD_BYTES = 64 << 20
 """Small, so that a decision on one pair rewrites little."""

@@ -5,13 +5,13 @@ from contextlib import closing
 from pathlib import PurePath
 from typing import get_args
 
-from schemas.errors import OcsodError
-from schemas.records import Level, Outcome, State
-from schemas.summary import Summary
-from tasks.models.store import ReplyStore
-from tasks.report.findings import spaced
-from tasks.workspace import Workspace
-from tasks.workspace.ledger import Ledger, open_ledger
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.records import Level, Outcome, State
+from ocsod.schemas.summary import Summary
+from ocsod.tasks.ledger import Ledger, open_ledger
+from ocsod.tasks.report.findings import spaced
+from ocsod.vlm.store import ReplyStore
 
 
 def unfinished(workspace: Workspace) -> int | None:

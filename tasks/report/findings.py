@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import get_args
 
-from schemas.records import Level, Mode, Outcome, Split, Stage, State
-from schemas.summary import FunnelRow, Summary
+from ocsod.schemas.modes import Mode
+from ocsod.schemas.records import Level, Outcome, Split, Stage, State
+from ocsod.schemas.summary import FunnelRow, Summary
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import jinja2
 
-from schemas.summary import Summary
-from tasks.report import findings
-from tasks.report.samples import examples, gallery
-from tasks.report.statistics import statistics
-from tasks.workspace.files import replacing
-from tasks.workspace.ledger import Ledger
+from ocsod.core.files import replacing
+from ocsod.schemas.summary import Summary
+from ocsod.tasks.ledger import Ledger
+from ocsod.tasks.report import findings
+from ocsod.tasks.report.samples import examples, gallery
+from ocsod.tasks.report.statistics import statistics
 
 
 def write_report(ledger: Ledger, path: Path) -> None:

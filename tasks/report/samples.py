@@ -11,13 +11,13 @@ from itertools import islice
 
 import numpy as np
 
-from schemas.errors import ItemError
-from schemas.records import Outcome, Pair, Status
-from schemas.summary import FunnelRow
-from tasks.imaging.drawing import RED, fitted, outlined, shrunk
-from tasks.imaging.encoding import jpeg_bytes
-from tasks.imaging.files import read_photo
-from tasks.workspace.ledger import Ledger
+from ocsod.core.images.drawing import RED, fitted, outlined, shrunk
+from ocsod.core.images.encoding import jpeg_bytes
+from ocsod.core.images.files import read_photo
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.records import Outcome, Pair, Status
+from ocsod.schemas.summary import FunnelRow
+from ocsod.tasks.ledger import Ledger
 
 EXAMPLES = 3
 TILE_SIDE = 360

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 
-from schemas.records import Mode, Pair
-from tasks.annotation.rules import words_of
-from tasks.report.findings import Table
+from ocsod.schemas.modes import WRITTEN_MODES, Mode
+from ocsod.schemas.records import Pair
+from ocsod.tasks.annotation.rules import words_of
+from ocsod.tasks.report.findings import Table
 
 TOP = 15
 _AREA_EDGES = (0.01, 0.05, 0.1, 0.25, 0.5)
@@ -42,7 +43,7 @@ def statistics(pairs: Iterable[Pair]) -> Statistics:
     objects: Counter[str] = Counter()
     areas: Counter[int] = Counter()
     targets: defaultdict[str, set[str]] = defaultdict(set)
-    texts: dict[Mode, Counter[str]] = {"preference": Counter(), "intent": Counter()}
+    texts: dict[Mode, Counter[str]] = {mode: Counter() for mode in WRITTEN_MODES}
     for pair in pairs:
         target, of_photo = pair.target, targets[pair.photo.id]
         if target.id not in of_photo:

@@ -9,12 +9,12 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from schemas.config.sources import SplitConfig
-from schemas.errors import ItemError
-from schemas.hashing import draw
-from schemas.records import Split
-from tasks.splits.likeness import lookalikes
-from tasks.splits.memory import Placed, recall, remember
+from ocsod.schemas.config.sources import SplitConfig
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.hashing import stable_random
+from ocsod.schemas.records import Split
+from ocsod.tasks.splits.duplicates import lookalikes
+from ocsod.tasks.splits.store import Placed, recall, remember
 
 _HELD_OUT_FIRST: tuple[Split, ...] = "test", "validation", "train"
 
@@ -133,7 +133,7 @@ def _drawn_split(family: Sequence[Claim], shares: SplitConfig, seed: int) -> Spl
     group = min(min(claim.groups, default=claim.photo) for claim in family)
     test = shares.test if all("test" in claim.allowed for claim in family) else 0
     # With test barred, train and validation share its part in proportion.
-    number = draw(seed, "split", group) * (1 - shares.test + test)
+    number = stable_random(seed, "split", group) * (1 - shares.test + test)
     return "test" if number < test else "validation" if number < test + shares.validation else "train"
 
 

@@ -2,11 +2,11 @@ import re
 
 import pytest
 
-from curation.decisions import load_reviews
-from curation.exchange import pull_answers, review_paths, send_queue
-from schemas.config.review import ReviewConfig
-from tasks.progress import silent
-from tasks.workspace import Workspace
+from ocsod.core.progress import silent
+from ocsod.core.workspace import Workspace
+from ocsod.curation.decisions import load_reviews
+from ocsod.curation.exchange import pull_answers, review_paths, send_queue
+from ocsod.schemas.config.review import ReviewConfig
 from tests.support.labelstudio import Reviewer, enqueue, sign_up
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from curation.store import open_store
-from schemas.geometry import Mask
-from schemas.review import mask_key
+from ocsod.curation.store import open_store
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.review import mask_key
 from tests.support.datasets import bitmap
 from tests.support.labelstudio import made_pair, result
 

@@ -11,10 +11,10 @@ from label_studio_sdk.converter.brush import decode_rle, encode_rle, mask2rle
 from msgspec.structs import replace
 from PIL import Image
 
-from curation import brush, screen
-from schemas.geometry import Mask
-from tasks.imaging.drawing import shrunk
-from tasks.imaging.files import probe_photo
+from ocsod.core.images.drawing import shrunk
+from ocsod.core.images.files import probe_photo
+from ocsod.curation import brush, screen
+from ocsod.schemas.geometry import Mask
 from tests.support import datasets
 from tests.support.labelstudio import made_pair
 

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from curation.decisions import tally
-from curation.screen import read_answer
-from schemas.geometry import Mask
-from schemas.review import Agreement, Answer, mask_key
+from ocsod.curation.decisions import tally
+from ocsod.curation.screen import read_answer
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.review import Agreement, Answer, mask_key
 from tests.support.datasets import bitmap
 from tests.support.labelstudio import made_pair, result
 

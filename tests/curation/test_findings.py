@@ -1,8 +1,8 @@
 """What a build has to tell the reviewer."""
 
-from schemas.records import Outcome
-from tasks.release.standing import LITTLE_GAZE
-from tasks.workspace.ledger import new_ledger
+from ocsod.schemas.records import Outcome
+from ocsod.tasks.ledger import new_ledger
+from ocsod.tasks.release.status import LITTLE_GAZE
 from tests.support.labelstudio import made_pair
 
 

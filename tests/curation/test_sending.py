@@ -14,10 +14,10 @@ import pytest
 from msgspec.structs import replace
 from PIL import Image
 
-from curation import offers
-from curation.project import Project
-from schemas.config.review import ReviewConfig
-from schemas.errors import OcsodError
+from ocsod.curation import offers
+from ocsod.curation.project import Project
+from ocsod.schemas.config.review import ReviewConfig
+from ocsod.schemas.errors import OcsodError
 from tests.support.command import free_port
 from tests.support.labelstudio import enqueue, made_pair, result
 
@@ -44,7 +44,7 @@ def test_sending_twice_changes_nothing(desk, pairs, owner):
 
 
 def test_a_queue_of_several_batches_keeps_its_order(desk, pairs, owner, monkeypatch):
-    for name in "curation.offers.PAGE", "curation.project.PAGE", "curation.offers._UPLOAD":
+    for name in "ocsod.curation.offers.PAGE", "ocsod.curation.project.PAGE", "ocsod.curation.offers._UPLOAD":
         monkeypatch.setattr(name, 2)
     assert desk.send(pairs[:5]) == 5
     queue = [*pairs[:3], pairs[5], pairs[4]]
@@ -204,7 +204,7 @@ def test_a_bad_token_is_named_and_not_shown(desk, pairs, monkeypatch, token, say
 
 
 def test_a_server_that_is_down_silent_or_something_else_is_an_error(desk, endpoint, monkeypatch):
-    monkeypatch.setattr("curation.project._FIRST_PATIENCE", 0.3)
+    monkeypatch.setattr("ocsod.curation.project._FIRST_PATIENCE", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         for url, says in [
             (f"http://127.0.0.1:{free_port()}", "Cannot reach"),
@@ -219,8 +219,11 @@ def test_a_server_that_is_down_silent_or_something_else_is_an_error(desk, endpoi
 def test_with_no_server_nothing_is_imported_or_written(tmp_path):
     script = """
 import pathlib, sys
-from curation.decisions import load_reviews
-from curation.exchange import ReviewConfig, Workspace, pull_answers, send_queue
+from ocsod.curation.decisions import load_reviews
+from ocsod.curation.exchange import ReviewConfig
+from ocsod.curation.exchange import Workspace
+from ocsod.curation.exchange import pull_answers
+from ocsod.curation.exchange import send_queue
 here = Workspace(pathlib.Path(sys.argv[1]))
 assert pull_answers(here, ReviewConfig()) is send_queue(here, ReviewConfig(), print) is None
 assert load_reviews(here).decisions == {} and "label_studio_sdk" not in sys.modules

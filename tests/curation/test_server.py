@@ -9,14 +9,14 @@ import time
 import httpx
 import pytest
 
-from curation.decisions import load_reviews
-from curation.exchange import pull_answers, send_queue
-from curation.server import install, review_folder
-from curation.server.main import without_tips
-from schemas.config.review import ReviewConfig
-from schemas.errors import OcsodError
-from tasks.progress import silent
-from tasks.workspace import Workspace
+from ocsod.core.progress import silent
+from ocsod.core.workspace import Workspace
+from ocsod.curation.decisions import load_reviews
+from ocsod.curation.exchange import pull_answers, send_queue
+from ocsod.curation.server import install, review_folder
+from ocsod.curation.server.main import without_tips
+from ocsod.schemas.config.review import ReviewConfig
+from ocsod.schemas.errors import OcsodError
 from tests.support.command import ocsod
 from tests.support.labelstudio import Reviewer, enqueue, made_pair, ocsod_review, own_review, sign_up
 

@@ -1,6 +1,6 @@
 """The reported intervals cover error rates that are known."""
 
-from schemas.hashing import draw
+from ocsod.schemas.hashing import stable_random
 from tests.support.answers import answer
 from tests.support.endpoint import Script, word
 from tests.support.project import scenes
@@ -14,13 +14,15 @@ class Fallible(Script):
     def texts(self, call, count):
         texts = super().texts(call, count)
         return [
-            text.replace(call.signature, f"wrongly {word(text)}") if draw("bad", text) < BAD_TEXT else text
+            text.replace(call.signature, f"wrongly {word(text)}")
+            if stable_random("bad", text) < BAD_TEXT
+            else text
             for text in texts
         ]
 
     def verdict(self, call, text):
         right = self.is_right(call, text)
-        errs = draw("errs", call.question, text) < (FALSE_ALARM if right else MISS)
+        errs = stable_random("errs", call.question, text) < (FALSE_ALARM if right else MISS)
         return "valid" if right != errs else "invalid"
 
 

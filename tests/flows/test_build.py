@@ -9,8 +9,8 @@ import pytest
 from datasets import Image, load_dataset
 from prefect.artifacts import Artifact
 
-from schemas.errors import OcsodError
-from tasks.workspace.files import exclusively
+from ocsod.core.files import exclusively
+from ocsod.schemas.errors import OcsodError
 from tests.support import datasets
 from tests.support.endpoint import DOMINANT, Script
 from tests.support.project import DOG, LAMP, MUG, scenes

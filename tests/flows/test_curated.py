@@ -6,8 +6,8 @@ from itertools import groupby
 import numpy as np
 import pytest
 
-from prompts import BUILT_IN
-from schemas.geometry import Mask
+from ocsod.prompts import BUILT_IN
+from ocsod.schemas.geometry import Mask
 from tests.support import datasets
 from tests.support.answers import answer
 from tests.support.command import ocsod

@@ -10,8 +10,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from tasks.imaging.masks import read_mask
-from tasks.release.reading import Release
+from ocsod.core.images.masks import read_mask
+from ocsod.dataset.reading import Release
 from tests.support.command import OCSOD, free_port
 from tests.support.datasets import save, write_duts
 from tests.support.project import scenes

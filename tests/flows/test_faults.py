@@ -14,12 +14,12 @@ from random import Random
 
 import pytest
 
-from curation.decisions import load_reviews
-from curation.exchange import review_paths
-from schemas.config.review import ReviewConfig
-from schemas.errors import ItemError, OcsodError
-from schemas.release import PAIRS, PSEUDO_LABELS
-from tasks.release.reading import Release
+from ocsod.curation.decisions import load_reviews
+from ocsod.curation.exchange import review_paths
+from ocsod.dataset.reading import Release
+from ocsod.schemas.config.review import ReviewConfig
+from ocsod.schemas.errors import ItemError, OcsodError
+from ocsod.schemas.release import PAIRS, PSEUDO_LABELS
 from tests.support import datasets
 from tests.support.command import OCSOD, ocsod
 from tests.support.endpoint import Endpoint, Script
@@ -103,7 +103,7 @@ def test_a_second_build_is_refused_before_prefect_starts(project):
     assert second.returncode == 1
     assert "error: Another build is running" in second.stderr
     assert "| prefect\n" not in second.stderr.replace("  ", "")
-    assert "tasks.preflight" in second.stderr, "imports are listed"
+    assert "ocsod.tasks.preflight" in second.stderr, "imports are listed"
 
 
 @pytest.mark.parametrize("limit", [300_000, pytest.param(40_000, marks=pytest.mark.slow)])

@@ -6,8 +6,8 @@ from contextlib import closing
 
 from PIL import Image
 
-from prompts import BUILT_IN
-from schemas.hashing import digest
+from ocsod.prompts import BUILT_IN
+from ocsod.schemas.hashing import digest
 from tests.support import datasets
 from tests.support.endpoint import Always
 from tests.support.project import scenes

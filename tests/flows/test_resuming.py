@@ -11,8 +11,8 @@ from collections import Counter
 import pytest
 from aiohttp import web
 
-from prompts import BUILT_IN
-from schemas.errors import OcsodError
+from ocsod.prompts import BUILT_IN
+from ocsod.schemas.errors import OcsodError
 from tests.support import datasets
 from tests.support.command import OCSOD, ocsod
 from tests.support.endpoint import Endpoint, Script, chat

@@ -4,8 +4,8 @@ import json
 
 import httpx
 
-from flows.training import train_saliency
-from tasks.pseudolabels.boxes import boxes_from_mask
+from ocsod.flows.training import train_saliency
+from ocsod.segment.boxes import boxes_from_mask
 from tests.support.saliency import write_backbone
 from tests.support.silhouettes import write_silhouettes
 

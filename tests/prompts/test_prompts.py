@@ -1,7 +1,7 @@
 import pytest
 
-from prompts import Prompts
-from schemas.errors import OcsodError
+from ocsod.prompts import Prompts
+from ocsod.schemas.errors import OcsodError
 
 BLOCKS = "{% block instructions %}Judge.{% endblock %}{% block question %}QUESTION{% endblock %}"
 

@@ -1,10 +1,10 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from prompts import Prompts
-from schemas.agent import GRID, Found, Prediction, as_written, in_pixels, on_grid
-from schemas.geometry import Box
-from schemas.replies import json_schema
+from ocsod.prompts import Prompts
+from ocsod.schemas.agent import GRID, Found, Prediction, as_written, in_pixels, on_grid
+from ocsod.schemas.geometry import Box
+from ocsod.schemas.replies import json_schema
 
 sides = st.integers(1, 5000)
 

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from schemas.geometry import Mask
+from ocsod.schemas.geometry import Mask
 
 
 @given(arrays(np.bool_, array_shapes(min_dims=2, max_dims=2, max_side=40)))

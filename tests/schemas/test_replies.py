@@ -1,6 +1,6 @@
 import pytest
 
-from schemas import replies
+from ocsod.schemas import replies
 
 REPLIES = [
     replies.analysis_of(3),

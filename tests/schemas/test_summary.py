@@ -2,7 +2,7 @@ from math import comb
 
 import pytest
 
-from schemas.summary import Rate
+from ocsod.schemas.summary import Rate
 
 
 def test_the_interval_is_wilsons():

@@ -4,8 +4,8 @@ import re
 import threading
 import weakref
 
-from schemas.geometry import Mask
-from tasks.pseudolabels.boxes import filled
+from ocsod.schemas.geometry import Mask
+from ocsod.segment.boxes import filled
 from tests.support.endpoint import Script
 
 WRONG = [0, 0, 150, 150]

@@ -1,7 +1,7 @@
 """Answers put straight into a workspace, for tests that are not about Label Studio."""
 
-from curation.store import open_store
-from schemas.review import Answer
+from ocsod.curation.store import open_store
+from ocsod.schemas.review import Answer
 
 
 def answer(workspace, pair, reviewer="first", **fields):

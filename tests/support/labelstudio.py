@@ -9,11 +9,11 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from curation import brush
-from schemas.geometry import Mask
-from schemas.records import Origin, Pair, Target, pair_id
-from tasks.imaging.files import probe_photo
-from tasks.workspace.ledger import new_ledger
+from ocsod.core.images.files import probe_photo
+from ocsod.curation import brush
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.records import Origin, Pair, Target, pair_id
+from ocsod.tasks.ledger import new_ledger
 from tests.support import datasets
 from tests.support.command import OCSOD, free_port
 

@@ -4,9 +4,9 @@ from collections import Counter
 
 import pytest
 
-from tasks.configuration import load_config
-from tasks.progress import silent
-from tasks.scenes import open_sources, prepare_scenes
+from ocsod.core.configuration import load_config
+from ocsod.core.progress import silent
+from ocsod.tasks.scenes import open_sources, prepare_scenes
 
 
 @pytest.fixture

@@ -4,9 +4,9 @@ import json
 
 from datasets import concatenate_datasets, load_dataset
 
-from flows.build import build
-from tasks.workspace import Workspace
-from tasks.workspace.ledger import open_ledger
+from ocsod.core.workspace import Workspace
+from ocsod.flows.build import build
+from ocsod.tasks.ledger import open_ledger
 from tests.support.datasets import write_lvis
 
 MUG, DOG, LAMP = ("mug", (5, 5, 35, 35)), ("dog", (45, 30, 85, 70)), ("lamp", (95, 50, 125, 90))

@@ -1,7 +1,7 @@
 """Every prompt of a set, with the reply that it asks for."""
 
-from prompts import Prompts
-from schemas.replies import analysis_of, choice_among, json_schema, judgements_of, writing_in
+from ocsod.prompts import Prompts
+from ocsod.schemas.replies import analysis_of, choice_among, json_schema, judgements_of, writing_in
 
 
 def every_prompt(prompt_set, name="mug"):

@@ -6,9 +6,9 @@ from typing import Literal, get_args, get_origin
 
 from pydantic_core import to_jsonable_python
 
-from schemas.config import BuildConfig
-from schemas.config.section import Section
-from schemas.config.sources import SourceConfig
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.config.section import Section
+from ocsod.schemas.config.sources import SourceConfig
 
 PAGE = Path(__file__).parents[2] / "docs/config.md"
 HEAD = """\

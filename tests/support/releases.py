@@ -4,16 +4,16 @@ from itertools import groupby
 
 from msgspec.json import encode
 
-from schemas.geometry import Mask
-from schemas.hashing import digest
-from schemas.records import LabelledPhoto, Origin, Pair, PseudoLabel, Target, pair_id
-from schemas.release import PSEUDO_LABELS
-from schemas.review import Agreement
-from schemas.summary import Summary
-from tasks.imaging.files import probe_photo
-from tasks.pseudolabels.boxes import boxes_from_mask
-from tasks.release.card import render_card
-from tasks.release.shards import Line, plan_shards, write_shard
+from ocsod.core.images.files import probe_photo
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.hashing import digest
+from ocsod.schemas.records import LabelledPhoto, Origin, Pair, PseudoLabel, Target, pair_id
+from ocsod.schemas.release import PSEUDO_LABELS
+from ocsod.schemas.review import Agreement
+from ocsod.schemas.summary import Summary
+from ocsod.segment.boxes import boxes_from_mask
+from ocsod.tasks.release.card import render_card
+from ocsod.tasks.release.shards import Line, plan_shards, write_shard
 
 
 def pair_of(

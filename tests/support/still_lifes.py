@@ -5,9 +5,9 @@ import numpy as np
 from msgspec.structs import replace
 from PIL import Image
 
-from schemas.config.agent import AgentConfig
-from schemas.config.finetuning import FinetuneConfig
-from tasks.training.agent.examples import Tutor
+from ocsod.dataset.examples import ExampleBuilder
+from ocsod.schemas.config.agent import AgentConfig
+from ocsod.schemas.config.finetuning import FinetuneConfig
 from tests.support.datasets import photo, save
 from tests.support.releases import pair_of, write_release
 
@@ -47,4 +47,4 @@ def write_still_lifes(folder, train=4, validation=1, test=1):
 
 
 def tutor(model=None, **finetune):
-    return Tutor(AgentConfig(model=model or {}), FinetuneConfig(**finetune))
+    return ExampleBuilder(AgentConfig(model=model or {}), FinetuneConfig(**finetune))

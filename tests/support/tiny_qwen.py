@@ -5,9 +5,9 @@ import string
 
 import numpy as np
 
-from schemas.config.models import Sampling
-from tasks.imaging.encoding import jpeg_bytes
-from tasks.models.backend import Request
+from ocsod.core.images.encoding import jpeg_bytes
+from ocsod.schemas.config.models import Sampling
+from ocsod.vlm.backend import Request
 
 _SPECIAL = ["<|im_start|>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"]
 _TEMPLATE = (

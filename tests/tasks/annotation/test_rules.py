@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from schemas.geometry import Mask
-from schemas.records import Origin, Pair, Photo, Target
-from tasks.annotation.rules import find_fault
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.records import Origin, Pair, Photo, Target
+from ocsod.tasks.annotation.rules import find_fault
 
 
 def fault(text, names=(), earlier=(), reasoning=""):

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from schemas.errors import OcsodError
-from tasks.filtering.rules import packaged_rules
-from tasks.sources.names import plain
+from ocsod.schemas.errors import OcsodError
+from ocsod.tasks.filtering.rules import packaged_rules
+from ocsod.tasks.ingest.names import plain
 from tests.support.datasets import BOX, write_lvis, write_paco
 from tests.support.preparing import reasons, targets
 

@@ -1,12 +1,12 @@
-from schemas.config import BuildConfig
-from schemas.geometry import Mask
-from schemas.records import LabelledPhoto, Origin, Scene
-from tasks.imaging.files import probe_photo
-from tasks.progress import silent
-from tasks.pseudolabels.boxes import boxes_from_mask
-from tasks.pseudolabels.branch import label_workspace
-from tasks.workspace import Workspace
-from tasks.workspace.files import read_records, write_records
+from ocsod.core.files import read_records, write_records
+from ocsod.core.images.files import probe_photo
+from ocsod.core.progress import silent
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.records import LabelledPhoto, Origin, Scene
+from ocsod.segment.boxes import boxes_from_mask
+from ocsod.tasks.pseudolabels.stage import label_workspace
 from tests.support.silhouettes import write_silhouettes
 
 

@@ -3,16 +3,16 @@ from pathlib import Path
 
 import pytest
 
-from schemas.config import PseudoLabelConfig
-from schemas.errors import ItemError, OcsodError
-from schemas.geometry import Box
-from tasks import environment
-from tasks.imaging.files import probe_photo, read_photo
-from tasks.imaging.folders import list_images
-from tasks.progress import silent
-from tasks.pseudolabels import labelling
-from tasks.pseudolabels.boxes import boxes_from_mask
-from tasks.pseudolabels.labelling import Job, label_photos, require_method
+from ocsod.core import environment
+from ocsod.core.images.files import probe_photo, read_photo
+from ocsod.core.images.folders import list_images
+from ocsod.core.progress import silent
+from ocsod.schemas.config import PseudoLabelConfig
+from ocsod.schemas.errors import ItemError, OcsodError
+from ocsod.schemas.geometry import Box
+from ocsod.segment.boxes import boxes_from_mask
+from ocsod.tasks.pseudolabels import labelling
+from ocsod.tasks.pseudolabels.labelling import Job, label_photos, require_method
 from tests.support.silhouettes import write_silhouettes
 
 

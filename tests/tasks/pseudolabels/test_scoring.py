@@ -5,11 +5,11 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy.stats import spearmanr
 
-from schemas.geometry import Box, Mask
-from schemas.records import PseudoLabel
-from tasks.imaging.files import probe_photo
-from tasks.pseudolabels.boxes import filled
-from tasks.pseudolabels.scoring import Scored, quality, write_contact_sheet
+from ocsod.core.images.files import probe_photo
+from ocsod.schemas.geometry import Box, Mask
+from ocsod.schemas.records import PseudoLabel
+from ocsod.segment.boxes import filled
+from ocsod.tasks.pseudolabels.scoring import Scored, quality, write_contact_sheet
 from tests.support.datasets import save
 
 tenths = st.integers(0, 10).map(lambda tenths: tenths / 10)

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from msgspec.json import encode
 from PIL import Image
 
-from schemas.errors import ItemError
-from tasks.release import shards
-from tasks.release.shards import Line, plan_shards, write_shard
+from ocsod.schemas.errors import ItemError
+from ocsod.tasks.release import shards
+from ocsod.tasks.release.shards import Line, plan_shards, write_shard
 from tests.support.datasets import BOX, bitmap, save
 from tests.support.releases import pair_of
 

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from schemas.config.sources import SplitConfig
-from tasks.imaging.files import preview_photo
-from tasks.imaging.folders import list_images
-from tasks.sources.listing import ANY_SPLIT
-from tasks.splits.assignment import Claim, assign_splits
-from tasks.splits.likeness import fingerprint, lookalikes
+from ocsod.core.images.files import preview_photo
+from ocsod.core.images.folders import list_images
+from ocsod.schemas.config.sources import SplitConfig
+from ocsod.tasks.ingest.listing import ANY_SPLIT
+from ocsod.tasks.splits.assignment import Claim, assign_splits
+from ocsod.tasks.splits.duplicates import fingerprint, lookalikes
 from tests.support.datasets import (
     BOX,
     bitmap,

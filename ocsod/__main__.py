@@ -1,5 +1,0 @@
-"""`python -m ocsod`."""
-
-from ocsod.cli import main
-
-main()

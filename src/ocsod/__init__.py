@@ -1,0 +1,1 @@
+"""Turn segmentation datasets into observer-centric saliency data."""

@@ -1,0 +1,5 @@
+"""`python -m ocsod`."""
+
+from ocsod.cli.main import main
+
+main()

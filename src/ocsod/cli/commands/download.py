@@ -1,0 +1,61 @@
+"""`ocsod download`."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ocsod.schemas.errors import OcsodError
+
+_FAULTS_SHOWN = 10
+
+
+def download(
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="duts, lvis, paco or coco.")],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="Where to put it; the config's path, or else data/SOURCE."),
+    ] = None,
+    limit: Annotated[
+        int | None, typer.Option(metavar="N", help="Get only the photos that `ocsod build --limit N` draws.")
+    ] = None,
+    config: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            help="The build's config, for its paths, quotas and seed; ./ocsod.toml if there is one.",
+        ),
+    ] = None,
+    mirror: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", envvar="OCSOD_MIRROR", help="A server that has each file at URL/HOST/PATH."
+        ),
+    ] = None,
+) -> None:
+    """Get a source's official files, and the photos that a build needs. Run it again to resume."""
+    from ocsod.core.configuration import find_config, load_config
+    from ocsod.core.progress import log, terminal_progress
+    from ocsod.schemas.config.sources import SourceConfig
+    from ocsod.tasks.ingest.download.archives import downloadable_kind
+    from ocsod.tasks.ingest.download.datasets import download_source
+
+    kind = downloadable_kind(source)
+    build = load_config(find_config(config), {} if limit is None else {"limit": limit})
+    configured = [] if out else [table for table in build.sources if table.kind == kind]
+    root = out or Path("data", kind)
+    faults = []
+    with terminal_progress() as progress:
+        for table in configured or [SourceConfig(kind=kind, path=root)]:
+            named = table.model_copy(update={"name": table.name or kind})
+            result = download_source(named, build.seed, build.limit, mirror, progress)
+            log.print(f"{table.path}: {result.photos - len(result.faults):,} photos are ready.")
+            faults += result.faults
+    if faults:
+        shown = "".join(f"\n  {fault}" for fault in faults[:_FAULTS_SHOWN])
+        raise OcsodError(f"{len(faults):,} photos are missing. Run this again, or build without them.{shown}")
+    words = [str(config)] if config else []
+    words += [] if configured else ["--source", f"{kind}={root}"]
+    words += ["--limit", str(limit)] if limit else []
+    log.print(f"Next: {shlex.join(['ocsod', 'build', *words, '--dry-run'])}")

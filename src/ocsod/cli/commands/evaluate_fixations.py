@@ -1,0 +1,153 @@
+"""`ocsod evaluate fixations` and `ocsod evaluate gaze`."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ocsod.cli.commands.options import FormatOption, JsonOption, WorkersOption, refuse_two_formats
+from ocsod.core.environment import keep_libraries_to_one_thread
+from ocsod.schemas.errors import OcsodError
+
+WORST_SHOWN = 10
+
+FixationsArgument = Annotated[
+    Path,
+    typer.Argument(metavar="FIXATIONS", help="A CSV with image, subject, x and y, or COCO-FreeView's JSON."),
+]
+FirstOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--drop-first/--keep-first",
+        help="Each subject's first fixation on a photo; dropped only for COCO-FreeView by default.",
+    ),
+]
+
+
+def evaluate_fixations(
+    maps: Annotated[
+        list[Path],
+        typer.Argument(metavar="MAPS", help="A folder for each model, of images or .npy named by stem."),
+    ],
+    fixations: FixationsArgument,
+    sigma: Annotated[
+        float | None,
+        typer.Option(metavar="PX", help="The fixations' blur, in their pixels: 24, or 30 for COCO-FreeView."),
+    ] = None,
+    kind: Annotated[
+        Literal["map", "density", "log-density"] | None,
+        typer.Option(case_sensitive=False, help="What the files hold; by default their sums tell."),
+    ] = None,
+    photos: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The photos, for their sizes and for --baselines.")
+    ] = None,
+    size: Annotated[
+        str | None, typer.Option(metavar="WxH", help="The size of all photos, if the maps have another.")
+    ] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Score this split; by default, those that have maps.")
+    ] = None,
+    subset: Annotated[bool, typer.Option("--subset", help="Score only the photos that have a map.")] = False,
+    drop_first: FirstOption = None,
+    baselines: Annotated[
+        bool,
+        typer.Option("--baselines", help="Add the centre bias, the gold standard and two bottom-up models."),
+    ] = False,
+    sort: Annotated[
+        Literal["ig", "auc", "sauc", "nss", "cc", "kldiv", "sim"],
+        typer.Option(case_sensitive=False, help="The metric that ranks the models."),
+    ] = "auc",
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Gets the table in each format.")] = None,
+    workers: WorkersOption = None,
+    form: FormatOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score fixation maps as the MIT/Tuebingen benchmark does: IG, AUC, sAUC, NSS, CC, KLDiv and SIM."""
+    refuse_two_formats(as_json, form)
+    keep_libraries_to_one_thread()
+    from ocsod.cli.scoreboards import print_scoreboard
+    from ocsod.core.progress import log, terminal_progress
+    from ocsod.evaluate.fixations.evaluation import Options, evaluate, model_names
+    from ocsod.evaluate.fixations.leaderboard import leaderboard
+    from ocsod.evaluate.fixations.recording import MAX_SIDE
+    from ocsod.evaluate.tables import plain, write_tables
+    from ocsod.metrics.fixations.gaze import Size
+
+    if sigma is not None and not 0.5 <= sigma <= 1000:
+        raise OcsodError(f"--sigma is in pixels, from 0.5 to 1000, not {sigma:g}.")
+    sides = [int(side) for side in re.findall(r"\d{1,9}", size or "")]
+    if size is not None and not (len(sides) == 2 and 0 < min(sides) <= max(sides) <= MAX_SIDE):
+        raise OcsodError(f"--size is a width and a height up to {MAX_SIDE}, such as 800x600, not {size!r}.")
+
+    options = Options(
+        sigma, kind, photos, Size(*sides) if size else None, split, subset, drop_first, baselines, workers
+    )
+    with terminal_progress() as progress:
+        result = evaluate(model_names(maps), fixations, options, progress)
+    board = leaderboard(f"Fixations of {fixations.name}", result.rows, sort, result.notes)
+    if as_json:
+        figures = {
+            f"{row.names[0]}/{metric.key}" if len(board.rows) > 1 else metric.key: row.scores[
+                metric.key
+            ].value
+            for row in board.rows
+            for metric in board.metrics
+            if metric.key in row.scores
+        }
+        print(json.dumps(figures))
+    else:
+        print_scoreboard(board, form)
+    for note in result.notes if as_json or form == "csv" else ():
+        log.print(plain(note))
+    if out:
+        write_tables(board, out)
+
+
+def evaluate_gaze(
+    release: Annotated[Path, typer.Argument(metavar="RELEASE", help="A release, or its workspace.")],
+    fixations: FixationsArgument,
+    drop_first: FirstOption = None,
+    form: FormatOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Report the share of people's fixations that each free-viewing mask holds, against the centre bias."""
+    refuse_two_formats(as_json, form)
+    keep_libraries_to_one_thread()
+    from ocsod.cli.printing import say
+    from ocsod.cli.scoreboards import print_scoreboard
+    from ocsod.core.progress import terminal_progress
+    from ocsod.dataset.reading import Release
+    from ocsod.evaluate.fixations import fixation_coverage as holding
+    from ocsod.evaluate.fixations.recording import Recording
+    from ocsod.schemas.config.review import ReviewConfig
+
+    opened = Release.open(release)
+    opened.require("free_viewing")
+    recording = Recording.read(fixations, drop_first)
+    with terminal_progress() as progress:
+        held = holding.gaze_held(recording, holding.in_release(opened), progress)
+    if not held:
+        example = next(opened.rows("free_viewing", columns=["source_image_id"]))["source_image_id"]
+        raise OcsodError(
+            f"No free-viewing pair of {release} has fixations in {fixations}: the release has photos such "
+            f"as {example!r}, and the file such as {min(recording.photos)!r}."
+        )
+    least = ReviewConfig().min_gaze_margin
+    doubtful, total = sum(each.margin < least for each in held), opened.count("free_viewing")
+    if as_json:
+        means = {key: estimate.value for key, estimate in holding.means(held).items()}
+        print(json.dumps({"pairs": len(held), "unmatched": total - len(held), "doubtful": doubtful, **means}))
+    elif form:
+        print_scoreboard(holding.by_pair("Gaze on each mask", held), form)
+    else:
+        print_scoreboard(holding.overall(held))
+        if len(held) > 1:
+            print_scoreboard(
+                holding.by_pair("The least margins (--format csv lists all)", held[:WORST_SHOWN])
+            )
+        say(
+            f"{len(held):,} of {total:,} free-viewing pairs have fixations, and {doubtful:,} of those a "
+            f"margin under {least:g}. A build with review.fixations set sends such pairs to review."
+        )

@@ -1,0 +1,59 @@
+"""`ocsod export`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from ocsod.cli.commands.agent import ConfigOption
+from ocsod.cli.commands.options import WorkersOption
+from ocsod.cli.commands.train_agent import ReleaseArgument, tutor_for
+
+SKIPS_SHOWN = 10
+
+# Typer takes no list of literals.
+Split = StrEnum("Split", ["train", "validation", "test"])
+Mode = StrEnum("Mode", ["free_viewing", "preference", "intent"])
+
+
+def export(
+    release: ReleaseArgument,
+    form: Annotated[
+        Literal["coco", "masks", "pseudo-labels", "reasonseg", "qwen-vl"],
+        typer.Option(
+            "--format", case_sensitive=False, help="masks and pseudo-labels are photos beside PNGs."
+        ),
+    ],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="A new or empty folder; exports/FORMAT by default.")
+    ] = None,
+    split: Annotated[
+        list[Split] | None, typer.Option(case_sensitive=False, help="Only this split; may be repeated.")
+    ] = None,
+    mode: Annotated[
+        list[Mode] | None, typer.Option(case_sensitive=False, help="Only this mode; may be repeated.")
+    ] = None,
+    config: ConfigOption = None,
+    workers: WorkersOption = None,
+) -> None:
+    """Write a release in another trainer's format."""
+    import cv2
+
+    from ocsod.cli.printing import say
+    from ocsod.core.concurrency import Threads, cores
+    from ocsod.core.progress import terminal_progress
+    from ocsod.dataset.export import folder
+    from ocsod.dataset.reading import Release
+
+    cv2.setNumThreads(0)  # The workers already fill the cores.
+    out = out or Path("exports", form)
+    chosen: dict[str, Any] = {"modes": [*map(str, mode or ())], "splits": [*map(str, split or ())]}
+    opened, tutor, threads = Release.open(release), tutor_for(config, {}, {}), Threads(workers or cores(), 2)
+    with terminal_progress() as progress:
+        job = folder.export(opened, form, out, tutor=tutor, threads=threads, progress=progress, **chosen)
+    for id, cause in list(job.skipped.items())[:SKIPS_SHOWN]:
+        say(f"Skipped {id}: {cause}")
+    if job.skipped:
+        say(f"{len(job.skipped):,} skipped in all: see {out / folder.MANIFEST}")
+    say(f"Exported to {out}: {', '.join(f'{rows:,} {name}' for name, rows in job.written.items())}.")

@@ -1,0 +1,48 @@
+"""`ocsod status` and `ocsod explain`."""
+
+import json
+from typing import Annotated
+
+import typer
+
+from ocsod.cli.commands.options import JsonOption, WorkspaceOption, workspace_at
+
+
+def status(
+    workspace: WorkspaceOption = None,
+    reason: Annotated[str | None, typer.Option(help="List the items that ended with this reason.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show the counts of the last build."""
+    from ocsod.cli.printing import print_summary, say
+    from ocsod.schemas.summary import Summary
+    from ocsod.tasks.ledger import open_ledger
+    from ocsod.tasks.report.explanation import flat_status, unfinished
+
+    folder = workspace_at(workspace)
+    if (stored := unfinished(folder)) is not None:
+        note = f"No build has finished yet; {stored:,} replies are stored. `ocsod build` goes on from there."
+        print(json.dumps({"finished": False, "stored_replies": stored}) if as_json else note)
+        return
+    with open_ledger(folder, latest=True) as ledger:
+        if reason:
+            for each in ledger.outcomes("reason = ? ORDER BY level, id", reason):
+                say(f"{each.level} {each.id}  {each.label}  {each.detail}".rstrip())
+        elif as_json:
+            print(json.dumps(flat_status(ledger.note("summary", Summary))))
+        else:
+            print_summary(ledger.note("summary", Summary), folder)
+
+
+def explain(
+    id: Annotated[
+        str, typer.Argument(help="A photo's, target's or pair's id, or a photo's name or id in its source.")
+    ],
+    workspace: WorkspaceOption = None,
+) -> None:
+    """Tell what became of a photo, target or pair, and why."""
+    from ocsod.cli.printing import say
+    from ocsod.tasks.report.explanation import explanation
+
+    for line in explanation(workspace_at(workspace), id):
+        say(line)

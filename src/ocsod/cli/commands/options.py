@@ -1,0 +1,45 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+if TYPE_CHECKING:
+    from ocsod.core.workspace import Workspace
+    from ocsod.schemas.config import BuildConfig
+
+ConfigArgument = Annotated[
+    Path | None, typer.Argument(metavar="[CONFIG]", help="A TOML file; ./ocsod.toml if there is one.")
+]
+WorkspaceOption = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The build's folder; the config's, or else ./workspace."),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one flat JSON object.")]
+WorkersOption = Annotated[
+    int | None,
+    typer.Option(metavar="N", min=1, max=1024, help="Images at once; one for each core by default."),
+]
+FormatOption = Annotated[
+    Literal["markdown", "latex", "csv", "json"] | None,
+    typer.Option("--format", case_sensitive=False, help="Print the whole table in this format."),
+]
+
+
+def refuse_two_formats(as_json: bool, form: str | None) -> None:
+    if as_json and form:
+        raise typer.BadParameter("give either --json or --format")
+
+
+def workspace_at(folder: Path | None) -> "Workspace":
+    from ocsod.core.workspace import Workspace
+
+    return Workspace(folder.resolve() if folder else config_for(None, None).workspace)
+
+
+def config_for(config: Path | None, workspace: Path | None) -> "BuildConfig":
+    """The config of a command that works on an existing workspace."""
+    from ocsod.core.configuration import find_config, load_config
+
+    return load_config(find_config(config), {"workspace": workspace.resolve()} if workspace else {})

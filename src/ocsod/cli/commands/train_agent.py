@@ -1,0 +1,84 @@
+"""`ocsod train agent`."""
+
+import json
+import shlex
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+
+from ocsod.cli.commands.agent import ConfigOption, given
+from ocsod.cli.commands.options import JsonOption
+
+if TYPE_CHECKING:
+    from ocsod.dataset.examples import ExampleBuilder
+
+ReleaseArgument = Annotated[Path, typer.Argument(metavar="RELEASE", help="A release, or its workspace.")]
+
+
+def train_agent(
+    release: ReleaseArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder that becomes the model.")] = Path(
+        "models/agent"
+    ),
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The model to begin from; Qwen3-VL-8B-Instruct by default."),
+    ] = None,
+    preset: Annotated[
+        Literal["paper"] | None,
+        typer.Option(case_sensitive=False, help="The paper's settings, in place of LoRA."),
+    ] = None,
+    epochs: Annotated[float | None, typer.Option(metavar="N", help="Passes over the train split.")] = None,
+    steps: Annotated[int | None, typer.Option(metavar="N", help="Updates, in place of --epochs.")] = None,
+    learning_rate: Annotated[float | None, typer.Option(metavar="RATE", help="The peak.")] = None,
+    batch_size: Annotated[int | None, typer.Option(metavar="N", help="Examples on each GPU.")] = None,
+    accumulation: Annotated[int | None, typer.Option(metavar="N", help="Batches in one update.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Of the order and the examples.")] = None,
+    config: ConfigOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Fine-tune the agent's model on a release's train split. Run it again to resume."""
+    from ocsod.cli.printing import say
+    from ocsod.core.environment import require_extra
+    from ocsod.core.progress import silent, terminal_progress
+    from ocsod.dataset.reading import Release
+    from ocsod.schemas.errors import OcsodError
+    from ocsod.training.agent.run import open_run
+    from ocsod.training.processes import leads
+
+    if epochs is not None and steps is not None:
+        raise OcsodError("Give either --epochs or --steps.")
+    flags = given(preset=preset, epochs=epochs, steps=steps, learning_rate=learning_rate, seed=seed)
+    flags |= given(batch_size=batch_size, accumulation=accumulation)
+    # --epochs must also win over the file's `steps`.
+    tutor = tutor_for(config, given(name=model), flags | ({"steps": None} if epochs else {}))
+    opened = Release.open(release)
+    opened.require(split="train")
+    require_extra("train", "Fine-tuning")
+
+    with (
+        open_run(out, opened, tutor) as run,
+        terminal_progress() if leads() else nullcontext(silent) as progress,
+    ):
+        from ocsod.training.agent.trainer import train
+
+        if not (trained := train(opened, tutor, run, progress)):
+            return
+    if as_json:
+        print(json.dumps(trained._asdict()))
+        return
+    checked = "" if trained.validation_loss is None else f", validation loss {trained.validation_loss:.4f}"
+    say(f"{trained.examples:,} examples in {trained.steps:,} steps: loss {trained.loss:.4f}{checked}.")
+    say(f"Use:    ocsod agent PHOTO --out MASK.png --model {shlex.quote(str(out))}")
+    say(f"Score:  ocsod evaluate agent {shlex.quote(str(release))} --model {shlex.quote(str(out))}")
+
+
+def tutor_for(config: Path | None, model: dict[str, Any], finetune: dict[str, Any]) -> "ExampleBuilder":
+    from ocsod.agent.opening import agent_config
+    from ocsod.core.configuration import find_config, load_config
+    from ocsod.dataset.examples import ExampleBuilder
+
+    path = find_config(config)
+    return ExampleBuilder(agent_config(path, {}, model), load_config(path, {"finetune": finetune}).finetune)

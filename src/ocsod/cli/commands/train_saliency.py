@@ -1,0 +1,89 @@
+"""`ocsod train saliency`."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ocsod.cli.commands.options import JsonOption, WorkspaceOption
+from ocsod.schemas.errors import OcsodError
+
+
+def train_saliency(
+    release: Annotated[
+        Path | None,
+        typer.Argument(metavar="[RELEASE]", help="A release, or its workspace; the config's by default."),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The run's folder; one in WORKSPACE/models by default.")
+    ] = None,
+    preset: Annotated[
+        Literal["frozen", "finetuned", "paper", "fgcut", "gcut", "bndbox"] | None,
+        typer.Option(
+            case_sensitive=False,
+            help="frozen, the default, suits a CPU; finetuned is the best and needs a GPU. "
+            "The others are the box paper's model and its ablations.",
+        ),
+    ] = None,
+    backbone: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A name in timm, or a folder such as ./resnet50.")
+    ] = None,
+    side: Annotated[int | None, typer.Option(metavar="PX", help="Of the square that the model sees.")] = None,
+    epochs: Annotated[float | None, typer.Option(metavar="N", help="Passes over the train split.")] = None,
+    steps: Annotated[int | None, typer.Option(metavar="N", help="Updates, in place of --epochs.")] = None,
+    batch_size: Annotated[int | None, typer.Option(metavar="N", help="Photos, over all GPUs.")] = None,
+    learning_rate: Annotated[float | None, typer.Option(metavar="RATE", help="The decoder's peak.")] = None,
+    seed: Annotated[int | None, typer.Option(metavar="N", help="Of the weights, order and views.")] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="For its [saliency]; ./ocsod.toml if there is one.")
+    ] = None,
+    workspace: WorkspaceOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Train a saliency model on a release's pseudo-labels. Run it again to resume."""
+    from msgspec.structs import asdict
+
+    from ocsod.cli.printing import say
+    from ocsod.core.configuration import find_config, load_config
+    from ocsod.core.progress import terminal_progress
+    from ocsod.training.saliency import job
+
+    if epochs is not None and steps is not None:
+        raise OcsodError("Give either --epochs or --steps.")
+    flags = {
+        "out": out and out.resolve(),
+        "preset": preset,
+        "backbone": str(Path(backbone).expanduser().resolve()) if backbone and "/" in backbone else backbone,
+        "side": side,
+        "epochs": epochs,
+        "steps": steps,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "seed": seed,
+    }
+    given = {name: value for name, value in flags.items() if value is not None}
+    settings: dict[str, object] = {"saliency": given | ({"steps": None} if epochs else {})}
+    if home := workspace or (release and _workspace_of(release)):
+        settings["workspace"] = home.resolve()
+
+    with terminal_progress() as progress:
+        trained = job.train_saliency(load_config(find_config(config), settings), release, progress)
+    if not trained:
+        return
+    if as_json:
+        print(json.dumps({"out": str(trained.folder), **asdict(trained.result)}))
+        return
+    for line in trained.account():
+        say(line)
+    say(f"Use:  ocsod predict {shlex.quote(str(trained.folder))} PHOTOS --out MAPS")
+
+
+def _workspace_of(release: Path) -> Path | None:
+    """Nothing is written into a release, nor beside one that has left its workspace."""
+    from ocsod.core.workspace import Workspace
+
+    return next(
+        (each for each in (release, release.resolve().parent) if Workspace(each).splits.exists()), None
+    )

@@ -1,0 +1,59 @@
+"""Results, on standard output."""
+
+import shlex
+
+import rich.table
+from rich import box
+from rich.console import Console
+
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.summary import Summary
+from ocsod.tasks.report import findings
+from ocsod.tasks.report.findings import Table
+
+out = Console(markup=False, highlight=False, emoji=False)
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    """Control characters are dropped, so that a model's text cannot command the terminal."""
+    out.print(_printable(text), style=style, soft_wrap=True)
+
+
+def print_table(table: Table) -> None:
+    if not table.rows:
+        return
+    shown = rich.table.Table(title=table.title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
+    for name, cell in zip(table.header, table.rows[0], strict=True):
+        shown.add_column(name, justify="right" if isinstance(cell, int) else "left", overflow="fold")
+    for row in table.rows:
+        shown.add_row(*(f"{cell:,}" if isinstance(cell, int) else _printable(cell) for cell in row))
+    out.print(shown)
+
+
+def print_summary(summary: Summary, workspace: Workspace) -> None:
+    print_table(findings.funnel_table(summary.funnel))
+    print_table(findings.usage_table(summary))
+    if not summary.withheld:
+        print_table(findings.rows_table(summary, "mode"))
+    for line in findings.quality(summary):
+        say(line)
+    option = f"--workspace {shlex.quote(str(workspace.root))}"
+    if any(row.state == "failed" for row in summary.funnel):
+        say(f"Some items failed. `ocsod status --reason REASON {option}` lists them.")
+    say()
+    say(findings.headline(summary), "bold")
+    if summary.withheld:
+        return
+    if summary.released:
+        say(f"Load:    load_dataset({str(workspace.release)!r})")
+    elif summary.count("pseudo_label", "accepted"):
+        say(f"Load:    load_dataset({str(workspace.release)!r}, 'pseudo_labels')")
+    say(f"Report:  {workspace.report.as_uri()}")
+    if summary.pseudo_label_iou is not None:
+        say(f"Best and worst pseudo-labels:  {workspace.contact_sheet.as_uri()}")
+    if summary.queued:
+        say(f"Review:  ocsod review {option}  ({summary.queued:,} pairs are due)")
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,0 +1,1 @@
+"""What every other package needs: workspace files, images, concurrency and progress."""

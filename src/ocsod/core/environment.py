@@ -1,0 +1,65 @@
+"""What ocsod asks of the process that it runs in."""
+
+import os
+import sys
+from importlib.util import find_spec
+
+from ocsod.schemas.errors import OcsodError
+
+_PRIVATE_DEFAULTS = {
+    "DO_NOT_TRACK": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+    "HF_UPDATE_DOWNLOAD_COUNTS": "0",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "VLLM_NO_USAGE_STATS": "1",
+}
+
+_EXTRAS = {
+    "sam2": ("torch", "torchvision", "transformers"),
+    "embedded": ("torch", "torchvision", "transformers", "llguidance"),
+    "demo": ("torch", "torchvision", "transformers", "llguidance", "skimage"),
+    "train": ("torch", "torchvision", "transformers", "accelerate", "peft", "timm"),
+    "ray": ("prefect_ray",),
+    "vllm": ("vllm",),
+}
+
+
+def turn_telemetry_off() -> None:
+    """Call before the first import of a dependency. A variable that the user has set wins."""
+    for name, value in _PRIVATE_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+
+
+def keep_libraries_to_one_thread() -> None:
+    """For a command whose workers already fill the cores. Call before the first import of NumPy."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    import cv2
+
+    cv2.setNumThreads(0)
+
+
+def let_torch_threads_sleep() -> None:
+    """Call before torch is imported. Threads that spin are slower than one, if another process is busy."""
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def allow_open_files(count: int) -> None:
+    """Beside the 1,024 that a process usually has, and as far as the system lets it."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if soft < (wanted := min(count + 1024, hard)):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
+def require_extra(extra: str, needed_by: str) -> None:
+    """Say what to install, before any work starts."""
+    if missing := [module for module in _EXTRAS[extra] if find_spec(module) is None]:
+        raise OcsodError(
+            f"{needed_by} needs {', '.join(missing)}. In ocsod's checkout, run: pip install '.[{extra}]'"
+        )

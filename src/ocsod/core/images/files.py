@@ -1,0 +1,151 @@
+"""Image files, and photos. Whatever is wrong with one raises `ItemError`, and so costs that item alone."""
+
+import hashlib
+import io
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
+
+from ocsod.core.images.orientation import UPRIGHT, swaps_sides
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import Pixels
+from ocsod.schemas.records import Photo
+
+MAX_PIXELS = 80_000_000
+MAX_BYTES = 256 << 20
+
+_FORMATS = "JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF"
+_DAMAGE = OSError, ValueError, SyntaxError, EOFError, struct.error
+
+# Pillow warns of sizes that MAX_PIXELS refuses anyway.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class PackedFile(NamedTuple):
+    """An image file that a release holds."""
+
+    name: str
+    content: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+
+ImageFile = Path | str | PackedFile
+
+
+class Preview(NamedTuple):
+    photo: Photo
+    orientation: int
+    image: Image.Image
+    """Upright, RGB, and as small as the format decodes cheaply."""
+
+
+def read_photo(file: ImageFile | Photo) -> Pixels:
+    """The upright RGB photo. What is transparent in the file is white."""
+    with opened_image(photo_file(file) if isinstance(file, Photo) else file, "photo") as image:
+        return np.asarray(_upright_rgb(image))
+
+
+def photo_file(photo: Photo) -> PackedFile:
+    """The bytes that the photo's id stands for. Whatever is made from others would be kept under that id."""
+    with _faults_of(photo.path, "photo"):
+        content = Path(photo.path).read_bytes()
+    if not hashlib.sha256(content).hexdigest().startswith(photo.id):
+        raise ItemError("changed_photo", f"{photo.path} has changed since it was read. Run the build again.")
+    return PackedFile(photo.path, content)
+
+
+def is_bare_jpeg(file: PackedFile) -> bool:
+    """Whether it is a small RGB JPEG with no metadata, which could turn it or tell where it was taken."""
+    with opened_image(file, "photo") as image:
+        if not isinstance(image, JpegImageFile) or len(file.content) > image.width * image.height:
+            return False
+        return image.mode == "RGB" and all(segment == "APP0" for segment, _ in image.applist)
+
+
+def probe_photo(path: Path | str) -> Photo:
+    """The photo's id and upright size. The whole file is checked, so a truncated one is caught here."""
+    return preview_photo(path).photo
+
+
+def preview_photo(path: Path | str) -> Preview:
+    """All that `probe_photo` learns on its way."""
+    with opened_image(path, "photo") as image, Path(path).open("rb") as file:
+        orientation = _orientation(image)
+        width, height = _upright_size(image)
+        image.draft(None, (96, 96))
+        photo = Photo(hashlib.file_digest(file, "sha256").hexdigest()[:16], str(path), width, height)
+        return Preview(photo, orientation, _upright_rgb(image))
+
+
+def read_size(path: ImageFile, what: str) -> tuple[int, int]:
+    """The upright width and height, from the file's header."""
+    with opened_image(path, what) as image:
+        # Pillow would decode a PNG, to look for an orientation behind its pixels.
+        return image.size if image.format == "PNG" and "exif" not in image.info else _upright_size(image)
+
+
+def read_orientation(path: ImageFile) -> int:
+    """The photo's EXIF orientation, from 1 to 8."""
+    with opened_image(path, "photo") as image:
+        return _orientation(image)
+
+
+@contextmanager
+def opened_image(path: ImageFile, what: str) -> Iterator[Image.Image]:
+    file = io.BytesIO(path.content) if isinstance(path, PackedFile) else path
+    with _faults_of(path, what), Image.open(file, formats=_FORMATS) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        yield image
+
+
+@contextmanager
+def _faults_of(path: ImageFile, what: str) -> Iterator[None]:
+    try:
+        if not isinstance(path, PackedFile) and Path(path).stat().st_size > MAX_BYTES:
+            raise ItemError(f"oversized_{what}", f"{path} is over the limit of {MAX_BYTES >> 20} MiB.")
+        yield
+    except (FileNotFoundError, NotADirectoryError):
+        raise ItemError(f"missing_{what}", f"{path} does not exist.") from None
+    except Image.DecompressionBombError:
+        limit = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels."
+        raise ItemError(f"oversized_{what}", limit) from None
+    except UnidentifiedImageError:
+        raise ItemError(f"unreadable_{what}", f"{path} is empty, or is not an image.") from None
+    except _DAMAGE as error:
+        raise ItemError(f"unreadable_{what}", f"{path} cannot be read: {error}") from error
+
+
+def _orientation(image: Image.Image) -> int:
+    orientation = image.getexif().get(ExifTags.Base.Orientation, UPRIGHT)
+    return int(orientation) if orientation in range(1, 9) else UPRIGHT
+
+
+def _upright_size(image: Image.Image) -> tuple[int, int]:
+    # Pillow reports a TIFF's size as already turned.
+    return image.size[::-1] if swaps_sides(_orientation(image)) and image.format != "TIFF" else image.size
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    ImageOps.exif_transpose(image, in_place=True)
+    if is_deep(image):
+        # Pillow's own conversion clips at 255, which leaves a deep photo white.
+        levels = np.asarray(image)
+        white = next((top for top in (1, 255) if levels.max() <= top), 65535)
+        image = Image.fromarray((levels * (255 / white)).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def is_deep(image: Image.Image) -> bool:
+    return image.mode in ("I", "F") or image.mode.startswith("I;16")

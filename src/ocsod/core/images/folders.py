@@ -1,0 +1,45 @@
+"""Folders of images: listing them, and writing one `STEM.png` for each photo."""
+
+import os
+from collections import Counter
+from collections.abc import Container, Sequence
+from pathlib import Path
+
+from ocsod.schemas.errors import ItemError, OcsodError
+
+PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The image files directly in `folder`, by name."""
+    return [folder / name for name in image_names(folder)]
+
+
+def image_names(folder: Path, suffixes: Container[str] = PHOTO_SUFFIXES) -> list[str]:
+    """Sorted. Hidden files, such as macOS's `._*`, are left out."""
+    try:
+        with os.scandir(folder) as entries:
+            names = [entry.name for entry in entries if not (entry.name.startswith(".") or entry.is_dir())]
+    except OSError as error:
+        raise OcsodError(f"Cannot list {folder}: {error.strerror}. Name a folder of images.") from None
+    return sorted(name for name in names if Path(name).suffix.lower() in suffixes)
+
+
+def subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*/") if not path.name.startswith((".", "__MACOSX")))
+
+
+def claim_folder(out: Path, mark: str) -> None:
+    """Refuse a folder of images, unless the folder `mark` within it shows that this command wrote them."""
+    if not (out / mark).is_dir() and out.exists() and list_images(out):
+        raise OcsodError(f"{out} holds images that could be overwritten. Name a new folder with --out.")
+    (out / mark).mkdir(parents=True, exist_ok=True)
+
+
+def stem_clashes(photos: Sequence[Path]) -> dict[Path, ItemError]:
+    namesakes = Counter(photo.stem for photo in photos)
+    return {
+        photo: ItemError("ambiguous_name", f"Another photo has the stem of {photo}. Rename one.")
+        for photo in photos
+        if namesakes[photo.stem] > 1
+    }

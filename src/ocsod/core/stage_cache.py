@@ -1,0 +1,59 @@
+"""Knowing that a stage would come to what it came to last time, so that a rebuild can skip it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from ocsod.core.files import stamp, write_records
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.hashing import digest
+
+T = TypeVar("T")
+
+_LATER: dict[str, Any] = {
+    "review": True,
+    "ray": True,
+    "include_unreviewed": True,
+    "drop_curated": True,
+    "writer": {"endpoints"},
+    "verifier": {"endpoints"},
+}
+"""Settings that change between rebuilds, and bear on no stage that is skipped. Any other runs it again."""
+
+
+class StageCache(Generic[T]):
+    """Holds while ocsod's code, the config and `inputs` are the same, and nobody has touched `outputs`."""
+
+    def __init__(
+        self, stage: str, kind: type[T], config: BuildConfig, inputs: object, outputs: Sequence[Path]
+    ) -> None:
+        self._path = Workspace(config.workspace).build / f"{stage}.receipt"
+        self._decoder = msgspec.json.Decoder(tuple[str, kind])  # type: ignore[valid-type]
+        self._inputs = digest(code_digest(), config.model_dump(mode="json", exclude=_LATER), inputs)
+        self._outputs = outputs
+
+    def result(self) -> T | None:
+        with suppress(OSError, msgspec.DecodeError):
+            key, result = self._decoder.decode(self._path.read_bytes())
+            if key == self._key():
+                return result
+        return None
+
+    def write(self, result: T) -> None:
+        """Not after a failure that another run might not meet."""
+        write_records(self._path, [(self._key(), result)])
+
+    def _key(self) -> str:
+        return digest(self._inputs, [stamp(path) for path in self._outputs])
+
+
+@cache
+def code_digest() -> str:
+    # In a checkout, some of the packages are links, which `rglob` alone would not follow.
+    files = (path for package in Path(__file__).parents[1].iterdir() for path in package.rglob("*"))
+    return digest([path.read_bytes() for path in sorted(files) if path.suffix in (".py", ".jinja", ".toml")])

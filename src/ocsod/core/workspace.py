@@ -1,0 +1,95 @@
+"""The folder that holds a build's state."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from pathlib import Path
+
+from ocsod.core.disk_space import writing_in
+from ocsod.core.files import exclusively, sweep
+
+_LOCKED: ContextVar[Path | None] = ContextVar("locked", default=None)
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """Replies, reviews and splits are kept for good. `cache/` and `build/` can be derived again."""
+
+    root: Path
+
+    @property
+    def replies(self) -> Path:
+        return self.root / "replies.sqlite"
+
+    @property
+    def reviews(self) -> Path:
+        return self.root / "reviews.sqlite"
+
+    @property
+    def splits(self) -> Path:
+        return self.root / "splits.sqlite"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def build(self) -> Path:
+        return self.root / "build"
+
+    @property
+    def ledger(self) -> Path:
+        return self.build / "ledger.sqlite"
+
+    @property
+    def draft_ledger(self) -> Path:
+        return self.build / "draft-ledger.sqlite"
+
+    @property
+    def scenes(self) -> Path:
+        return self.build / "scenes.jsonl"
+
+    @property
+    def annotations(self) -> Path:
+        return self.build / "annotations.jsonl"
+
+    @property
+    def pseudo_labels(self) -> Path:
+        return self.build / "pseudo-labels.jsonl"
+
+    @property
+    def pseudo_label_outcomes(self) -> Path:
+        return self.build / "pseudo-label-outcomes.jsonl"
+
+    @property
+    def release(self) -> Path:
+        return self.root / "release"
+
+    @property
+    def report(self) -> Path:
+        return self.release / "report.html"
+
+    @property
+    def contact_sheet(self) -> Path:
+        return self.root / "pseudo-labels.jpg"
+
+    @property
+    def intake(self) -> Path:
+        return self.build / "intake.json"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep a second build out. A command takes the lock at once, and its flow finds it taken."""
+        if _LOCKED.get() == self.root:
+            yield
+            return
+        busy = f"Another build is running in {self.root}. Wait for it, or stop it."
+        with writing_in(self.root), exclusively(self.root / "build.lock", busy):
+            for place in ("", "build/**/", "release/**/"):
+                sweep(self.root, place)
+            held = _LOCKED.set(self.root)
+            try:
+                yield
+            finally:
+                _LOCKED.reset(held)

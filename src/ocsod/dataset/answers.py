@@ -1,0 +1,89 @@
+"""The right answers to a pair, in the agent's own reply types."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from ocsod.dataset.groups import Row
+from ocsod.schemas.agent import MAX_OBJECTS, MAX_REASONING, Found, Prediction, Reflection, on_grid
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import Bitmap, Box
+from ocsod.schemas.replies import MAX_TEXT
+from ocsod.segment.boxes import boxes_from_mask, hull
+
+COLUMNS = (
+    *("id", "image_id", "image", "mask", "instruction", "mode", "text_origin"),
+    *("object_name", "referring", "reasoning", "mask_origin", "source_annotation_ids"),
+)
+"""Those of the release that an example is made from."""
+
+FITS = 0.85
+"""Contours with this IoU are right: a segmenter comes little closer to the mask of a right box."""
+
+_CONTROL_TOKEN = re.compile(r"<(?=[^<>\s]+>)|\[(?=SEG\])")
+
+
+def inert(text: str) -> str:
+    """Keeps text that spells some model's control token, such as `<image>`, from acting as one."""
+    return _CONTROL_TOKEN.sub(r"\g<0> ", text)
+
+
+def label_of(row: Row) -> str:
+    return _cut(row["referring"] or row["object_name"] or "the salient object", MAX_TEXT)
+
+
+def reasoning_of(row: Row) -> str:
+    """The writer's, unless a reviewer has rewritten the text that it explains."""
+    written = row["text_origin"] == "writer" and row["reasoning"]
+    return _cut(written or f"The observer looks at {label_of(row)}.", MAX_REASONING)
+
+
+def prediction(row: Row, bitmap: Bitmap) -> Prediction:
+    instances = 0 if row["mask_origin"] == "reviewer" else len(row["source_annotation_ids"])
+    boxes = instance_boxes(bitmap, min(instances or MAX_OBJECTS, MAX_OBJECTS))
+    if not boxes:
+        raise ItemError("empty_mask", "its mask is empty.")
+    height, width = bitmap.shape
+    objects = [Found(label=label_of(row), bbox_2d=on_grid(box, width, height)) for box in boxes]
+    return Prediction(reasoning=reasoning_of(row), objects=objects)
+
+
+def approval(right: Sequence[Found]) -> Reflection:
+    return Reflection(reasoning=f"The contours follow {right[0].label}.", answer="finish")
+
+
+def reflection(right: Sequence[Found], truth: Bitmap, shown: Bitmap) -> Reflection:
+    """The verdict follows from the contours that are shown, however their boxes came about."""
+    shared, missed, added = (np.count_nonzero(p) for p in (truth & shown, truth & ~shown, shown & ~truth))
+    if shared >= FITS * (shared + missed + added):
+        return approval(right)
+    if shared < min(missed, added) / 4:
+        fault = "are not on"
+    else:
+        fault = "miss part of" if missed > added else "take in more than"
+    return Reflection(reasoning=f"The contours {fault} {right[0].label}.", answer=list(right))
+
+
+def instance_boxes(bitmap: Bitmap, most: int) -> list[Box]:
+    """A box for each separate piece, from left to right.
+
+    More pieces than instances means that something hides part of one. So the nearest pieces are joined.
+    """
+    boxes = list(boxes_from_mask(bitmap))
+    while len(boxes) > most:
+        starts, ends = np.hsplit(np.array(boxes, np.float32), 2)
+        gaps = np.square(np.maximum(starts[:, None] - ends, starts - ends[:, None]).clip(0)).sum(axis=2)
+        np.fill_diagonal(gaps, np.inf)
+        first, second = divmod(int(gaps.argmin()), len(boxes))
+        boxes[first] = hull([boxes[first], boxes.pop(second)])
+    return sorted(boxes)
+
+
+def _cut(text: str, length: int) -> str:
+    """At the last full stop that fits, or else between words."""
+    text = inert(" ".join(text.split()))
+    if len(text) <= length:
+        return text
+    sentences, stop, _ = text[: length + 1].rpartition(". ")
+    return sentences + stop.strip() or text[:length].rsplit(" ", 1)[0]

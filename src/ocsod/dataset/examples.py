@@ -1,0 +1,149 @@
+"""A pair as supervised examples: what the agent would be asked and shown, and what it should answer."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
+from random import Random
+from typing import TYPE_CHECKING, NamedTuple
+
+from ocsod.agent.asking import prediction_prompt, reflection_picture, reflection_prompt
+from ocsod.core.environment import require_extra
+from ocsod.core.images.drawing import fitted, shrunk
+from ocsod.core.images.encoding import jpeg_bytes
+from ocsod.core.images.files import read_photo
+from ocsod.core.images.masks import read_mask
+from ocsod.dataset import answers
+from ocsod.dataset import perturb_boxes as mistakes
+from ocsod.dataset.groups import Row
+from ocsod.prompts import Prompt, Prompts
+from ocsod.schemas.agent import Found, Prediction, Reflection, as_written, in_pixels
+from ocsod.schemas.config.agent import AgentConfig
+from ocsod.schemas.config.finetuning import FinetuneConfig
+from ocsod.schemas.geometry import Bitmap, Mask, Pixels
+from ocsod.schemas.hashing import digest
+from ocsod.schemas.replies import Reply
+
+if TYPE_CHECKING:
+    from ocsod.segment.sam2.segmenter import Segmenter
+
+_TRIES = 4
+"""Some mistakes, such as a loose box, often leave the mask right."""
+_SPACINGS: Sequence[Callable[[Prediction | Reflection], str]] = as_written, Reply.model_dump_json
+"""A back end's grammar forces a space after each comma and colon, or none. The model learns both."""
+
+
+class Example(NamedTuple):
+    prompt: Prompt
+    image: bytes
+    """The JPEG that the agent would send."""
+    answer: str
+
+
+class Case(NamedTuple):
+    """A pair, and the pairs of its photo that lie beside it in the release."""
+
+    row: Row
+    neighbours: Sequence[Row]
+
+
+def cases(rows: Sequence[Row]) -> Iterator[Case]:
+    for _, of_photo in groupby(rows, key=itemgetter("image_id")):
+        neighbours = list(of_photo)
+        yield from (Case(row, neighbours) for row in neighbours)
+
+
+class _Target(NamedTuple):
+    answer: Prediction
+    bitmap: Bitmap
+    """At the size that the model sees."""
+
+
+@dataclass
+class ExampleBuilder:
+    """Makes examples. Each depends on its pair, its turn, the epoch and the settings alone."""
+
+    agent: AgentConfig
+    config: FinetuneConfig
+
+    @property
+    def turns(self) -> int:
+        """The examples of one pair. Turn 0 is its prediction, and the others are reflections."""
+        return 1 + self.config.reflections
+
+    @property
+    def segments(self) -> bool:
+        return self.config.contours == "segmenter" and self.config.reflections > 0
+
+    @cached_property
+    def prompts(self) -> Prompts:
+        return Prompts(self.agent.model.prompt_set, self.agent.prompts)
+
+    def __reduce__(self) -> tuple[type["ExampleBuilder"], tuple[AgentConfig, FinetuneConfig]]:
+        """Another process loads templates and a segmenter of its own."""
+        return ExampleBuilder, (self.agent, self.config)
+
+    def example(self, case: Case, turn: int, epoch: int = 0) -> Example:
+        """Raises `ItemError` if the pair's photo or mask is of no use."""
+        row = case.row
+        pixels = shrunk(read_photo(row["image"]), self.agent.model.image_side)
+        target = _target(row, pixels)
+        random = Random(digest(self.config.seed, row["id"], turn, epoch))
+        written = random.choice(_SPACINGS)
+        if not turn:
+            prompt = prediction_prompt(self.prompts, row["mode"], row["instruction"])
+            return Example(prompt, jpeg_bytes(pixels), written(target.answer))
+        shown, mask, answer = self._round(case, pixels, target, random)
+        picture = reflection_picture(pixels, shown, mask)
+        prompt = reflection_prompt(self.prompts, row["instruction"], shown)
+        return Example(prompt, jpeg_bytes(picture), written(answer))
+
+    def _round(
+        self, case: Case, pixels: Pixels, target: _Target, random: Random
+    ) -> tuple[list[Found], Mask, Reflection]:
+        right = target.answer.objects
+        finishes = random.random() < self.config.finish_share
+        rivals = [] if finishes else _rivals(case, pixels, random)
+        segment = self._segmenting(pixels, [each.bitmap for each in (target, *rivals)])
+        if finishes:
+            # Even where the segmenter errs on these boxes, there are no better ones to teach.
+            shown = mistakes.nearly_right(right, random)
+            return shown, segment(shown), answers.approval(right)
+        for _ in range(_TRIES):
+            shown = mistakes.disturbed(right, rivals[0].answer.objects if rivals else [], random)
+            mask = segment(shown)
+            if (answer := answers.reflection(right, target.bitmap, mask.bitmap())).answer != "finish":
+                break
+        return shown, mask, answer
+
+    def _segmenting(self, pixels: Pixels, known: Sequence[Bitmap]) -> Callable[[list[Found]], Mask]:
+        encoding = self._segmenter.encode(pixels) if self.segments else None
+        height, width = pixels.shape[:2]
+
+        def segment(objects: list[Found]) -> Mask:
+            boxes = [in_pixels(found.box, width, height) for found in objects]
+            if encoding is not None:
+                return Mask.union(self._segmenter.masks(encoding, boxes))
+            return Mask.union(Mask.from_bitmap(mistakes.simulated(pixels, box, known)) for box in boxes)
+
+        return segment
+
+    @cached_property
+    def _segmenter(self) -> "Segmenter":
+        require_extra("sam2", 'finetune.contours = "segmenter"')
+        from ocsod.segment.sam2.segmenter import Segmenter
+
+        return Segmenter(self.agent.segmenter)
+
+
+def _target(row: Row, pixels: Pixels) -> _Target:
+    bitmap = read_mask(row["mask"])
+    seen = bitmap if bitmap.shape == pixels.shape[:2] else fitted(Mask.from_bitmap(bitmap), pixels) > 0
+    return _Target(answers.prediction(row, bitmap), seen)
+
+
+def _rivals(case: Case, pixels: Pixels, random: Random) -> list[_Target]:
+    """Another target of the photo, or none: the likeliest thing for a model to box by mistake."""
+    rows = [row for row in case.neighbours if row["object_name"] != case.row["object_name"]]
+    return [_target(random.choice(rows), pixels)] if rows else []

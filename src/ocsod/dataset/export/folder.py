@@ -1,0 +1,88 @@
+"""An export as a whole: it appears in its folder complete, or not at all."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from ocsod.core.concurrency import Threads
+from ocsod.core.disk_space import writing_in
+from ocsod.core.files import exclusively
+from ocsod.core.progress import Progress
+from ocsod.dataset.examples import ExampleBuilder
+from ocsod.dataset.export import coco, masks, qwen, reasonseg
+from ocsod.dataset.export.job import Job
+from ocsod.dataset.reading import Release
+from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.modes import Mode
+from ocsod.schemas.records import Split
+from ocsod.schemas.release import PAIRS, PSEUDO_LABELS
+
+MANIFEST = "ocsod-export.json"
+FORMAT_VERSION = 1
+FORMATS: dict[str, Callable[[Job], None]] = {
+    "coco": coco.write,
+    "masks": masks.write,
+    "pseudo-labels": masks.write,
+    "reasonseg": reasonseg.write,
+    "qwen-vl": qwen.write,
+}
+
+_PARTIAL = ".ocsod-partial"
+_LOCK = ".ocsod-lock"
+
+
+def export(
+    release: Release,
+    form: str,
+    out: Path,
+    *,
+    modes: Sequence[Mode],
+    splits: Sequence[Split],
+    tutor: ExampleBuilder,
+    threads: Threads,
+    progress: Progress,
+) -> Job:
+    """No `modes` or `splits` means all of them."""
+    if form == "pseudo-labels" and modes:
+        raise OcsodError("Pseudo-labels have no modes. Leave out --mode.")
+    configs: list[str] = [*sorted(set(modes))] or [PSEUDO_LABELS if form == "pseudo-labels" else PAIRS]
+    for config in configs:
+        release.require(config)
+        for split in splits:
+            release.require(config, split)
+    with writing_in(out), _filling(out) as folder:
+        # The card holds the licences and the credits, which must travel with the photos.
+        shutil.copyfile(release.folder / "README.md", folder / "RELEASE.md")
+        job = Job(release, configs, splits, folder, tutor, threads, progress)
+        FORMATS[form](job)
+        if not job.written:
+            raise OcsodError(f"No row could be exported. The first: {next(iter(job.skipped.values()))}")
+        manifest = {"format": FORMAT_VERSION, "layout": form, "release": release.digest, "configs": configs}
+        manifest |= {"rows": job.written, "skipped": job.skipped}
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+    return job
+
+
+@contextmanager
+def _filling(out: Path) -> Iterator[Path]:
+    """The work is done inside `out`, which may be a disk of its own. A killed run's is thrown away."""
+    partial = out / _PARTIAL
+    _require_empty(out)
+    with exclusively(out / _LOCK, f"Another export is writing {out}. Let it finish."):
+        try:
+            _require_empty(out)
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            yield partial
+            for entry in sorted(partial.iterdir(), key=lambda entry: entry.name == MANIFEST):
+                entry.rename(out / entry.name)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+            (out / _LOCK).unlink(missing_ok=True)
+
+
+def _require_empty(out: Path) -> None:
+    if out.is_file() or any(out.glob("[!.]*")):
+        raise OcsodError(f"{out} is not an empty folder. Name a new one with --out.")

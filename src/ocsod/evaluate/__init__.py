@@ -1,0 +1,1 @@
+"""Scoring folders, releases and the agent."""

@@ -1,0 +1,1 @@
+"""Scoring folders of saliency maps against recorded fixations."""

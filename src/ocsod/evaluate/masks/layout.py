@@ -1,0 +1,101 @@
+"""Which methods and datasets the given folders hold: maps lie in `METHOD/DATASET/`, as far as needed."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ocsod.core.images.folders import image_names, subfolders
+from ocsod.core.names import listed
+from ocsod.schemas.errors import OcsodError
+
+_MASKS = re.compile(r"[-_ ]?(masks?|ground[-_ ]?truths?|(?<![a-z])gts?(?![a-z]))", re.IGNORECASE)
+_PHOTOS = re.compile(r"image|img|photo|rgb", re.IGNORECASE)
+
+
+class Dataset(NamedTuple):
+    name: str
+    path: Path
+    """A folder of masks, a release or a workspace."""
+
+
+class Method(NamedTuple):
+    name: str
+    maps: dict[str, Path]
+    """Its folder for each dataset that it has one for."""
+
+
+def is_release(path: Path) -> bool:
+    return (path / "release" / "README.md").is_file() or any(path.glob("data/*.parquet"))
+
+
+def find_datasets(truth: Path, chosen: Sequence[str] = ()) -> list[Dataset]:
+    """`truth` is one dataset, or holds a folder for each. With names `chosen`, only those, in that order."""
+    if path := _truth_in(truth):
+        name = _name(truth)
+        found = [Dataset(_MASKS.sub("", name).strip("-_ ") or _name(truth / ".."), path)]
+    else:
+        found = [Dataset(folder.name, _truth_in(folder) or folder) for folder in subfolders(truth)]
+    by_name = {dataset.name.casefold(): dataset for dataset in found}
+    if unknown := [name for name in chosen if name.casefold() not in by_name]:
+        has = listed([dataset.name for dataset in found]) or "none"
+        raise OcsodError(f"{truth} has no dataset {listed(unknown)}. It has {has}.")
+    datasets = list(dict.fromkeys(by_name[name.casefold()] for name in chosen)) or found
+    for path in [dataset.path for dataset in datasets] or [truth]:
+        if not _truth_in(path):
+            raise OcsodError(
+                f"{path} holds no masks. TRUTH is a folder of masks, a release, or a folder of such datasets."
+            )
+    return datasets
+
+
+def find_methods(predictions: Sequence[Path], datasets: Sequence[Dataset]) -> list[Method]:
+    """Each of `predictions` is one method, or holds a folder for each."""
+    found: dict[Path, dict[str, Path]] = {}
+    for folder in predictions:
+        if maps := _maps_in(folder, datasets):
+            found[folder] = maps
+            continue
+        inside = {child: _maps_in(child, datasets) for child in subfolders(folder)}
+        if not any(inside.values()):
+            names = listed([dataset.name for dataset in datasets])
+            raise OcsodError(
+                f"{folder} holds no maps for {names}. They lie in STEM.png for one dataset, in "
+                "DATASET/STEM.png for several, and under a folder for each method if there are several."
+            )
+        found |= inside
+
+    def name_of(folder: Path) -> str:
+        named_for_dataset = _name(folder).casefold() == datasets[0].name.casefold()
+        return _name(folder / ".." if named_for_dataset else folder)
+
+    namesakes = Counter(map(name_of, found))
+    return [
+        Method(name_of(folder) if namesakes[name_of(folder)] == 1 else str(folder), maps)
+        for folder, maps in found.items()
+    ]
+
+
+def _truth_in(folder: Path) -> Path | None:
+    if is_release(folder) or image_names(folder):
+        return folder
+    children = subfolders(folder)
+    masks = [child for child in children if _MASKS.search(child.name)]
+    # Without photos beside it, a folder such as DUTS-TE-Mask may be one dataset among others.
+    alone_or_by_photos = len(children) == 1 or any(_PHOTOS.search(child.name) for child in children)
+    return masks[0] if len(masks) == 1 and alone_or_by_photos and image_names(masks[0]) else None
+
+
+def _maps_in(folder: Path, datasets: Sequence[Dataset]) -> dict[str, Path]:
+    children = {child.name.casefold(): child for child in subfolders(folder)}
+    maps = {name: children[name.casefold()] for name, _ in datasets if name.casefold() in children}
+    if not maps and image_names(folder) and len(datasets) == 1:
+        return {datasets[0].name: folder}
+    return maps
+
+
+def _name(folder: Path) -> str:
+    """Also of `.` and `..`. A link keeps its own name."""
+    return Path(os.path.normpath(folder.absolute())).name

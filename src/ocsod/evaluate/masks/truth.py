@@ -1,0 +1,82 @@
+"""The true masks: a folder of them, or the pairs of a release."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+from ocsod.core.images.files import ImageFile
+from ocsod.core.images.masks import read_map, read_mask
+from ocsod.core.names import StemFolder
+from ocsod.evaluate.masks.layout import is_release
+from ocsod.schemas.geometry import Bitmap
+from ocsod.schemas.modes import Mode
+from ocsod.schemas.records import Split
+from ocsod.schemas.release import PAIRS
+
+if TYPE_CHECKING:
+    from ocsod.dataset.reading import Release
+
+THRESHOLD = 128
+
+
+class TrueMask(NamedTuple):
+    stem: str
+    """What its prediction is named: the file's stem, or the pair's id."""
+    photo: str
+    file: ImageFile
+    groups: Mapping[str, str]
+
+
+class FolderTruth:
+    def __init__(self, folder: Path) -> None:
+        self.files = StemFolder(folder)
+
+    def __len__(self) -> int:
+        return len(self.files)
+
+    def stems(self) -> Iterator[str]:
+        return iter(self.files.stems)
+
+    def masks(self) -> Iterator[TrueMask]:
+        return (TrueMask(stem, stem, self.files[stem], {}) for stem in self.stems())
+
+
+@dataclass(frozen=True)
+class ReleaseTruth:
+    release: "Release"
+    split: Split | None = "test"
+    mode: Mode | None = None
+
+    def __post_init__(self) -> None:
+        self.release.require(self.mode or PAIRS, self.split)
+
+    def __len__(self) -> int:
+        return self.release.count(self.mode or PAIRS, self.split)
+
+    def stems(self) -> Iterator[str]:
+        return (row["id"] for row in self.release.rows(self.mode or PAIRS, self.split, ["id"]))
+
+    def masks(self) -> Iterator[TrueMask]:
+        columns = ["id", "image_id", "mask", "mode", "source"]
+        for row in self.release.rows(self.mode or PAIRS, self.split, columns):
+            groups = {"mode": row["mode"], "source": row["source"]}
+            yield TrueMask(row["id"], row["image_id"], row["mask"], groups)
+
+
+Truth = FolderTruth | ReleaseTruth
+
+
+def open_truth(path: Path, split: Split | None = "test", mode: Mode | None = None) -> Truth:
+    if not is_release(path):
+        return FolderTruth(path)
+    # Arrow is slow to import, and a folder of masks does without it.
+    from ocsod.dataset.reading import Release
+
+    return ReleaseTruth(Release.open(path), split, mode)
+
+
+def read_truth(file: ImageFile) -> Bitmap:
+    """What is brighter than 128, as in published tables. Where nothing is, what `read_mask` finds."""
+    greys = read_map(file, "mask")
+    return read_mask(file) if 0 < greys.max() <= THRESHOLD else greys > THRESHOLD

@@ -1,0 +1,1 @@
+"""Masks from boxes, with GrabCut or SAM 2."""

@@ -1,0 +1,59 @@
+"""How far a run has come, and its pictures."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+import torch
+from matplotlib.figure import Figure
+from torch import Tensor
+from torch.nn import functional
+
+from ocsod.core.files import replacing, write_records
+from ocsod.core.images.encoding import jpeg_bytes
+from ocsod.training.saliency.batches import Batch
+
+TILE = 224
+
+
+class Point(msgspec.Struct, frozen=True):
+    step: int
+    learning_rate: float
+    losses: dict[str, float]
+    """Each term's mean since the last point, with its weight."""
+    data_wait: float
+    validation_iou: float | None = None
+
+
+class Journal(msgspec.Struct):
+    step: int = 0
+    encoding_seconds: float = 0
+    training_seconds: float = 0
+    waiting_seconds: float = 0
+    points: list[Point] = []
+
+
+def write_curves(folder: Path, points: Sequence[Point]) -> None:
+    write_records(folder / "curves.jsonl", points)
+    figure = Figure((10, 3.6))
+    losses, scores = figure.subplots(1, 2, gridspec_kw={"left": 0.07, "right": 0.98, "bottom": 0.14})
+    for name in points[0].losses:
+        losses.plot([each.step for each in points], [each.losses[name] for each in points], label=name)
+    losses.set(title="Training loss", xlabel="step", ylim=0)
+    losses.legend()
+    scored = [each for each in points if each.validation_iou is not None]
+    scores.plot([each.step for each in scored], [each.validation_iou for each in scored], marker="o")
+    scores.set(title="Soft IoU with the validation labels", xlabel="step")
+    with replacing(folder / "curves.png") as scratch:
+        figure.savefig(scratch, format="png")
+
+
+def write_samples(folder: Path, batch: Batch, saliency: Tensor) -> None:
+    """Three rows: the photos, dimmed around their boxes; their targets; and the model's maps."""
+    rows = batch.photo * (0.4 + 0.6 * batch.boxes), batch.target, saliency
+    tiles = torch.cat(
+        [functional.interpolate(row, TILE, mode="area").expand(-1, 3, -1, -1) for row in rows], 2
+    )
+    sheet = torch.cat(list(functional.pad(tiles, (2, 2), value=0.5)), dim=2).movedim(0, -1)
+    with replacing(folder / "samples.jpg") as scratch:
+        scratch.write_bytes(jpeg_bytes((sheet * 255).byte().cpu().numpy()))

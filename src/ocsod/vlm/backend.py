@@ -1,0 +1,55 @@
+"""The interface that the three back ends share."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from pybase64 import b64encode_as_string
+
+from ocsod.schemas.config.models import Sampling
+
+
+@dataclass(frozen=True)
+class Request:
+    instructions: str
+    """The same for every call of one prompt."""
+    image: bytes
+    """A JPEG, upright and at its final size."""
+    question: str
+    schema: dict[str, Any]
+    sampling: Sampling
+    seed: int
+    photo: str = ""
+    """The photo's id. Its calls share a replica, whose caches then hold the picture."""
+
+    def messages(self) -> list[dict[str, Any]]:
+        """OpenAI-style chat. What calls share comes first, for the prefix cache."""
+        url = f"data:image/jpeg;base64,{b64encode_as_string(self.image)}"
+        content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": self.question}]
+        return [{"role": "system", "content": self.instructions}, {"role": "user", "content": content}]
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    finish_reason: str
+    """`stop` if the reply is whole."""
+    thinking: str = ""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class Backend(Protocol):
+    """Making one is free: nothing is loaded or contacted before `start`."""
+
+    @property
+    def capacity(self) -> int:
+        """How many calls to keep in flight."""
+
+    async def start(self) -> None:
+        """Load the model or check the server. Raises `OcsodError` if it cannot serve."""
+
+    async def complete(self, request: Request) -> Completion:
+        """Raises `ItemError` if this request alone is lost, and `OcsodError` if all would be."""
+
+    async def close(self) -> None:
+        """Free the connections, or the GPU's memory for the next model."""

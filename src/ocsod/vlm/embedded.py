@@ -1,0 +1,52 @@
+"""transformers with constrained decoding, on a CPU or GPU, with no server."""
+
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from ocsod.core.environment import let_torch_threads_sleep, require_extra
+from ocsod.core.progress import log
+from ocsod.schemas.config.models import ModelConfig
+from ocsod.vlm.backend import Completion, Request
+from ocsod.vlm.background import in_background
+
+if TYPE_CHECKING:
+    from ocsod.vlm.decoder import Decoder
+
+
+class EmbeddedBackend:
+    capacity = 1
+    """In a batch, a reply would depend on its neighbours through rounding."""
+
+    _decoder: "Decoder | None" = None
+    _thread: ThreadPoolExecutor
+
+    def __init__(self, config: ModelConfig) -> None:
+        self._config = config
+
+    async def start(self) -> None:
+        require_extra("embedded", f"Running {self._config.name} in this process")
+        log.print(f"Loading {self._config.name}. A model from the Hub is downloaded the first time.")
+        let_torch_threads_sleep()
+        self._decoder = await in_background(self._load)
+        self._thread = ThreadPoolExecutor(1)
+
+    async def complete(self, request: Request) -> Completion:
+        assert self._decoder, "start comes first"
+        abandoned = threading.Event()
+        try:
+            return await asyncio.wrap_future(self._thread.submit(self._decoder.complete, request, abandoned))
+        finally:
+            abandoned.set()
+
+    async def close(self) -> None:
+        if decoder := self._decoder:
+            self._decoder = None
+            await asyncio.wrap_future(self._thread.submit(decoder.unload))
+            self._thread.shutdown()
+
+    def _load(self) -> "Decoder":
+        from ocsod.vlm.decoder import Decoder
+
+        return Decoder(self._config)

@@ -1,0 +1,153 @@
+"""One exchange with an OpenAI-style server, and what each way of failing means."""
+
+import os
+from difflib import get_close_matches
+from http import HTTPStatus
+
+import aiohttp
+import msgspec
+
+from ocsod.schemas.config.models import ModelConfig
+from ocsod.schemas.errors import ItemError, OcsodError
+from ocsod.vlm.backend import Completion, Request
+
+MAX_REPLY_BYTES = 4 << 20
+"""Some twenty times the 40,960 tokens that Qwen3-VL-Thinking is meant to write at most."""
+_CONNECT_SECONDS = 10
+
+
+class _Message(msgspec.Struct):
+    content: str | None = None
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+
+
+class _Choice(msgspec.Struct):
+    message: _Message
+    finish_reason: str | None = None
+
+
+class _Usage(msgspec.Struct):
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class _Chat(msgspec.Struct):
+    choices: tuple[_Choice]
+    usage: _Usage | None = None
+
+
+class _Listed(msgspec.Struct):
+    id: str
+
+
+class _Models(msgspec.Struct):
+    data: list[_Listed]
+
+
+class TransientError(Exception):
+    """The same call may succeed later."""
+
+    def __init__(self, cause: str, status: int = 0, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.status = status
+        """0 unless the server gave an HTTP error."""
+        self.retry_after = retry_after
+
+
+class UnreachableError(TransientError):
+    """The server never saw the call."""
+
+
+class HttpClient:
+    """Raises `TransientError`, or as a back end does."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        self._config = config
+        self._key = os.environ.get(config.api_key_env, "").strip()
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise OcsodError(f"{config.api_key_env} holds a character that no API key has.")
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+            headers={"Content-Type": "application/json"}
+            | ({"Authorization": f"Bearer {self._key}"} if self._key else {}),
+        )
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+    def body(self, request: Request) -> bytes:
+        sampling = request.sampling.model_dump(exclude_none=True)
+        if not sampling["top_k"]:
+            del sampling["top_k"]
+        reply_format = {"type": "json_schema", "json_schema": {"name": "reply", "schema": request.schema}}
+        chat = {"model": self._config.name, "messages": request.messages(), "response_format": reply_format}
+        return msgspec.json.encode(chat | sampling | {"seed": request.seed})
+
+    async def chat(self, url: str, body: bytes) -> Completion:
+        try:
+            chat = msgspec.json.decode(await self._send("POST", url, "chat/completions", body), type=_Chat)
+        except (ValueError, RecursionError) as error:
+            raise TransientError(f"the reply is no chat completion: {error}") from None
+        (choice,), usage = chat.choices, chat.usage or _Usage()
+        text, ending = choice.message.content or "", choice.finish_reason or "stop"
+        thinking = choice.message.reasoning or choice.message.reasoning_content or ""
+        if ending in ("abort", "error"):
+            raise TransientError(f"the server gave up on the call ({ending})")
+        # The schema lets no model stop before its first character.
+        if ending == "stop" and not (text or thinking):
+            raise TransientError("the reply has no content")
+        return Completion(text, ending, thinking, usage.prompt_tokens, usage.completion_tokens)
+
+    async def check(self, url: str) -> None:
+        """That it serves the model."""
+        try:
+            listed = msgspec.json.decode(await self._send("GET", url, "models"), type=_Models).data
+        except (ItemError, ValueError, RecursionError):
+            raise OcsodError(
+                f"{url}/models is no list of models. Give the base URL that ends in /v1."
+            ) from None
+        name, served = self._config.name, [model.id for model in listed]
+        if name not in served:
+            nearest = ", ".join(get_close_matches(name, served, n=5, cutoff=0)) or "no model"
+            raise OcsodError(
+                f"{url} serves {nearest}, not {name}. Pass --model, or set the name in the config."
+            )
+
+    async def _send(self, method: str, url: str, path: str, body: bytes | None = None) -> bytearray:
+        payload = bytearray()
+        try:
+            async with self._session.request(
+                method, f"{url}/{path}", data=body, allow_redirects=False
+            ) as reply:
+                while max(reply.content_length or 0, len(payload)) <= MAX_REPLY_BYTES:
+                    if not (piece := await reply.content.readany()):
+                        self._raise_for_status(url, reply, payload)
+                        return payload
+                    payload += piece
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise UnreachableError(str(error)) from None
+        except aiohttp.ClientError as error:
+            raise TransientError(str(error)) from None
+        self._raise_for_status(url, reply, payload)
+        raise ItemError(
+            "oversized_reply", f"{url}: the reply is over the limit of {MAX_REPLY_BYTES >> 20} MiB"
+        )
+
+    def _raise_for_status(self, url: str, reply: aiohttp.ClientResponse, payload: bytearray) -> None:
+        if reply.status == HTTPStatus.OK:
+            return
+        said = payload.decode(errors="replace")
+        said = " ".join((said.replace(self._key, "***") if self._key else said).split())
+        cause = f"HTTP {reply.status}: {said[:300]}"
+        if reply.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            raise OcsodError(f"{url} refused the key (HTTP {reply.status}). Set {self._config.api_key_env}.")
+        if reply.status == HTTPStatus.NOT_FOUND:
+            raise OcsodError(
+                f"{reply.url} gave {cause}. Check the model's name, and that the URL ends in /v1."
+            )
+        if reply.status in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS) or reply.status >= 500:
+            retry_after = reply.headers.get("Retry-After", "")
+            raise TransientError(cause, reply.status, float(retry_after) if retry_after.isdecimal() else 0)
+        raise ItemError("refused", f"{url}: {cause}")

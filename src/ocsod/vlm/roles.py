@@ -1,0 +1,114 @@
+"""The writer and the verifier of one build."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from ocsod.core.environment import require_extra
+from ocsod.core.workspace import Workspace
+from ocsod.prompts import Prompts
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.config.models import ModelConfig
+from ocsod.schemas.errors import OcsodError, first_line
+from ocsod.vlm.backend import Backend
+from ocsod.vlm.meter import Meter
+from ocsod.vlm.model import LimitedBackend, Model
+from ocsod.vlm.store import ReplyStore
+
+
+@dataclass(frozen=True)
+class Models:
+    writer: Model
+    verifier: Model
+    meter: Meter
+
+    @property
+    def take_turns(self) -> bool:
+        """Whether two models would share this machine's memory."""
+        in_process = "endpoint" not in (self.writer.config.backend, self.verifier.config.backend)
+        return in_process and self.writer.backend is not self.verifier.backend
+
+
+@asynccontextmanager
+async def open_models(config: BuildConfig) -> AsyncIterator[Models]:
+    writer = LimitedBackend(backend_for(config.writer))
+    verifier = (
+        writer
+        if _address(config.writer) == _address(config.verifier)
+        else LimitedBackend(backend_for(config.verifier))
+    )
+    annotation = config.annotation
+    meter = Meter(annotation.max_failure_rate)
+    with closing(ReplyStore(Workspace(config.workspace).replies)) as store:
+
+        def model(role: ModelConfig, backend: LimitedBackend) -> Model:
+            prompts = Prompts(role.prompt_set, annotation.prompts)
+            return Model(role, prompts, backend, store, meter, annotation.attempts, config.retry_failed)
+
+        try:
+            yield Models(model(config.writer, writer), model(config.verifier, verifier), meter)
+        finally:
+            await writer.close()
+            await verifier.close()
+
+
+async def check_models(config: BuildConfig) -> None:
+    """Refuse a bad template, URL, key or name before the sources are read.
+
+    A model that has stored replies may not be needed at all, so it is checked at its first call instead.
+    """
+    async with open_models(config) as models:
+        for model in (models.writer,) if config.until else (models.writer, models.verifier):
+            if model.store.has_replies_from(model.config.name):
+                continue
+            try:
+                await check_model(model.config, model.backend)
+            except OcsodError as error:
+                if model is models.writer or model.config.backend != "endpoint":
+                    raise
+                advice = "To run the writer and the verifier in turn, start with --until generate."
+                raise OcsodError(f"{error} {advice}") from None
+
+
+async def check_model(config: ModelConfig, backend: LimitedBackend) -> None:
+    """Refuse a bad URL, key or name, without loading any weights."""
+    if config.backend == "endpoint":
+        await backend.start()
+    else:
+        require_extra(config.backend, f"Running {config.name} in this process")
+        find_checkpoint(config.name, str(config.options.get("revision", "main")))
+
+
+def find_checkpoint(name: str, revision: str = "main") -> None:
+    """Without loading it: a verifier that takes its turn would be missed only when the writer is done."""
+    from huggingface_hub import hf_hub_download
+
+    if not Path(name, "config.json").is_file():
+        try:
+            hf_hub_download(name, "config.json", revision=revision)
+        except (OSError, ValueError) as error:
+            cause = first_line(error)
+            raise OcsodError(
+                f"{name} is no model's folder, and cannot be had from the Hugging Face Hub: {cause}."
+            ) from None
+
+
+def _address(config: ModelConfig) -> tuple[object, ...]:
+    return config.name, config.backend, config.endpoints, config.api_key_env, config.options
+
+
+def backend_for(config: ModelConfig) -> Backend:
+    match config.backend:
+        case "endpoint":
+            from ocsod.vlm.endpoint import EndpointBackend
+
+            return EndpointBackend(config)
+        case "vllm":
+            from ocsod.vlm.vllm import VllmBackend
+
+            return VllmBackend(config)
+        case "embedded":
+            from ocsod.vlm.embedded import EmbeddedBackend
+
+            return EmbeddedBackend(config)

@@ -1,0 +1,86 @@
+"""Every reply that was paid for, raw, by what was asked."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from ocsod.core.files import open_database
+from ocsod.schemas.errors import ItemError
+from ocsod.vlm.backend import Completion
+
+VERSION = 1
+_TABLES = """
+CREATE TABLE IF NOT EXISTS replies (
+    key TEXT PRIMARY KEY, model TEXT, prompt TEXT, photo TEXT, at TEXT,
+    prompt_tokens INTEGER, completion_tokens INTEGER, text TEXT, thinking TEXT
+);
+CREATE INDEX IF NOT EXISTS replies_by_model ON replies (model);
+CREATE INDEX IF NOT EXISTS replies_by_photo ON replies (photo);
+CREATE TABLE IF NOT EXISTS failures (
+    key TEXT, model TEXT, prompt TEXT, photo TEXT, at TEXT, reason TEXT, detail TEXT, text TEXT, thinking TEXT
+);
+CREATE INDEX IF NOT EXISTS failures_by_key ON failures (key)
+"""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A call's key, and what a person would look it up by."""
+
+    key: str
+    model: str
+    prompt: str
+    photo: str
+
+
+@dataclass(frozen=True)
+class Failure:
+    prompt: str
+    reason: str
+    detail: str
+    text: str | None
+    """The unusable reply, or None if the server gave none."""
+
+
+class ReplyStore:
+    """Each write is committed at once, so a killed build loses only the calls in flight."""
+
+    def __init__(self, path: Path) -> None:
+        self._database = open_database(path, _TABLES, VERSION)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def reply(self, call: Call) -> Completion | None:
+        query = "SELECT text, 'stop', '', prompt_tokens, completion_tokens FROM replies WHERE key = ?"
+        row = self._database.execute(query, (call.key,)).fetchone()
+        return Completion(*row) if row else None
+
+    def add_reply(self, call: Call, reply: Completion) -> None:
+        self._add("replies", call, reply.prompt_tokens, reply.completion_tokens, reply.text, reply.thinking)
+
+    def add_failure(self, call: Call, error: ItemError, reply: Completion | None = None) -> None:
+        self._add(
+            "failures", call, error.reason, error.detail, reply and reply.text, reply and reply.thinking
+        )
+
+    def failures(self, call: Call) -> list[Failure]:
+        return self._failures("key = ?", call.key)
+
+    def open_failures(self, photo: str) -> list[Failure]:
+        """A photo's failed calls that have had no good reply since."""
+        return self._failures("photo = ? AND key NOT IN (SELECT key FROM replies)", photo)
+
+    def has_replies_from(self, model: str) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM replies WHERE model = ?", (model,)).fetchone())
+
+    def __len__(self) -> int:
+        return int(self._database.execute("SELECT count(*) FROM replies").fetchone()[0])
+
+    def _failures(self, where: str, value: str) -> list[Failure]:
+        query = f"SELECT prompt, reason, detail, text FROM failures WHERE {where} ORDER BY rowid"
+        return [Failure(*row) for row in self._database.execute(query, (value,))]
+
+    def _add(self, table: str, call: Call, *values: object) -> None:
+        row = call.key, call.model, call.prompt, call.photo, datetime.now(UTC).isoformat(), *values
+        self._database.execute(f"INSERT OR IGNORE INTO {table} VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)

@@ -1,0 +1,91 @@
+"""Boxes as labelling tools save them: COCO JSON, Pascal VOC XML, YOLO text or CSV."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ocsod.schemas.errors import ItemError, OcsodError
+from ocsod.schemas.geometry import Box
+from ocsod.schemas.records import Photo
+from ocsod.tasks.ingest.boxfiles.entries import Entry
+from ocsod.tasks.ingest.boxfiles.formats import read_coco, read_voc, read_yolo
+from ocsod.tasks.ingest.boxfiles.names import Names, own_entries
+from ocsod.tasks.ingest.boxfiles.table import read_table
+
+MAX_BOXES = 1000
+"""For one photo."""
+MAX_TEXT_BYTES = 256 << 20
+"""For a file other than COCO JSON: some five million boxes."""
+
+_READERS = {".json": read_coco, ".xml": read_voc, ".txt": read_yolo, ".csv": read_table, ".tsv": read_table}
+_YOLO_LISTS = {"classes", "labels", "train", "val", "valid", "test", "readme"}
+
+
+@dataclass(frozen=True)
+class Boxes:
+    """What a file or folder says of some photos."""
+
+    path: Path
+    entries: dict[str, list[Entry]]
+    """By the photo's stem."""
+    orphans: tuple[str, ...]
+    """Names that have boxes, but match no photo."""
+
+    def of(self, photo: Photo) -> tuple[Box, ...]:
+        """The photo's boxes in pixels, which may reach past its edge.
+
+        Raises `ItemError` if it has none, or if one is bad: the rest would make a mask that lacks an object.
+        """
+        entries = self.entries.get(Path(photo.path).stem)
+        if not entries:
+            raise ItemError("no_boxes", f"{self.path} has no box for {Path(photo.path).name}.")
+        if len(entries) > MAX_BOXES:
+            raise ItemError("bad_box", f"{self.path} has over {MAX_BOXES} boxes for {Path(photo.path).name}.")
+        return tuple(sorted({entry.box(photo) for entry in entries}))
+
+
+def read_boxes(path: Path, photos: Sequence[Path]) -> Boxes:
+    """Raises `OcsodError` if a file of many photos' boxes cannot be read, or if no name in it matches."""
+    names = Names(photos)
+    named: dict[Path, list[Entry]] = defaultdict(list)
+    orphans: dict[str, None] = {}
+    for entry in _entries(path, names):
+        if photo := names.find(entry.photo) or names.find(entry.alias):
+            named[photo].append(entry)
+        else:
+            orphans[entry.photo or f"a photo with no name ({entry.where})"] = None
+    entries = {photo.stem: own_entries(photo, found) for photo, found in named.items()}
+    if not entries and not orphans:
+        raise OcsodError(f"{path} holds no boxes.")
+    if photos and not entries:
+        raise OcsodError(
+            f"No box in {path} belongs to any of the photos: it names '{next(iter(orphans))}', "
+            f"and the first photo is '{photos[0].name}'."
+        )
+    return Boxes(path, entries, tuple(orphans))
+
+
+def _entries(path: Path, names: Names) -> Iterator[Entry]:
+    if not path.exists():
+        raise OcsodError(f"{path} does not exist.")
+    for file in _one_file_a_photo(path, names) if path.is_dir() else [path]:
+        if file.suffix.lower() not in _READERS:
+            raise OcsodError(f"{file}: boxes come as COCO .json, Pascal VOC .xml, YOLO .txt or .csv.")
+        if file.suffix.lower() != ".json" and file.stat().st_size > MAX_TEXT_BYTES:
+            raise OcsodError(f"{file} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Split it.")
+        yield from _READERS[file.suffix.lower()](file)
+
+
+def _one_file_a_photo(folder: Path, names: Names) -> list[Path]:
+    files = sorted(file for file in folder.iterdir() if not file.name.startswith("."))
+    voc = [file for file in files if file.suffix.lower() == ".xml"]
+    lists = {name for name in _YOLO_LISTS if not names.find(name)}
+    yolo = [file for file in files if file.suffix.lower() == ".txt" and file.stem.casefold() not in lists]
+    if {file.stem for file in voc} & {file.stem for file in yolo}:
+        raise OcsodError(f"{folder} holds both Pascal VOC and YOLO files. Move one kind to another folder.")
+    if not voc and not yolo:
+        raise OcsodError(
+            f"{folder} holds no Pascal VOC .xml or YOLO .txt files. Name a COCO or CSV file itself."
+        )
+    return voc + yolo

@@ -1,0 +1,199 @@
+"""Sources of named objects: COCO, LVIS, PACO and EgoObjects."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from ocsod.core.images.files import MAX_PIXELS
+from ocsod.schemas.config.sources import SourceConfig
+from ocsod.schemas.errors import ItemError, OcsodError
+from ocsod.schemas.records import Origin, Outcome
+from ocsod.tasks.ingest.cocofile import (
+    AnnotationRecord,
+    CocoFile,
+    ImageRecord,
+    LicenseRecord,
+    id_text,
+    read_coco_file,
+)
+from ocsod.tasks.ingest.cocoindex import ByImage, index_coco_file
+from ocsod.tasks.ingest.credits import photo_terms
+from ocsod.tasks.ingest.layout import borrowed_folders, egoobjects_metadata, photo_folders
+from ocsod.tasks.ingest.listing import Category, Entry, Instances, Listing, Region, allowed_splits, unreadable
+from ocsod.tasks.ingest.names import object_category, part_category
+from ocsod.tasks.ingest.photos import relative_names
+from ocsod.tasks.ingest.shapes import bbox_mask, segmentation_mask
+
+_IMAGE = msgspec.json.Decoder(ImageRecord, strict=False)
+_COCO_NAME = re.compile(r"(?:^|/|COCO_[a-z]+\d{4}_)(\d{12})\.jpe?g$", re.IGNORECASE)
+_OFFICIAL_NAME = re.compile(r"((train|val|test)20\d\d/)?(COCO_[a-z]+20\d\d_)?\d{12}\.jpg")
+_CREATIVE_COMMONS = re.compile(r"creativecommons\.org/licenses/([a-z-]+)/(\d\.\d)")
+
+
+def list_instances(source: SourceConfig, files: Sequence[Path]) -> Listing:
+    listing = Listing(source)
+    for path in files:
+        _list_file(listing, path)
+        listing.files += filter(
+            None, (path, egoobjects_metadata(path) if source.kind == "egoobjects" else None)
+        )
+    return listing
+
+
+def _list_file(listing: Listing, path: Path) -> None:
+    source = listing.source
+    file, annotations = index_coco_file(path)
+    if file.images is None or file.annotations is None:
+        raise OcsodError(f"{path} lacks the list `images` or `annotations`. Name a file of instances.")
+    reader = _Reader(source, path, _categories(source, path, file))
+    if annotations and not reader.categories:
+        hint = " Put EgoObjectsV1_unified_metadata.json beside it." if source.kind == "egoobjects" else ""
+        raise OcsodError(f"{path} has no `categories` with names.{hint}")
+    listing.categories += reader.categories.values()
+    licenses = _licenses(file)
+    folders, splits = photo_folders(source, path), allowed_splits(source)
+    coco_folders = folders + borrowed_folders(source, path)
+    # Exporters number the photos of each split's file from 0.
+    taken = {entry.origin.image_id for entry in listing.entries}
+    prefix = f"{path.parent.name}/{path.stem}/"
+
+    for own_id, (image, names) in _images(listing, path, file.images, annotations).items():
+        coco_id = _coco_id(own_id, names)
+        image_id = prefix + own_id if own_id in taken and coco_id is None else own_id
+        own = annotations.pop(own_id, ())
+        terms = licenses.get(id_text(image.license)) or photo_terms(source)
+        regions = partial(reader.regions, image_id, image, own)
+        listing.entries.append(
+            Entry(
+                source,
+                Origin(source.name, image_id, terms),
+                coco_folders if all(map(_OFFICIAL_NAME.fullmatch, names)) else folders,
+                names,
+                Instances(image.width, image.height, regions),
+                splits,
+                annotated=bool(own),
+                coco_id=coco_id,
+                groups=partial(_related_frames, image, own) if source.kind == "egoobjects" else tuple,
+            )
+        )
+    for image_id, dangling in annotations.items():
+        error = ItemError("dangling_id", f"{path} has no usable image with the id {image_id}.")
+        listing.outcomes += (
+            unreadable("target", source.name, image_id, id_text(a.id), error) for a in dangling
+        )
+
+
+def _images(
+    listing: Listing, path: Path, records: list[msgspec.Raw], annotations: ByImage
+) -> dict[str, tuple[ImageRecord, tuple[str, ...]]]:
+    """The usable records and their file names. A bad one's outcome stands for its annotations too."""
+    images: dict[str, tuple[ImageRecord, tuple[str, ...]]] = {}
+    faults: dict[str, ItemError] = {}
+    for index, record in enumerate(records):
+        try:
+            image = _IMAGE.decode(record)
+        except ValueError as error:
+            faults[_id_of_bad(record, index)] = ItemError("bad_record", f"{path}: images[{index}]: {error}.")
+            continue
+        image_id, names = id_text(image.id), _file_names(image)
+        if images.setdefault(image_id, (image, names))[0] != image:
+            faults[image_id] = ItemError("ambiguous_id", f"{path} gives several images the id {image_id}.")
+        elif not names:
+            faults[image_id] = ItemError("bad_record", f"{path}: images[{index}] has no file_name.")
+        elif image.width * image.height > MAX_PIXELS:
+            faults[image_id] = ItemError("oversized_photo", f"{path}: images[{index}] has too many pixels.")
+    for image_id, fault in faults.items():
+        listing.fail(image_id, fault)
+        annotations.pop(image_id, None)
+        images.pop(image_id, None)
+    return images
+
+
+def _id_of_bad(record: msgspec.Raw, index: int) -> str:
+    try:
+        return id_text(msgspec.json.decode(record)["id"])
+    except (ValueError, LookupError, TypeError):
+        return f"images[{index}]"
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Makes regions of one file's annotations."""
+
+    source: SourceConfig
+    path: Path
+    categories: dict[str, Category]
+
+    def regions(
+        self, image_id: str, image: ImageRecord, stored: Iterable[AnnotationRecord]
+    ) -> Iterator[Region | Outcome]:
+        annotations = list(stored)
+        partial_ids = set(map(id_text, image.not_exhaustive_category_ids or ()))
+        ids = [id_text(annotation.id) for annotation in annotations]
+        owners = set(ids)
+        for id, annotation in zip(ids, annotations, strict=True):
+            category_id = id_text(annotation.category_id)
+            category = self.categories.get(category_id)
+            if category is None:
+                reason = "no_category" if annotation.category_id is None else "dangling_id"
+                fault = ItemError(reason, f"{self.path} names no category with the id {category_id}.")
+            elif annotation.obj_ann_id is not None and id_text(annotation.obj_ann_id) not in owners:
+                fault = ItemError("dangling_id", f"{self.path} has no object {annotation.obj_ann_id} here.")
+            else:
+                if self.source.kind == "egoobjects":
+                    draw = partial(bbox_mask, annotation.bbox, image.width, image.height)
+                else:
+                    draw = partial(segmentation_mask, annotation.segmentation, image.width, image.height)
+                yield Region(
+                    id, category, draw, annotation.iscrowd in (1, "1"), category_id not in partial_ids
+                )
+                continue
+            yield unreadable("target", self.source.name, image_id, id, fault)
+
+
+def _categories(source: SourceConfig, path: Path, file: CocoFile) -> dict[str, Category]:
+    metadata = egoobjects_metadata(path) if source.kind == "egoobjects" else None
+    vocabulary = read_coco_file(metadata) if metadata else file
+    records = [record for record in vocabulary.cat_det_cats or vocabulary.categories if record.name.strip()]
+    names = {record.name for record in records}
+    return {
+        id_text(record.id): part_category(record.name)
+        if ":" in record.name and (source.kind == "paco" or record.name.partition(":")[0] in names)
+        else object_category(record.name, record.synonyms or ())
+        for record in records
+    }
+
+
+def _licenses(file: CocoFile) -> dict[str, str]:
+    """Creative Commons licences go by their short names, such as CC BY-NC 2.0."""
+    licenses = {}
+    for record in file.licenses if isinstance(file.licenses, list) else ():
+        if isinstance(record, LicenseRecord):
+            known = _CREATIVE_COMMONS.search(record.url or "")
+            licenses[id_text(record.id)] = f"CC {known[1].upper()} {known[2]}" if known else record.name or ""
+    return licenses
+
+
+def _file_names(image: ImageRecord) -> tuple[str, ...]:
+    """`coco_url` comes first, because the `file_name` of LVIS v0.5 is that of an older COCO."""
+    return relative_names(("/".join((image.coco_url or "").rsplit("/", 2)[-2:]), image.file_name, image.url))
+
+
+def _coco_id(image_id: str, file_names: tuple[str, ...]) -> int | None:
+    """The id, if the photo is one of COCO's: those are named by their ids, in twelve digits."""
+    for name in file_names:
+        if (found := _COCO_NAME.search(name)) and str(int(found[1])) == image_id:
+            return int(image_id)
+    return None
+
+
+def _related_frames(image: ImageRecord, annotations: Iterable[AnnotationRecord]) -> tuple[str, ...]:
+    """Frames are related by a shared object or group. `video_id` is only a capture condition."""
+    groups = {f"object:{id_text(a.instance_id)}" for a in annotations if a.instance_id not in (None, -1, "")}
+    if image.group_id is not None:
+        groups.add(f"group:{image.group_id}")
+    return tuple(f"egoobjects:{group}" for group in sorted(groups))

@@ -1,0 +1,105 @@
+"""COCO's polygons, run lengths and boxes as masks, pixel for pixel as pycocotools draws them.
+
+pycocotools trusts its input: run lengths that do not add up hang it, and a far-off point exhausts memory.
+So each shape is checked first.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from pycocotools import mask as rle
+
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import Box, Mask, run_lengths
+
+_WHOLE_RLE = re.compile("[0-o]*[0-O]")
+_MAX_OUTLINE = 10_000_000
+_LONG_RING = 100
+"""Fewer coordinates than this cannot make a longer outline."""
+
+_Coordinate = Annotated[float, msgspec.Meta(ge=-50_000, le=50_000)]
+_Run = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
+
+
+class _Runs(msgspec.Struct):
+    size: tuple[int, int]
+    counts: str | list[_Run]
+
+
+_SEGMENTATION = msgspec.json.Decoder(list[list[_Coordinate] | _Coordinate] | _Runs | None, strict=False)
+_BOX = msgspec.json.Decoder(tuple[_Coordinate, _Coordinate, _Coordinate, _Coordinate], strict=False)
+
+
+def segmentation_mask(segmentation: msgspec.Raw, width: int, height: int) -> Mask:
+    try:
+        shape = _SEGMENTATION.decode(segmentation)
+    except ValueError as error:
+        raise ItemError("bad_shape", f"its segmentation is neither polygons nor RLE: {error}") from None
+    if not shape:
+        raise ItemError("no_mask", "it has no segmentation. A file of boxes is a `boxes` source.")
+    mask = _from_runs(shape, width, height) if isinstance(shape, _Runs) else _from_rings(shape, width, height)
+    # An empty mask is a single run, which takes at most seven characters.
+    if len(mask.counts) <= 7 and not mask.area:
+        raise ItemError("empty_mask", "its segmentation covers no pixel of the photo.")
+    return mask
+
+
+def bbox_mask(bbox: msgspec.Raw, width: int, height: int) -> Mask:
+    """The filled box, cut to the photo."""
+    try:
+        x, y, across, down = _BOX.decode(bbox)
+    except ValueError as error:
+        raise ItemError("bad_shape", f"its bbox is not [x, y, width, height]: {error}") from None
+    box = Box(
+        max(0, math.floor(x)),
+        max(0, math.floor(y)),
+        min(width, math.ceil(x + across)),
+        min(height, math.ceil(y + down)),
+    )
+    if min(across, down, box.width, box.height) <= 0:
+        raise ItemError("empty_mask", "its bbox covers no pixel of the photo.")
+    return filled([box], width, height)
+
+
+def filled(boxes: Sequence[Box], width: int, height: int) -> Mask:
+    sides = np.array([(box.x0, box.y0, box.width, box.height) for box in boxes], np.float64)
+    return Mask.from_rle(rle.merge(rle.frPyObjects(sides, height, width)))
+
+
+def _from_rings(shape: list[list[float] | float], width: int, height: int) -> Mask:
+    # Some exporters write a single polygon without the list around it.
+    rings: list[Sequence[object]] = [ring for ring in shape if isinstance(ring, list)] or [shape]
+    # pycocotools would take a ring of two points for a box.
+    if not (rings := [ring for ring in rings if len(ring) >= 6]):
+        raise ItemError("degenerate_polygon", "its polygon has fewer than three points.")
+    if any(len(ring) > _LONG_RING and _length(ring) > _MAX_OUTLINE for ring in rings):
+        raise ItemError("bad_shape", f"its outline is over {_MAX_OUTLINE:,} pixels long.")
+    pieces = rle.frPyObjects(rings, height, width)
+    return Mask.from_rle(pieces[0] if len(pieces) == 1 else rle.merge(pieces))
+
+
+def _length(ring: Sequence[object]) -> float:
+    coordinates = np.array(ring, np.float64)
+    return float(np.abs(coordinates[2:] - coordinates[:-2]).sum())
+
+
+def _from_runs(shape: _Runs, width: int, height: int) -> Mask:
+    if shape.size != (height, width):
+        raise ItemError(
+            "size_mismatch", f"its RLE is {shape.size[1]}x{shape.size[0]}, but the photo is {width}x{height}."
+        )
+    runs = _expanded(shape.counts) if isinstance(shape.counts, str) else np.array(shape.counts, np.int64)
+    if runs.sum() != width * height or runs.min() < 0 or runs.max() > width * height:
+        raise ItemError("bad_shape", f"its RLE does not add up to {width}x{height} pixels.")
+    return Mask.from_rle(rle.frPyObjects({"size": shape.size, "counts": runs.tolist()}, height, width))
+
+
+def _expanded(counts: str) -> NDArray[np.int64]:
+    if not _WHOLE_RLE.fullmatch(counts):
+        raise ItemError("bad_shape", "its RLE is cut off, or holds characters that no RLE has.")
+    return run_lengths(counts)

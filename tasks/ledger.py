@@ -1,0 +1,147 @@
+"""What a build made of every item.
+
+Each build writes a whole draft, which becomes the ledger when the release is published. So a trial that
+leaves the release alone leaves the review queue alone too.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import starmap
+from pathlib import PurePath
+from typing import TypeVar
+
+import msgspec
+
+from ocsod.core.files import replacing
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.modes import Mode
+from ocsod.schemas.records import Level, Outcome, Pair, Photo, Split, Stage, State, Status
+from ocsod.schemas.review import Waiting
+from ocsod.schemas.summary import ReleasedRows
+
+T = TypeVar("T")
+
+VERSION = 1
+_TABLES = f"""
+PRAGMA journal_mode = OFF; PRAGMA cache_size = -131072; PRAGMA page_size = 16384;
+PRAGMA user_version = {VERSION};
+CREATE TABLE outcomes (level, id, photo, source, state, stage, reason, detail, label);
+CREATE TABLE photos (id PRIMARY KEY, record);
+CREATE TABLE pairs (id PRIMARY KEY, photo, split, mode, source, status, record);
+CREATE TABLE queue (pair, why);
+CREATE TABLE notes (name PRIMARY KEY, record);
+"""
+_INDEXES = """
+CREATE INDEX outcomes_by_id ON outcomes (id);
+CREATE INDEX outcomes_by_photo ON outcomes (photo);
+CREATE INDEX outcomes_by_reason ON outcomes (level, state, stage, reason, id);
+CREATE INDEX pairs_by_shard ON pairs (mode, split, photo);
+"""
+_PHOTO = msgspec.json.Decoder(Photo)
+_PAIR = msgspec.json.Decoder(Pair)
+
+
+class Ledger:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self.database = database
+
+    def add_outcomes(self, outcomes: Iterable[Outcome]) -> None:
+        rows = map(msgspec.structs.astuple, outcomes)
+        self.database.executemany("INSERT INTO outcomes VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+    def add_photo(self, photo: Photo) -> None:
+        self.database.execute("INSERT INTO photos VALUES (?, ?)", (photo.id, msgspec.json.encode(photo)))
+
+    def add_pair(self, pair: Pair, status: Status | None) -> None:
+        """A pair with no status stays out of the release."""
+        row = pair.id, pair.photo.id, pair.split, pair.mode, pair.target.origin.source, status
+        self.database.execute(
+            "INSERT INTO pairs VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, msgspec.json.encode(pair))
+        )
+
+    def enqueue(self, waiting: Iterable[tuple[str, str]]) -> None:
+        """Takes each pair's id and why it waits, in the order for review."""
+        self.database.executemany("INSERT INTO queue VALUES (?, ?)", waiting)
+
+    def set_note(self, name: str, record: object) -> None:
+        self.database.execute("REPLACE INTO notes VALUES (?, ?)", (name, msgspec.json.encode(record)))
+
+    def note(self, name: str, kind: type[T]) -> T:
+        (record,) = self.database.execute("SELECT record FROM notes WHERE name = ?", (name,)).fetchone()
+        return msgspec.json.decode(record, type=kind)
+
+    def copy_pairs_from(self, other: "Ledger") -> None:
+        """Take over all of another ledger but its pseudo-labels."""
+        other.database.backup(self.database)
+        self.database.execute("DELETE FROM outcomes WHERE level = 'pseudo_label'")
+
+    def counts(self) -> list[tuple[Level, State, Stage, str, int]]:
+        query = "SELECT level, state, stage, reason, count(*) FROM outcomes GROUP BY 1, 2, 3, 4"
+        return self.database.execute(query).fetchall()
+
+    def released_rows(self) -> tuple[ReleasedRows, ...]:
+        query = (
+            "SELECT mode, split, source, status, count(*) FROM pairs WHERE status NOTNULL GROUP BY 1, 2, 3, 4"
+        )
+        return tuple(starmap(ReleasedRows, self.database.execute(query)))
+
+    def released_photos(self) -> int:
+        query = "SELECT count(DISTINCT photo) FROM pairs WHERE status NOTNULL"
+        return int(self.database.execute(query).fetchone()[0])
+
+    def outcomes(self, where: str = "1", *values: object) -> Iterator[Outcome]:
+        return starmap(Outcome, self.database.execute(f"SELECT * FROM outcomes WHERE {where}", values))
+
+    def photo(self, id: str) -> Photo | None:
+        row = self.database.execute("SELECT record FROM photos WHERE id = ?", (id,)).fetchone()
+        return _PHOTO.decode(row[0]) if row else None
+
+    def photos_named(self, stem: str) -> list[Photo]:
+        rows = self.database.execute(
+            "SELECT record FROM photos WHERE instr(CAST(record AS TEXT), ?)", (stem,)
+        )
+        photos = (_PHOTO.decode(record) for (record,) in rows)
+        return [photo for photo in photos if PurePath(photo.path).stem == stem]
+
+    def pairs(self, where: str = "1", *values: object) -> Iterator[tuple[Pair, Status | None]]:
+        """One photo's pairs come together."""
+        query = f"SELECT record, status FROM pairs WHERE {where} ORDER BY photo, rowid"
+        return ((_PAIR.decode(record), status) for record, status in self.database.execute(query, values))
+
+    def released(self, mode: Mode, split: Split) -> tuple[list[Photo], Iterator[tuple[Photo, bytes, Status]]]:
+        """The photos by id, and in that order each pair's photo, JSON and status."""
+        pairs = "FROM pairs WHERE mode = ? AND split = ? AND status NOTNULL"
+        query = f"SELECT id, record FROM photos WHERE id IN (SELECT photo {pairs}) ORDER BY id"
+        photos = {id: _PHOTO.decode(record) for id, record in self.database.execute(query, (mode, split))}
+        rows = self.database.execute(
+            f"SELECT photo, record, status {pairs} ORDER BY photo, rowid", (mode, split)
+        )
+        return list(photos.values()), ((photos[id], record, status) for id, record, status in rows)
+
+    def queue(self) -> Iterator[Waiting]:
+        """The pairs for review that had no decision at the time of the build, the most doubtful first."""
+        query = "SELECT record, why FROM queue JOIN pairs ON pairs.id = queue.pair ORDER BY queue.rowid"
+        return (Waiting(_PAIR.decode(record), why) for record, why in self.database.execute(query))
+
+
+@contextmanager
+def new_ledger(workspace: Workspace, *, draft: bool = False) -> Iterator[Ledger]:
+    path = workspace.draft_ledger if draft else workspace.ledger
+    with replacing(path) as scratch, closing(sqlite3.connect(scratch)) as database:
+        database.executescript(_TABLES + _INDEXES)
+        with database:
+            yield Ledger(database)
+
+
+@contextmanager
+def open_ledger(workspace: Workspace, *, latest: bool = False) -> Iterator[Ledger]:
+    """The release's ledger, or with `latest` that of the last build, published or not."""
+    path = workspace.draft_ledger if latest and workspace.draft_ledger.is_file() else workspace.ledger
+    if not path.is_file():
+        raise OcsodError(f"{workspace.root} has no finished build. Run `ocsod build`, or pass --workspace.")
+    with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as database:
+        if database.execute("PRAGMA user_version").fetchone() != (VERSION,):
+            raise OcsodError(f"Another version of ocsod wrote {path}. Run `ocsod build` again.")
+        yield Ledger(database)

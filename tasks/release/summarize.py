@@ -1,0 +1,108 @@
+"""Drawing up a build's ledger and summary."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from statistics import fmean
+
+from msgspec.structs import replace
+
+from ocsod.core.files import read_records
+from ocsod.core.workspace import Workspace
+from ocsod.dataset.groups import OpenShard
+from ocsod.dataset.reading import published
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.credits import Credit
+from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.records import Annotation, LabelledPhoto, Outcome
+from ocsod.schemas.review import Reviews
+from ocsod.schemas.summary import Summary
+from ocsod.tasks.annotation.stage import Annotated
+from ocsod.tasks.intake import Intake, read_intake
+from ocsod.tasks.ledger import Ledger, new_ledger, open_ledger
+from ocsod.tasks.release.gaze import gaze_doubts
+from ocsod.tasks.release.resolve import settle
+from ocsod.tasks.report.findings import funnel_of
+
+
+def summarize(config: BuildConfig, annotated: Annotated | None, reviews: Reviews) -> Summary:
+    """Write the draft ledger. With nothing `annotated`, the release's pairs stay as they are."""
+    workspace = Workspace(config.workspace)
+    intake = read_intake(workspace)
+    ious = [each.iou for each in read_records(workspace.pseudo_labels, LabelledPhoto) if each.iou is not None]
+    with new_ledger(workspace, draft=True) as ledger:
+        if annotated:
+            summary = _with_new_pairs(ledger, config, annotated, intake, reviews)
+        else:
+            summary = _with_old_pairs(ledger, config, intake, reviews)
+        ledger.add_outcomes(read_records(workspace.pseudo_label_outcomes, Outcome))
+        summary = replace(
+            summary,
+            funnel=funnel_of(ledger.counts()),
+            rows=ledger.released_rows(),
+            photos=ledger.released_photos(),
+            pseudo_label_iou=fmean(ious) if ious else None,
+            withheld=_why_withheld(ledger, config),
+        )
+        ledger.set_note("summary", summary)
+        ledger.set_note("review_config", config.review.model_dump(mode="json"))
+    return summary
+
+
+def _with_new_pairs(
+    ledger: Ledger, config: BuildConfig, annotated: Annotated, intake: Intake, reviews: Reviews
+) -> Summary:
+    annotations = Workspace(config.workspace).annotations
+    doubts = gaze_doubts(config.review, read_records(annotations, Annotation))
+    queue = settle(read_records(annotations, Annotation), reviews, annotated.proof, doubts, config, ledger)
+    ledger.enqueue(due := queue.in_order())
+    ledger.add_outcomes(intake.outcomes)
+    ledger.set_note("credits", intake.credits)
+    return Summary(
+        agreement=reviews.agreement,
+        writer=config.writer.name,
+        usage=annotated.usage,
+        proof=annotated.proof,
+        audits=queue.audits(),
+        queued=len(due),
+    )
+
+
+def _with_old_pairs(ledger: Ledger, config: BuildConfig, intake: Intake, reviews: Reviews) -> Summary:
+    workspace = Workspace(config.workspace)
+    summary, credits = Summary(reviews.agreement), []
+    if workspace.ledger.is_file():
+        with open_ledger(workspace) as published:
+            ledger.copy_pairs_from(published)
+            summary, credits = published.note("summary", Summary), published.note("credits", list[Credit])
+    ledger.add_outcomes(
+        replace(each, level="pseudo_label") for each in intake.outcomes if each.level == "photo"
+    )
+    ledger.set_note("credits", list(dict.fromkeys(credits + intake.credits)))
+    return replace(
+        summary, usage={prompt: replace(usage, calls=0) for prompt, usage in summary.usage.items()}
+    )
+
+
+def _why_withheld(ledger: Ledger, config: BuildConfig) -> str:
+    if config.until and not config.pseudo_labels_only:
+        return "the build stopped after generate. Run it again without --until, with the verifier up"
+    if config.drop_curated:
+        return ""
+    workspace = Workspace(config.workspace)
+    curated = list(_curated_photos(workspace))
+    if curated and not workspace.reviews.is_file():
+        cause = f"{workspace.reviews} is gone"
+    elif curated := [photo for photo in curated if ledger.photo(photo) is None]:
+        cause = "their photos are not in this build"
+    else:
+        return ""
+    return f"it would lose {len(curated):,} curated rows, as {cause}. Pass --drop-curated if that is meant"
+
+
+def _curated_photos(workspace: Workspace) -> Iterator[str]:
+    """One for each curated row of the release. A damaged shard says nothing, and is written again."""
+    for shard in published(workspace.release).shards():
+        with suppress(OcsodError):
+            for group in OpenShard(shard).groups():
+                rows = group.read(["image_id", "status"])
+                yield from (row["image_id"] for row in rows if row["status"] == "curated")

@@ -1,0 +1,33 @@
+import sys
+from types import SimpleNamespace
+
+import pytest
+
+from ocsod.agent import masking
+from ocsod.cli.main import main
+from tests.support.agent import BoxFiller
+
+
+@pytest.fixture
+def segmenter(monkeypatch):
+    filler = BoxFiller()
+    monkeypatch.setattr(masking.Masker, "_load", lambda self: filler.load())
+    monkeypatch.setattr(masking, "find_checkpoint", lambda name: None)
+    monkeypatch.setattr(masking, "require_extra", lambda *extra: None)
+    return filler
+
+
+@pytest.fixture
+def command(tmp_path, monkeypatch, capsys):
+    """The command in this process, where the segmenter can be replaced. `error` is None on success."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "ocsod.toml").write_text("[agent.model]\nbackoff = 0\nconcurrency = 4\n")
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["ocsod", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        printed = capsys.readouterr()
+        return SimpleNamespace(error=ended.value.code or None, out=printed.out, log=printed.err)
+
+    return run

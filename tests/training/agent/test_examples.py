@@ -1,0 +1,192 @@
+import asyncio
+import json
+from collections import Counter
+from random import Random
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ocsod.agent.method import find
+from ocsod.agent.subject import Subject
+from ocsod.core.images.files import PackedFile, read_photo
+from ocsod.core.images.masks import read_mask
+from ocsod.dataset import answers, examples
+from ocsod.dataset import perturb_boxes as mistakes
+from ocsod.dataset.examples import cases
+from ocsod.dataset.groups import Group
+from ocsod.dataset.reading import Release
+from ocsod.schemas.agent import MAX_OBJECTS, Found, Prediction, Reflection, as_written, in_pixels
+from ocsod.schemas.geometry import Box, Mask
+from ocsod.schemas.modes import instruction_for
+from ocsod.segment.boxes import filled
+from ocsod.tasks.release import shards
+from ocsod.training.agent import stream
+from tests.support.still_lifes import SIZE, still_life, tutor, write_still_lifes
+
+ROW = {
+    "referring": "the mug",
+    "object_name": "mug",
+    "reasoning": "It holds tea.",
+    "text_origin": "writer",
+    "mask_origin": "source",
+    "source_annotation_ids": [],
+}
+HALVES, FAR = [Box(10, 10, 30, 50), Box(34, 12, 50, 48)], Box(80, 60, 95, 90)
+
+
+@pytest.fixture(scope="module")
+def made(tmp_path_factory):
+    folder, pairs = write_still_lifes(tmp_path_factory.mktemp("still-lifes"))
+    return list(cases(list(Release.open(folder).rows(split="train")))), {pair.id: pair for pair in pairs}
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """The boxes and the mask of each reflection's picture."""
+    rounds, draw = [], examples.reflection_picture
+    monkeypatch.setattr(
+        examples, "reflection_picture", lambda *shown: rounds.append(shown[1:]) or draw(*shown)
+    )
+    return rounds
+
+
+@pytest.mark.parametrize(
+    ("row", "boxes"),
+    [
+        ({}, [*HALVES, FAR]),
+        ({"source_annotation_ids": ["1", "2"]}, [Box(10, 10, 50, 50), FAR]),
+        ({"source_annotation_ids": ["1"]}, [Box(10, 10, 95, 90)]),
+        ({"source_annotation_ids": ["1"], "mask_origin": "reviewer"}, [*HALVES, FAR]),
+    ],
+)
+def test_the_pieces_of_one_instance_share_a_box(row, boxes):
+    answer = answers.prediction(ROW | row, filled([FAR, *HALVES], (100, 100)))
+    assert [in_pixels(found.box, 100, 100) for found in answer.objects] == boxes
+
+
+@given(st.integers(0, 2**32), st.floats(0.01, 0.3))
+def test_any_mask_lies_within_as_many_boxes_as_a_reply_holds(seed, density):
+    bitmap = np.random.default_rng(seed).random((20, 30)) < density
+    bitmap[0, 0] = True
+    boxes = [in_pixels(found.box, 30, 20) for found in answers.prediction(ROW, bitmap).objects]
+    assert len(boxes) <= MAX_OBJECTS
+    assert filled(boxes, bitmap.shape)[bitmap].all()
+
+
+@given(st.text(min_size=1), st.integers(1, 300))
+def test_any_text_makes_a_reply_that_the_agent_takes(text, times):
+    answer = answers.prediction(
+        ROW | {"referring": text * times, "reasoning": text * times}, np.ones((4, 4), bool)
+    )
+    assert Prediction.model_validate_json(as_written(answer)) == answer
+
+
+def test_reasoning_ends_on_a_whole_sentence_and_never_explains_another_text():
+    assert answers.reasoning_of(ROW | {"reasoning": "It holds tea. " + "And so on " * 50}) == "It holds tea."
+    assert answers.reasoning_of(ROW | {"text_origin": "reviewer"}) == "The observer looks at the mug."
+
+
+@given(
+    st.integers(0, 2**32),
+    st.lists(st.integers(0, 999), min_size=1, max_size=MAX_OBJECTS),
+    st.integers(1, 1000),
+)
+def test_disturbed_boxes_are_ones_that_a_model_could_have_given(seed, starts, size):
+    right = [Found(label="a", bbox_2d=(x, 999 - x, x + size, 999 - x + size)) for x in starts]
+    shown = mistakes.disturbed(right, [], Random(seed))
+    assert 1 <= len(shown) <= MAX_OBJECTS
+    assert all(found.box.width > 0 and found.box.height > 0 for found in shown)
+
+
+def test_a_reflection_finishes_on_right_contours_and_else_gives_the_true_boxes(made, drawn):
+    teacher, reasons = tutor(reflections=8), Counter()
+    for case in made[0]:
+        truth = Mask.from_bitmap(read_mask(case.row["mask"]))
+        right = Prediction.model_validate_json(teacher.example(case, 0).answer).objects
+        for turn in range(1, teacher.turns):
+            reply = Reflection.model_validate_json(teacher.example(case, turn).answer)
+            iou = drawn[-1][1].iou(truth)
+            assert (reply.answer, iou >= answers.FITS) in (("finish", True), (right, False))
+            reasons[reply.reasoning.split()[2]] += 1
+    assert reasons.keys() == {"follow", "miss", "take", "are"}
+    assert 0.35 < reasons["follow"] / reasons.total() < 0.65
+
+
+def test_a_box_on_something_else_gets_that_things_contour():
+    pixels, ring, _ = still_life(0)
+    mask = mistakes.simulated(pixels, Box(92, 52, 148, 98), [ring])
+    assert Mask.from_bitmap(mask).iou(Mask.from_bitmap(filled([Box(100, 60, 140, 90)], ring.shape))) > 0.9
+
+
+def test_an_example_depends_on_its_seed_and_epoch_alone(made):
+    case = made[0][0]
+    first = tutor().example(case, 1)
+    assert tutor().example(case, 1) == first
+    assert first not in (tutor(seed=1).example(case, 1), tutor().example(case, 1, epoch=1))
+
+
+def test_an_answer_is_taught_in_both_spacings_that_a_grammar_may_force(made):
+    texts = {tutor().example(made[0][0], 0, epoch).answer for epoch in range(12)}
+    answer = json.loads(min(texts))
+    assert texts == {json.dumps(answer, ensure_ascii=False, separators=s) for s in [(", ", ": "), (",", ":")]}
+
+
+@pytest.mark.parametrize("model", [{}, {"prompt_set": "compact", "image_side": 64}])
+def test_examples_hold_the_very_words_and_bytes_that_the_agent_sends(made, drawn, model):
+    teacher = tutor(model, finish_share=0)
+    for case in made[0][::5]:
+        taught, sent = [teacher.example(case, turn) for turn in (0, 1)], []
+        objects, mask = drawn[-1]
+        replies = [Prediction(reasoning="", objects=objects), Reflection(reasoning="", answer="finish")]
+
+        class Segmented(Subject):
+            async def segment(self, objects, mask=mask):
+                return mask
+
+        async def ask(prompt, picture, *_, sent=sent, replies=replies):
+            sent.append((prompt, await picture.jpeg(teacher.agent.model.image_side)))
+            return replies.pop(0)
+
+        pair = made[1][case.row["id"]]
+        subject, asked = (
+            Segmented(pair.photo, pair.photo.path, None),
+            SimpleNamespace(prompts=teacher.prompts, ask=ask),
+        )
+        asyncio.run(find(subject, pair.mode, instruction_for(pair.mode, pair.text), asked, teacher.agent))
+        assert sent == [(example.prompt, example.image) for example in taught]
+        assert read_photo(PackedFile("", taught[1].image)).shape[1] == model.get("image_side", SIZE[0])
+
+
+@pytest.mark.slow
+def test_the_real_segmenter_can_draw_the_contours(made, drawn):
+    teacher = tutor(contours="segmenter", finish_share=1)
+    teacher.agent = teacher.agent.model_copy(update={"segmenter": "facebook/sam2.1-hiera-tiny"})
+    case = next(case for case in made[0] if case.row["object_name"] == "tile")
+    assert json.loads(teacher.example(case, 1).answer)["answer"] == "finish"
+    assert 0.8 < drawn[-1][1].iou(Mask.from_bitmap(read_mask(case.row["mask"]))) < 1
+
+
+def test_each_epoch_holds_every_train_example_once_in_a_new_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "GROUP_ROWS", 2)
+    monkeypatch.setattr(stream, "WINDOW_BYTES", 20_000)
+    folder, pairs = write_still_lifes(tmp_path, train=12)
+    reads, read = [], Group.read
+    monkeypatch.setattr(Group, "read", lambda group, columns: reads.append(group) or read(group, columns))
+
+    def drawn(places, seed=0):
+        examples = stream.Stream(Release.open(folder), "train", 2, seed)
+        return [(examples[place].case.row["id"], examples[place].turn) for place in places]
+
+    first = drawn(range(72))
+    assert len(reads) == 18, "each row group is read once"
+    second = drawn(range(72, 144))
+    train = sorted((pair.id, turn) for pair in pairs if pair.split == "train" for turn in (0, 1))
+    assert sorted(first) == sorted(second) == train
+    assert first not in (second, drawn(range(72), seed=1))
+    assert drawn(range(143, 50, -7)) == (first + second)[143:50:-7]
+    reads.clear()
+    drawn([100])
+    assert len(reads) < 9, "a resumed run reads its own window alone"

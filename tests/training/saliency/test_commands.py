@@ -1,0 +1,120 @@
+"""`ocsod train saliency` and `ocsod predict`, in this process: each start of torch takes seconds."""
+
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from typer.testing import CliRunner
+
+from ocsod.cli.main import app
+from ocsod.schemas.errors import OcsodError
+from tests.support.datasets import save
+from tests.support.saliency import off_centre, write_backbone, write_labels
+from tests.support.silhouettes import iou
+
+
+def ocsod(*arguments):
+    result = CliRunner().invoke(app, [*map(str, arguments), "--json"], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """Its backbone's folder is gone, so each test shows that the file needs no other."""
+    folder = tmp_path_factory.mktemp("model")
+    backbone, release = write_backbone(folder / "vit", "test_vit"), write_labels(folder, train=12)
+    flags = "--side", 48, "--steps", 60, "--batch-size", 4, "--learning-rate", 0.01, "--workspace", folder
+    ocsod("train", "saliency", release, "--backbone", backbone, "--out", folder / "run", *flags)
+    shutil.rmtree(backbone)
+    return folder / "run"
+
+
+@pytest.fixture
+def photos(tmp_path):
+    save(Image.fromarray(off_centre(100)[0]), tmp_path / "photos/plain.png")
+    return tmp_path / "photos"
+
+
+def test_maps_are_grey_full_size_and_upright(model, photos, tmp_path):
+    pixels, truth = off_centre(100)
+    save(Image.fromarray(np.rot90(pixels)), photos / "turned.PNG", orientation=6)
+    Image.fromarray(pixels).convert("CMYK").resize((800, 600)).save(photos / "large.v2.jpg")
+    Image.new("L", (1, 1)).save(photos / "dot.bmp")
+
+    assert ocsod("predict", model, photos, "--out", tmp_path / "maps")["maps"] == 4
+    maps = {path.stem: np.asarray(Image.open(path)) for path in tmp_path.glob("maps/*.png")}
+    assert iou(maps["plain"] > 127, truth) > 0.6
+    assert len(np.unique(maps["plain"])) > 50
+    assert np.array_equal(maps["turned"], maps["plain"])
+    assert (maps["large.v2"].shape, maps["dot"].shape) == ((600, 800), (1, 1))
+
+    ocsod("predict", model / "model.safetensors", photos / "plain.png", "--out", tmp_path / "one")
+    assert (tmp_path / "one/plain.png").read_bytes() == (tmp_path / "maps/plain.png").read_bytes()
+
+
+def test_a_bad_photo_costs_only_itself_and_keeps_no_old_map(model, photos, tmp_path):
+    for name in "cut.png", "twin.png":
+        shutil.copy(photos / "plain.png", photos / name)
+    ocsod("predict", model, photos, "--out", tmp_path / "maps")
+    (photos / "cut.png").write_bytes((photos / "plain.png").read_bytes()[:500])
+    shutil.copy(photos / "plain.png", photos / "twin.jpg")
+    (photos / os.fsdecode(b"caf\xe9.jpg")).touch()
+
+    assert ocsod("predict", model, photos, "--out", tmp_path / "maps")["skipped"] == 4
+    assert [path.name for path in tmp_path.glob("maps/*.png")] == ["plain.png"]
+    skipped = map(json.loads, (tmp_path / "maps/report/skipped.jsonl").read_text().splitlines())
+    assert [each["reason"] for each in skipped] == ["unreadable_photo"] * 2 + ["ambiguous_name"] * 2
+
+
+def test_no_image_of_the_users_is_overwritten(model, photos, tmp_path):
+    with pytest.raises(OcsodError, match="is also the input"):
+        ocsod("predict", model, photos / "plain.png", "--out", photos)
+    with pytest.raises(OcsodError, match="holds images that could be overwritten"):
+        ocsod("predict", model, photos, "--out", shutil.copytree(photos, tmp_path / "truth"))
+    with pytest.raises(OcsodError, match="holds no photos"):
+        ocsod("predict", model, tmp_path, "--out", tmp_path / "maps")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 2}, "newer ocsod"),
+        ({"architecture": "local-dir:/elsewhere"}, "which this timm lacks"),
+        ({"architecture": "test_resnet", "side": 32}, "do not fit test_resnet"),
+        ({"side": 10**6}, "damaged"),
+    ],
+)
+def test_a_model_that_cannot_be_used_says_why(model, photos, tmp_path, change, message):
+    with safe_open(model / "model.safetensors", "pt") as file:
+        stamp = json.loads(file.metadata()["ocsod"]) | change
+    save_file(load_file(model / "model.safetensors"), tmp_path / "changed", {"ocsod": json.dumps(stamp)})
+    with pytest.raises(OcsodError, match=message):
+        ocsod("predict", tmp_path / "changed", photos, "--out", tmp_path / "maps")
+
+
+def test_other_files_are_no_model(photos, vit, tmp_path):
+    torch.save({}, tmp_path / "pickled.pt")
+    causes = {tmp_path / "pickled.pt": "not safetensors", vit: "not written by", photos: "does not exist"}
+    for checkpoint, message in causes.items():
+        with pytest.raises(OcsodError, match=message):
+            ocsod("predict", checkpoint, photos, "--out", tmp_path / "maps")
+
+
+def test_flags_win_over_the_file_and_the_file_over_its_preset(tmp_path, monkeypatch):
+    write_labels(tmp_path / "project/workspace", train=4)
+    write_backbone(tmp_path / "project/tiny", "test_resnet")
+    table = "[saliency]\npreset = 'BndBox'\nbackbone = './tiny'\nside = 32\nsteps = 99\nbatch_size = 2\n"
+    (tmp_path / "project/ocsod.toml").write_text(table)
+    monkeypatch.chdir(tmp_path)
+
+    result = ocsod("train", "saliency", "--config", "project/ocsod.toml", "--epochs", 1)
+    (run,) = tmp_path.glob("project/workspace/models/bndbox-*")
+    assert (result["steps"], result["out"]) == (2, str(run))
+    assert json.loads((run / "run.json").read_text())["origin"]["recipe"]["target"] == "boxes"
