@@ -51,6 +51,14 @@ class Mask(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return cls.from_rle(rle.encode(np.asfortranarray(bitmap, dtype=np.uint8)))
 
     @classmethod
+    def from_boxes(cls, boxes: Iterable[Iterable[int]], width: int, height: int) -> Self:
+        """The filled boxes, clipped to the photo. No bitmap is made, so a large photo costs little."""
+        # pycocotools cannot merge an empty list, so an empty box comes first.
+        corners = np.array([(0, 0, 0, 0), *boxes], np.float64).clip(0, [width, height] * 2)
+        corners[:, 2:] = (corners[:, 2:] - corners[:, :2]).clip(0)
+        return cls.from_rle(rle.merge(rle.frPyObjects(corners, height, width)))
+
+    @classmethod
     def union(cls, masks: Iterable["Mask"]) -> Self:
         return cls.from_rle(rle.merge([mask.as_rle for mask in masks]))
 

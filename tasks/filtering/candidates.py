@@ -16,7 +16,6 @@ from ocsod.schemas.records import Outcome, Photo, Target
 from ocsod.tasks.filtering.rules import Rules
 from ocsod.tasks.ingest.listing import Category, Instances, Region, unreadable
 from ocsod.tasks.ingest.opening import Opened
-from ocsod.tasks.ingest.shapes import filled
 
 _FINEST_FIRST = "duts", "masks", "lvis", "paco", "coco", "boxes", "egoobjects"
 
@@ -89,7 +88,7 @@ def _saliency(views: Sequence[Opened]) -> Iterator[Target | Outcome]:
     if not views or not (salience := (view := views[0]).salience):
         return
     photo = view.photo
-    mask = salience.mask or filled(salience.boxes, photo.width, photo.height)
+    mask = salience.mask or Mask.from_boxes(salience.boxes, photo.width, photo.height)
     id = target_id(photo, "saliency", "")
     yield Target(id, "saliency", "", mask, view.entry.origin, mask_origin=view.entry.mask_origin)
     for other in views[1:]:

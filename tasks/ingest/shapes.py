@@ -63,12 +63,7 @@ def bbox_mask(bbox: msgspec.Raw, width: int, height: int) -> Mask:
     )
     if min(across, down, box.width, box.height) <= 0:
         raise ItemError("empty_mask", "its bbox covers no pixel of the photo.")
-    return filled([box], width, height)
-
-
-def filled(boxes: Sequence[Box], width: int, height: int) -> Mask:
-    sides = np.array([(box.x0, box.y0, box.width, box.height) for box in boxes], np.float64)
-    return Mask.from_rle(rle.merge(rle.frPyObjects(sides, height, width)))
+    return Mask.from_boxes([box], width, height)
 
 
 def _from_rings(shape: list[list[float] | float], width: int, height: int) -> Mask:

@@ -1,5 +1,6 @@
 import numpy as np
 from hypothesis import example, given
+from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from ocsod.schemas.geometry import Mask
@@ -13,3 +14,11 @@ def test_a_mask_decodes_to_what_pycocotools_encoded(bitmap):
     decoded = Mask.from_bitmap(bitmap).bitmap()
     assert decoded.flags.c_contiguous
     assert np.array_equal(decoded, bitmap)
+
+
+@given(st.lists(st.tuples(*[st.integers(-5, 25)] * 4), max_size=4), st.integers(1, 20), st.integers(1, 20))
+def test_filled_boxes_cover_exactly_their_pixels(boxes, width, height):
+    expected = np.zeros((height, width), np.bool_)
+    for x0, y0, x1, y1 in np.clip(boxes, 0, None):
+        expected[y0:y1, x0:x1] = True
+    assert Mask.from_boxes(boxes, width, height) == Mask.from_bitmap(expected)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from ocsod.schemas.geometry import Bitmap, Box
+from ocsod.schemas.geometry import Bitmap, Box, Mask
 
 SPECK = 0.002
 """A piece with less than this share of the largest one's area is a slip of the brush, and gets no box."""
@@ -46,10 +46,8 @@ def region(box: Box) -> tuple[slice, slice]:
 
 
 def filled(boxes: Iterable[Box], shape: tuple[int, ...]) -> Bitmap:
-    bitmap = np.zeros(shape[:2], np.bool_)
-    for box in boxes:
-        bitmap[region(box)] = True
-    return bitmap
+    """The filled boxes as a bitmap, for an image of this shape."""
+    return Mask.from_boxes(boxes, shape[1], shape[0]).bitmap()
 
 
 def resized(bitmap: Bitmap, shape: tuple[int, ...]) -> Bitmap:

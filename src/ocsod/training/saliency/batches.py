@@ -12,6 +12,7 @@ from ocsod.core.images.files import read_photo
 from ocsod.core.images.masks import read_mask
 from ocsod.dataset.groups import Row
 from ocsod.schemas.config.training import Recipe
+from ocsod.segment.boxes import filled
 from ocsod.training.saliency.network import squared
 
 COLUMNS = "image_id", "image", "mask", "boxes", "confidence"
@@ -76,8 +77,6 @@ def _zoomed(planes: Tensor, most: float) -> Tensor:
 
 def _planes(row: Row, recipe: Recipe) -> Tensor:
     photo = read_photo(row["image"])
-    filled = np.zeros(photo.shape[:2], np.uint8)
-    for x0, y0, x1, y1 in row["boxes"]:
-        filled[max(y0, 0) : max(y1, 0), max(x0, 0) : max(x1, 0)] = 255
-    target = filled if recipe.target == "boxes" else read_mask(row["mask"]) * np.uint8(255)
-    return torch.cat([squared(each, recipe.side) for each in (photo, target, filled)])
+    boxes = filled(row["boxes"], photo.shape) * np.uint8(255)
+    target = boxes if recipe.target == "boxes" else read_mask(row["mask"]) * np.uint8(255)
+    return torch.cat([squared(each, recipe.side) for each in (photo, target, boxes)])
