@@ -17,8 +17,8 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
-from ocsod.core.markdown import escaped, markdown_table
 from ocsod.core.progress import Progress, terminal_progress
+from ocsod.core.tables import escaped, markdown_table
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.summary import Summary
 from ocsod.tasks.report import findings

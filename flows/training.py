@@ -7,8 +7,8 @@ from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
 from ocsod.core.configuration import load_config
-from ocsod.core.markdown import escaped
 from ocsod.core.progress import log
+from ocsod.core.tables import escaped
 from ocsod.flows.artifacts import watched
 from ocsod.training.saliency import job
 

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import jinja2
 import yaml
 
-from ocsod.core.markdown import escaped, markdown_table
+from ocsod.core.tables import escaped, markdown_table
 from ocsod.schemas.credits import Credit
 from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import Split

@@ -5,12 +5,12 @@ from contextlib import closing
 from pathlib import PurePath
 from typing import get_args
 
+from ocsod.core.text import spaced
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.records import Level, Outcome, State
 from ocsod.schemas.summary import Summary
 from ocsod.tasks.ledger import Ledger, open_ledger
-from ocsod.tasks.report.findings import spaced
 from ocsod.vlm.store import ReplyStore
 
 

@@ -2,19 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import get_args
 
+from ocsod.core.tables import Table
+from ocsod.core.text import spaced
 from ocsod.schemas.modes import Mode
 from ocsod.schemas.records import Level, Outcome, Split, Stage, State
 from ocsod.schemas.summary import FunnelRow, Summary
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    header: tuple[str, ...]
-    rows: list[tuple[str | int, ...]]
 
 
 def funnel_of(counts: Iterable[tuple[Level, State, Stage, str, int]]) -> tuple[FunnelRow, ...]:
@@ -99,10 +93,6 @@ def why_empty(summary: Summary) -> str:
                 f"ended as {spaced(top.state)} at the {spaced(top.stage)} stage ({top.reason})."
             )
     return "No pair is accepted: no photo was annotated."
-
-
-def spaced(word: str) -> str:
-    return word.replace("_", " ")
 
 
 def _audit(summary: Summary, mode: Mode) -> str:

@@ -4,7 +4,6 @@ A report is published with its release. So it leaves out what may name a path, a
 what was rejected as unsafe.
 """
 
-import base64
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
@@ -12,8 +11,8 @@ from itertools import islice
 import numpy as np
 
 from ocsod.core.images.drawing import RED, fitted, outlined, shrunk
-from ocsod.core.images.encoding import jpeg_bytes
 from ocsod.core.images.files import read_photo
+from ocsod.core.pages import jpeg_url
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.records import Outcome, Pair, Status
 from ocsod.schemas.summary import FunnelRow
@@ -66,4 +65,4 @@ def _picture(pair: Pair) -> str | None:
     inside = fitted(pair.target.mask, pixels) > 0
     pixels = outlined(pixels, pair.target.mask)
     pixels[inside] = pixels[inside] * 0.75 + np.multiply(RED, 0.25)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg_bytes(pixels, 70)).decode('ascii')}"
+    return jpeg_url(pixels, 70)

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import chain
 
+from ocsod.core.tables import Table
 from ocsod.schemas.modes import WRITTEN_MODES, Mode
 from ocsod.schemas.records import Pair
 from ocsod.tasks.annotation.rules import words_of
-from ocsod.tasks.report.findings import Table
 
 TOP = 15
 _AREA_EDGES = (0.01, 0.05, 0.1, 0.25, 0.5)

@@ -2,10 +2,11 @@
 
 from ocsod.cli.printing import print_table, say
 from ocsod.core.progress import terminal_progress
+from ocsod.core.tables import Table
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.records import Outcome
 from ocsod.tasks.annotation.estimate import estimate
-from ocsod.tasks.report.findings import Table, count_outcomes, funnel_table
+from ocsod.tasks.report.findings import count_outcomes, funnel_table
 from ocsod.tasks.scenes import open_sources, prepare_scenes
 
 

@@ -6,17 +6,18 @@ import rich.table
 from rich import box
 from rich.console import Console
 
+from ocsod.core.tables import Table
+from ocsod.core.text import printable
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.summary import Summary
 from ocsod.tasks.report import findings
-from ocsod.tasks.report.findings import Table
 
 out = Console(markup=False, highlight=False, emoji=False)
 
 
 def say(text: str = "", style: str | None = None) -> None:
     """Control characters are dropped, so that a model's text cannot command the terminal."""
-    out.print(_printable(text), style=style, soft_wrap=True)
+    out.print(printable(text), style=style, soft_wrap=True)
 
 
 def print_table(table: Table) -> None:
@@ -26,7 +27,7 @@ def print_table(table: Table) -> None:
     for name, cell in zip(table.header, table.rows[0], strict=True):
         shown.add_column(name, justify="right" if isinstance(cell, int) else "left", overflow="fold")
     for row in table.rows:
-        shown.add_row(*(f"{cell:,}" if isinstance(cell, int) else _printable(cell) for cell in row))
+        shown.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(cell) for cell in row))
     out.print(shown)
 
 
@@ -53,7 +54,3 @@ def print_summary(summary: Summary, workspace: Workspace) -> None:
         say(f"Best and worst pseudo-labels:  {workspace.contact_sheet.as_uri()}")
     if summary.queued:
         say(f"Review:  ocsod review {option}  ({summary.queued:,} pairs are due)")
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)

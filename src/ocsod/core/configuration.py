@@ -1,6 +1,5 @@
 """A config file, with flags or Prefect's parameters laid over it."""
 
-import json
 import re
 import tomllib
 from collections.abc import Mapping
@@ -9,6 +8,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ocsod.core.text import read_text
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.section import BACKSLASH_ADVICE
 from ocsod.schemas.errors import OcsodError
@@ -42,8 +42,7 @@ def _read(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
             raise OcsodError(f"{path} is over 1 MB, which no config is. Name a source with --source.")
-        content = path.read_bytes()
-        return tomllib.loads(content.decode(json.detect_encoding(content)))
+        return tomllib.loads(read_text(path))
     except OSError as error:
         raise OcsodError(f"Cannot read {path}: {error.strerror}. `ocsod init` writes a config.") from None
     except UnicodeDecodeError as error:

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Literal
 
 from ocsod.core.files import replacing
-from ocsod.core.markdown import escaped
+from ocsod.core.tables import Table, escaped
 from ocsod.evaluate.scoreboard import Metric, Row, Scoreboard
 from ocsod.metrics.bootstrap import Estimate
-from ocsod.tasks.report.findings import Table
 
 Format = Literal["markdown", "latex", "csv", "json"]
 

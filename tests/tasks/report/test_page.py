@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from playwright.sync_api import sync_playwright
 
-from ocsod.core.markdown import escaped
+from ocsod.core.tables import escaped
 from tests.support.command import ocsod
 from tests.support.endpoint import Script
 from tests.support.project import MUG, scenes

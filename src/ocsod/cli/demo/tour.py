@@ -9,9 +9,9 @@ from ocsod.cli.printing import print_table, say
 from ocsod.core.configuration import load_config
 from ocsod.core.environment import require_extra
 from ocsod.core.progress import log
+from ocsod.core.tables import Table
 from ocsod.core.workspace import Workspace
 from ocsod.tasks.ledger import open_ledger
-from ocsod.tasks.report.findings import Table
 
 
 def run_demo(folder: Path) -> None:

@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
+from ocsod.core.text import spaced
 from ocsod.evaluate.agent.tally import ALL, Tally
 from ocsod.evaluate.scoreboard import Metric, Row, Scoreboard
 from ocsod.metrics.bootstrap import Estimate
 from ocsod.metrics.masks.scores import METRICS
 from ocsod.schemas.modes import Mode
-from ocsod.tasks.report.findings import spaced
 
 MODES: tuple[str, ...] = get_args(Mode)
 STEMS = "free-viewing", "intent-and-preference", "rounds", "models"

@@ -1,14 +1,20 @@
-"""Markdown in which text from users and models stays text."""
+"""A table for people to read, and Markdown in which text from users and models stays text."""
 
 import re
-
-from ocsod.tasks.report.findings import Table
+from dataclasses import dataclass
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>&|~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
 
 
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: tuple[str, ...]
+    rows: list[tuple[str | int, ...]]
+
+
 def escaped(text: object) -> str:
-    """On one line, with each character that could start markup or a link as a character reference."""
+    """Put the text on one line, and escape each character that could start Markdown or a link."""
     return _SPECIAL.sub(lambda found: f"&#{ord(found[0])};", " ".join(str(text).split()))
 
 

@@ -1,0 +1,1 @@
+from .schemas.errors import OcsodError as OcsodError

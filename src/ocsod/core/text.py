@@ -1,0 +1,36 @@
+"""Reading the text files that users write, and showing text that users and models wrote."""
+
+import io
+import json
+from mmap import mmap
+from pathlib import Path
+from typing import TextIO
+
+_encoding = json.detect_encoding
+"""Tells UTF-8, UTF-16 and UTF-32 apart by a file's first four bytes, with or without a byte order mark."""
+
+
+def open_text(path: Path, errors: str = "strict") -> TextIO:
+    file = path.open("rb")
+    return io.TextIOWrapper(file, _encoding(file.peek()[:4]), errors)
+
+
+def read_text(path: Path, errors: str = "strict") -> str:
+    with open_text(path, errors) as file:
+        return file.read()
+
+
+def as_utf8(content: bytes | mmap) -> memoryview:
+    """Give a large file to a parser that takes UTF-8 bytes. Plain UTF-8 is not copied."""
+    encoding = _encoding(content[:4])
+    return memoryview(content if encoding == "utf-8" else str(content, encoding).encode())
+
+
+def printable(text: str) -> str:
+    """Replace each control character with a space, so that the text cannot command a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def spaced(word: str) -> str:
+    """Write an identifier such as `free_viewing` as words."""
+    return word.replace("_", " ")

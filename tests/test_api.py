@@ -1,0 +1,36 @@
+"""The public names, and the examples of docs/api.md.
+
+The examples of one section run in order, in an empty folder. A section that needs files or variables has a
+fixture here that is named after it: `for_score_masks` for "Score masks". The fixture writes into `tmp_path`,
+and may return a dict of variables.
+"""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import ocsod
+
+PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text()
+EXAMPLES = {
+    section.partition("\n")[0]: blocks
+    for section in re.split(r"^## ", PAGE, flags=re.MULTILINE)
+    if (blocks := re.findall(r"^```python\n(.*?)^```", section, re.MULTILINE | re.DOTALL))
+}
+
+
+@pytest.mark.parametrize("section", EXAMPLES)
+def test_the_examples_run(section, request, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fixture = f"for_{section.lower().replace(' ', '_')}"
+    given = request.getfixturevalue(fixture) if fixture in globals() else None
+    variables = {"__name__": "__main__", "ocsod": ocsod, **(given or {})}
+    for block in EXAMPLES[section]:
+        exec(compile(block, f"docs/api.md, {section}", "exec"), variables)
+
+
+@pytest.mark.parametrize("name", ocsod.__all__)
+def test_every_public_name_imports_and_is_documented(name):
+    assert getattr(ocsod, name).__doc__
+    assert re.search(rf"\b{name}\b", PAGE)
