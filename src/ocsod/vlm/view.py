@@ -1,76 +1,91 @@
-"""What a model is shown: named without touching the photo, and drawn only if it must be asked."""
+"""The pictures that a model is shown. A picture is painted only if its reply is not stored yet."""
 
 import asyncio
 import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Protocol
 
 from ocsod.core.images.drawing import numbered, outlined, shrunk
 from ocsod.core.images.encoding import jpeg_bytes
-from ocsod.core.images.files import PackedFile, is_bare_jpeg, photo_file, read_photo
+from ocsod.core.images.files import ImageFile, is_bare_jpeg, photo_file, read_photo
 from ocsod.schemas.geometry import Mask, Pixels
 from ocsod.schemas.records import Photo
 
 Candidates = tuple[tuple[Mask, ...], ...]
 
 
-class Picture(Protocol):
-    """`side` is the most pixels that the model takes along the longer side."""
-
-    @property
-    def photo_id(self) -> str: ...
-
-    def identity(self, side: int) -> tuple[object, ...]:
-        """All that the picture depends on, for a stored reply's key."""
-
-    async def jpeg(self, side: int) -> bytes: ...
-
-
 class Canvas:
-    """A photo that is decoded once, and each of whose pictures is drawn once for writer and verifier."""
+    """The cache of one photo's pictures. It decodes the photo once, and paints each picture once."""
 
-    def __init__(self, photo: Photo) -> None:
-        self.photo = photo
+    def __init__(self, photo: Photo, file: ImageFile | None = None) -> None:
+        """Give `file` if the photo is not read from its own path, such as a photo in a release."""
+        self.photo, self.file = photo, file or photo
         self._lock = threading.Lock()
         self._pixels: dict[int, Pixels] = {}
-        self._pictures: dict[tuple[int, Mask | None, Candidates], bytes] = {}
+        self._jpegs: dict[Hashable, bytes] = {}
 
-    async def jpeg(self, side: int, outline: Mask | None, candidates: Candidates) -> bytes:
-        key = side, outline, candidates
-        if key not in self._pictures:
-            self._pictures[key] = await asyncio.to_thread(self._draw, *key)
-        return self._pictures[key]
-
-    def _draw(self, side: int, outline: Mask | None, candidates: Candidates) -> bytes:
-        file: Photo | PackedFile = self.photo
-        if not (outline or candidates) and max(self.photo.width, self.photo.height) <= side:
-            file = photo_file(self.photo)
-            if is_bare_jpeg(file):
-                return file.content
+    def pixels(self, side: int) -> Pixels:
+        """Return the photo with its longer side at most `side`. The caller must not change the array."""
         with self._lock:
             if side not in self._pixels:
-                self._pixels[side] = shrunk(read_photo(file), side)
-        pixels = self._pixels[side]
-        if outline:
-            pixels = outlined(pixels, outline)
-        if candidates:
-            pixels = numbered(pixels, candidates)
-        return jpeg_bytes(pixels)
+                self._pixels[side] = shrunk(read_photo(self.file), side)
+        return self._pixels[side]
+
+    async def jpeg(self, key: Hashable, render: Callable[[], bytes]) -> bytes:
+        if key not in self._jpegs:
+            self._jpegs[key] = await asyncio.to_thread(render)
+        return self._jpegs[key]
 
 
 @dataclass(frozen=True)
-class View:
+class Picture(ABC):
+    """A photo with marks on it. `side` is the most pixels that the model takes along the longer side."""
+
     canvas: Canvas
-    outline: Mask | None = None
-    candidates: Candidates = ()
+
+    @property
+    @abstractmethod
+    def marks(self) -> tuple[Hashable, ...]:
+        """Everything that `render` paints on the photo."""
+
+    @abstractmethod
+    def render(self, side: int) -> bytes:
+        """Paint the picture, and encode it as a JPEG."""
 
     @property
     def photo_id(self) -> str:
         return self.canvas.photo.id
 
-    def identity(self, side: int) -> tuple[object, ...]:
+    def identity(self, side: int) -> tuple[Hashable, ...]:
+        """Return all that the picture depends on. It is part of a stored reply's key."""
         photo = self.canvas.photo
-        return photo.id, min(side, max(photo.width, photo.height)), self.outline, self.candidates
+        return photo.id, min(side, max(photo.width, photo.height)), *self.marks
 
     async def jpeg(self, side: int) -> bytes:
-        return await self.canvas.jpeg(side, self.outline, self.candidates)
+        return await self.canvas.jpeg((type(self), self.identity(side)), lambda: self.render(side))
+
+
+@dataclass(frozen=True)
+class View(Picture):
+    """A picture for the writer or the verifier."""
+
+    outline: Mask | None = None
+    candidates: Candidates = ()
+
+    @property
+    def marks(self) -> tuple[Hashable, ...]:
+        return self.outline, self.candidates
+
+    def render(self, side: int) -> bytes:
+        photo = self.canvas.photo
+        if not any(self.marks) and max(photo.width, photo.height) <= side:
+            file = photo_file(photo)
+            if is_bare_jpeg(file):
+                return file.content
+        pixels = self.canvas.pixels(side)
+        if self.outline:
+            pixels = outlined(pixels, self.outline)
+        if self.candidates:
+            pixels = numbered(pixels, self.candidates)
+        return jpeg_bytes(pixels)
