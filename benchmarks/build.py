@@ -82,7 +82,7 @@ def show_rebuilds(folder: Path, sources: list[dict[str, str]], stub: Stub, cold:
 
 
 def show_sizes(workspace: Workspace) -> None:
-    release = Release.open(workspace.root)
+    release = Release(workspace.root)
     for mode in filter(release.shards, MODES):
         rows = release.rows(mode, columns=["image", "mask"])
         sizes = {

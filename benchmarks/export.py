@@ -22,7 +22,7 @@ OBSERVERS = ("free_viewing", ""), ("intent", "I want a closer look"), ("intent",
 FORMATS = ["masks", "coco", "reasonseg", "qwen-vl"]
 ONE_EPOCH = """
 import pathlib, tasks.release.reading as reading, tasks.training.agent.stream as stream
-draws = stream.Stream(reading.Release.open(pathlib.Path("release")), "train", 2, 0)
+draws = stream.Stream(reading.Release(pathlib.Path("release")), "train", 2, 0)
 assert sum(draws[place].turn for place in range(draws.epoch_length)) == draws.epoch_length // 2
 """
 

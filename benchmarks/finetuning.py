@@ -81,7 +81,7 @@ def ask(model: str, release: Path, threads: int, share: slice) -> list[Boxes]:
             return []
         return [found.box for found in reply.objects]
 
-    return [boxes(case) for case in list(cases(list(Release.open(release).rows(split="test"))))[share]]
+    return [boxes(case) for case in list(cases(list(Release(release).rows(split="test"))))[share]]
 
 
 def answers(model: str, release: Path, kept: Path, scored: slice, jobs: int) -> list[Boxes]:
@@ -94,7 +94,7 @@ def answers(model: str, release: Path, kept: Path, scored: slice, jobs: int) -> 
 
 
 def true_boxes(release: Path, split: Split) -> list[Boxes]:
-    rows = Release.open(release).rows(split=split)
+    rows = Release(release).rows(split=split)
     return [[found.box for found in prediction(row, read_mask(row["mask"])).objects] for row in rows]
 
 

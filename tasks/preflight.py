@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from ocsod.core.environment import require_extra
 from ocsod.core.workspace import Workspace
-from ocsod.dataset.reading import published
+from ocsod.dataset.reading import Release
 from ocsod.evaluate.fixations.recording import Recording
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import OcsodError
@@ -28,7 +28,7 @@ def preflight(config: BuildConfig) -> Iterator[None]:
         _check_ray(config.ray.address)
     workspace = Workspace(config.workspace)
     with workspace.locked():
-        published(workspace.release)
+        Release(workspace.release, missing_ok=True)
         if config.pseudo_labels.enabled or config.pseudo_labels_only:
             require_method(config.pseudo_labels.method)
         if not config.pseudo_labels_only:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ocsod.agent.asking import prediction_prompt
+from ocsod.agent.method import prediction_prompt
 from ocsod.cli.commands.train_agent import tutor_for
 from ocsod.core.configuration import load_config
 from ocsod.schemas.modes import instruction_for

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from ocsod.core.files import read_records
 from ocsod.core.workspace import Workspace
-from ocsod.dataset.groups import OpenShard
-from ocsod.dataset.reading import published
+from ocsod.dataset.reading import OpenShard, Release
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.credits import Credit
 from ocsod.schemas.errors import OcsodError
@@ -101,7 +100,7 @@ def _why_withheld(ledger: Ledger, config: BuildConfig) -> str:
 
 def _curated_photos(workspace: Workspace) -> Iterator[str]:
     """One for each curated row of the release. A damaged shard says nothing, and is written again."""
-    for shard in published(workspace.release).shards():
+    for shard in Release(workspace.release, missing_ok=True).shards():
         with suppress(OcsodError):
             for group in OpenShard(shard).groups():
                 rows = group.read(["image_id", "status"])

@@ -81,7 +81,7 @@ def test_prefect_yaml_deploys_to_a_work_pool(project, no_server_set):
         prefect("deploy", "--all")
         with running(PREFECT, "worker", "start", "--pool", "ocsod", cwd=project.folder, env=environment):
             prefect("deployment", "run", "build-ocsodbench/default", "--watch")
-            for row in Release.open(project.workspace.root).rows(split="train"):
+            for row in Release(project.workspace.root).rows(split="train"):
                 save(read_mask(row["mask"]), project.folder / "theirs" / f"{row['id']}.png")
             for flow in ("train-saliency", "evaluate-agent"):
                 prefect("deployment", "run", f"{flow}/default", "--watch")

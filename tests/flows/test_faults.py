@@ -299,7 +299,7 @@ def test_kill_9_at_random_moments(project, curation, random, kills):
             build.kill()
         assert build.returncode in (0, -signal.SIGKILL), build.log
         killed[moment] += bool(build.returncode)
-        release = Release.open(workspace.release)
+        release = Release(workspace.release)
         for config in PAIRS, PSEUDO_LABELS:
             assert len(list(release.rows(config))) == release.count(config)
         if killed.total() == kills:

@@ -1,4 +1,4 @@
-"""SAM 2 behind a store of its masks. It is loaded for the first box that it has not seen."""
+"""Turn the agent's boxes into masks. SAM 2 is loaded only when a box has no stored mask."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -7,30 +7,38 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
+import numpy as np
 
-from ocsod.agent.weights import weights_in
+from ocsod.agent.model_folder import weights_in
 from ocsod.core.environment import require_extra
 from ocsod.core.files import open_database
+from ocsod.core.images.files import ImageFile, read_photo
 from ocsod.core.progress import log
+from ocsod.schemas.agent import Found, in_pixels
 from ocsod.schemas.geometry import Box, Mask
 from ocsod.schemas.hashing import digest
+from ocsod.schemas.records import Photo
 from ocsod.vlm.background import in_background
 from ocsod.vlm.roles import find_checkpoint
+from ocsod.vlm.view import Canvas
 
 if TYPE_CHECKING:
+    from ocsod.segment.sam2.network import Encoding
     from ocsod.segment.sam2.segmenter import Segmenter
 
 T = TypeVar("T")
 
 VERSION = 1
 THREADS = 8
-"""Enough to fill the GPU's next batch while it encodes one."""
+"""This many threads fill the GPU's next batch while it encodes one."""
 _TABLES = (
     "CREATE TABLE IF NOT EXISTS masks (segmenter TEXT, key TEXT, mask BLOB, PRIMARY KEY (segmenter, key))"
 )
 
 
 class Masker:
+    """SAM 2, and a cache of the masks that it has made."""
+
     def __init__(self, name: str, store: Path) -> None:
         self._name, self._identity = name, name + weights_in(name)
         self._database = open_database(store, _TABLES, VERSION)
@@ -39,7 +47,7 @@ class Masker:
         self._loaded: asyncio.Task[Segmenter] | None = None
 
     def check(self) -> None:
-        """Refuse a wrong name before a model call is paid for. With stored masks, it may not be needed."""
+        """Refuse a wrong name before any model call. A run whose masks are cached needs no SAM 2."""
         if not self._database.execute(
             "SELECT 1 FROM masks WHERE segmenter = ?", (self._identity,)
         ).fetchone():
@@ -63,7 +71,7 @@ class Masker:
         self._database.executemany("INSERT OR REPLACE INTO masks VALUES (?, ?, ?)", rows)
 
     async def run(self, work: Callable[["Segmenter"], T]) -> T:
-        """Off the event loop."""
+        """Run `work` in a thread, after SAM 2 has loaded."""
         self._loaded = self._loaded or asyncio.create_task(in_background(self._load))
         segmenter = await asyncio.shield(self._loaded)
         return await asyncio.wrap_future(self._threads.submit(work, segmenter))
@@ -74,3 +82,34 @@ class Masker:
         from ocsod.segment.sam2.segmenter import Segmenter
 
         return Segmenter(self._name)
+
+
+class AgentPhoto(Canvas):
+    """A photo that the agent works on. SAM 2 encodes it once for all its rounds and instructions.
+
+    The photo is never decoded if all its replies and masks are stored.
+    """
+
+    def __init__(self, photo: Photo, file: ImageFile, masker: Masker) -> None:
+        super().__init__(photo, file)
+        self._masker = masker
+        self._segmenting = asyncio.Lock()
+        self._encoding: Encoding | None = None
+
+    async def segment(self, objects: Sequence[Found]) -> Mask:
+        """Return the union of the objects' masks."""
+        photo, masker = self.photo, self._masker
+        if not objects:
+            return Mask.from_bitmap(np.zeros((photo.height, photo.width), np.bool_))
+        boxes = [in_pixels(found.box, photo.width, photo.height) for found in objects]
+        async with self._segmenting:
+            stored = {box: masker.stored(photo.id, box) for box in boxes}
+            new = [box for box, mask in stored.items() if not mask]
+            made = await masker.run(lambda segmenter: self._masks(segmenter, new)) if new else []
+            masker.store(photo.id, new, made)
+        return Mask.union([*filter(None, stored.values()), *made])
+
+    def _masks(self, segmenter: "Segmenter", boxes: Sequence[Box]) -> list[Mask]:
+        # The full-size pixels are not kept, as those of all photos in flight would fill the memory.
+        self._encoding = self._encoding or segmenter.encode(read_photo(self.file))
+        return segmenter.masks(self._encoding, boxes)

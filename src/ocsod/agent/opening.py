@@ -5,8 +5,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from ocsod.agent.stamp import trained_prompts, trained_settings
-from ocsod.agent.weights import weights_in
+from ocsod.agent.model_folder import trained_prompts, trained_settings, weights_in
 from ocsod.core.configuration import load_config
 from ocsod.prompts import Prompts
 from ocsod.schemas.config.agent import AgentConfig

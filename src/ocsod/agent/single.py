@@ -5,10 +5,9 @@ import json
 from contextlib import closing
 from pathlib import Path
 
-from ocsod.agent.masking import Masker
-from ocsod.agent.method import Trace, find
+from ocsod.agent.masking import AgentPhoto, Masker
+from ocsod.agent.method import RoundPicture, Trace, find
 from ocsod.agent.opening import open_model
-from ocsod.agent.subject import Subject
 from ocsod.core.files import replacing
 from ocsod.core.images.encoding import png_bytes
 from ocsod.core.images.files import probe_photo
@@ -43,11 +42,14 @@ async def run_on_photo(image: Path, mode: Mode, text: str, out: Path, config: Ag
             out.parent.mkdir(parents=True, exist_ok=True)
             for path in earlier:
                 path.unlink(missing_ok=True)
-            subject = Subject(photo, image, masker)
+            subject = AgentPhoto(photo, image, masker)
             trace = await find(subject, mode, instruction, model, config)
 
     for number, each in enumerate(trace.rounds, 1):
-        _write(round_file(out, number), subject.jpeg(config.model.image_side, each.objects, each.mask))
+        _write(
+            round_file(out, number),
+            RoundPicture(subject, each.objects, each.mask).render(config.model.image_side),
+        )
     explanation = {
         "photo": str(image),
         "instruction": instruction,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ocsod.dataset.groups import Row
+from ocsod.dataset.reading import Row
 from ocsod.schemas.agent import MAX_OBJECTS, MAX_REASONING, Found, Prediction, Reflection, on_grid
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Bitmap, Box

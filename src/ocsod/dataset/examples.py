@@ -8,7 +8,7 @@ from operator import itemgetter
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
-from ocsod.agent.asking import prediction_prompt, reflection_picture, reflection_prompt
+from ocsod.agent.method import prediction_prompt, reflection_picture, reflection_prompt
 from ocsod.core.environment import require_extra
 from ocsod.core.images.drawing import fitted, shrunk
 from ocsod.core.images.encoding import jpeg_bytes
@@ -16,7 +16,7 @@ from ocsod.core.images.files import read_photo
 from ocsod.core.images.masks import read_mask
 from ocsod.dataset import answers
 from ocsod.dataset import perturb_boxes as mistakes
-from ocsod.dataset.groups import Row
+from ocsod.dataset.reading import Row
 from ocsod.prompts import Prompt, Prompts
 from ocsod.schemas.agent import Found, Prediction, Reflection, as_written, in_pixels
 from ocsod.schemas.config.agent import AgentConfig

@@ -34,7 +34,7 @@ def made(tmp_path_factory):
 
 def exported(release, form, out, *, modes=(), splits=(), workers=2, progress=silent):
     chosen = {"modes": modes, "splits": splits, "threads": Threads(workers)}
-    export(Release.open(release), form, out, tutor=tutor(), progress=progress, **chosen)
+    export(Release(release), form, out, tutor=tutor(), progress=progress, **chosen)
     return out
 
 
@@ -117,7 +117,7 @@ def test_qwen_gets_the_trainers_own_examples_with_one_picture_each(made, tmp_pat
     out, by_id = exported(release, "qwen-vl", tmp_path), {pair.id: pair for pair in pairs}
     examples = [
         tutor().example(case, turn)
-        for case in cases(list(Release.open(release).rows(split="train")))
+        for case in cases(list(Release(release).rows(split="train")))
         for turn in (0, 1)
     ]
     entries = lines(out / "train.jsonl")

@@ -25,7 +25,7 @@ SMOL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 def encoded(name, release):
     teacher = tutor({"name": name, "prompt_set": "compact"})
-    stream = Stream(Release.open(release), "train", teacher.turns, 0)
+    stream = Stream(Release(release), "train", teacher.turns, 0)
     return Encoded(stream, teacher, Chat(teacher.agent.model), stream.epoch_length)
 
 

@@ -9,15 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ocsod.agent.masking import AgentPhoto
 from ocsod.agent.method import find
-from ocsod.agent.subject import Subject
 from ocsod.core.images.files import PackedFile, read_photo
 from ocsod.core.images.masks import read_mask
 from ocsod.dataset import answers, examples
 from ocsod.dataset import perturb_boxes as mistakes
 from ocsod.dataset.examples import cases
-from ocsod.dataset.groups import Group
-from ocsod.dataset.reading import Release
+from ocsod.dataset.reading import Release, RowGroup
 from ocsod.schemas.agent import MAX_OBJECTS, Found, Prediction, Reflection, as_written, in_pixels
 from ocsod.schemas.geometry import Box, Mask
 from ocsod.schemas.modes import instruction_for
@@ -40,7 +39,7 @@ HALVES, FAR = [Box(10, 10, 30, 50), Box(34, 12, 50, 48)], Box(80, 60, 95, 90)
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
     folder, pairs = write_still_lifes(tmp_path_factory.mktemp("still-lifes"))
-    return list(cases(list(Release.open(folder).rows(split="train")))), {pair.id: pair for pair in pairs}
+    return list(cases(list(Release(folder).rows(split="train")))), {pair.id: pair for pair in pairs}
 
 
 @pytest.fixture
@@ -142,7 +141,7 @@ def test_examples_hold_the_very_words_and_bytes_that_the_agent_sends(made, drawn
         objects, mask = drawn[-1]
         replies = [Prediction(reasoning="", objects=objects), Reflection(reasoning="", answer="finish")]
 
-        class Segmented(Subject):
+        class Segmented(AgentPhoto):
             async def segment(self, objects, mask=mask):
                 return mask
 
@@ -173,11 +172,11 @@ def test_each_epoch_holds_every_train_example_once_in_a_new_order(tmp_path, monk
     monkeypatch.setattr(shards, "GROUP_ROWS", 2)
     monkeypatch.setattr(stream, "WINDOW_BYTES", 20_000)
     folder, pairs = write_still_lifes(tmp_path, train=12)
-    reads, read = [], Group.read
-    monkeypatch.setattr(Group, "read", lambda group, columns: reads.append(group) or read(group, columns))
+    reads, read = [], RowGroup.read
+    monkeypatch.setattr(RowGroup, "read", lambda group, columns: reads.append(group) or read(group, columns))
 
     def drawn(places, seed=0):
-        examples = stream.Stream(Release.open(folder), "train", 2, seed)
+        examples = stream.Stream(Release(folder), "train", 2, seed)
         return [(examples[place].case.row["id"], examples[place].turn) for place in places]
 
     first = drawn(range(72))

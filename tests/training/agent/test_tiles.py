@@ -62,7 +62,7 @@ def test_the_model_has_that_size_for_vllm_and_sees_what_it_saw(smol, finished):
 
 
 def test_each_photo_is_encoded_once_to_the_same_effect(smol, release, finished, tmp_path, monkeypatch):
-    photos = {row["image_id"] for row in Release.open(release).rows(split="train")}
+    photos = {row["image_id"] for row in Release(release).rows(split="train")}
     assert finished[1] == len(photos) < SETTINGS["steps"] * SETTINGS["batch_size"]
     monkeypatch.setattr(tiles, "encode_each_once", lambda _: None)
     trained(release, small(smol, **SETTINGS), tmp_path)

@@ -11,8 +11,8 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from ocsod.agent.model_folder import STAMP
 from ocsod.agent.opening import agent_config
-from ocsod.agent.stamp import STAMP
 from ocsod.core.progress import silent
 from ocsod.dataset.examples import cases
 from ocsod.dataset.reading import Release
@@ -44,8 +44,8 @@ def small(name, **finetune):
 
 
 def trained(release, teacher, out, progress=silent):
-    with open_run(out, Release.open(release), teacher) as run:
-        return train(Release.open(release), teacher, run, progress)
+    with open_run(out, Release(release), teacher) as run:
+        return train(Release(release), teacher, run, progress)
 
 
 def stopped(release, teacher, out):
@@ -105,7 +105,7 @@ def by_heart(tiny, tmp_path_factory):
         tiny, steps=80, batch_size=1, reflections=0, checkpoint_steps=80, gradient_checkpointing=False
     )
     trained(release, teacher, folder / "model")
-    return str(folder / "model"), teacher.example(next(cases(list(Release.open(release).rows()))), 0)
+    return str(folder / "model"), teacher.example(next(cases(list(Release(release).rows()))), 0)
 
 
 def test_the_folder_alone_lets_the_embedded_back_end_say_what_was_taught(by_heart):
@@ -136,7 +136,7 @@ def test_lora_changes_the_language_model_and_the_merger_alone(tiny, finished):
 
 def test_the_stamp_and_the_log_say_how_it_was_trained(release, finished):
     stamp = json.loads((finished / STAMP).read_text())
-    assert (stamp["format"], stamp["release"], stamp["finished"]) == (1, Release.open(release).digest, True)
+    assert (stamp["format"], stamp["release"], stamp["finished"]) == (1, Release(release).digest, True)
     assert stamp["finetune"] == FinetuneConfig(**SHORT).model_dump()
     log = [json.loads(line) for line in (finished / "log.jsonl").read_text().splitlines()]
     assert [entry["step"] for entry in log if "loss" in entry] == [1, 2, 3, 4]
@@ -203,7 +203,7 @@ def test_the_vision_encoder_and_own_templates_can_be_trained(tiny, release, tmp_
 
 def test_the_test_split_is_never_read(tiny, release, tmp_path):
     copy = shutil.copytree(release, tmp_path / "release")
-    for shard in Release.open(copy).shards(split="test"):
+    for shard in Release(copy).shards(split="test"):
         shard.unlink()
     assert trained(copy, small(tiny, steps=1), tmp_path / "out").validation_loss
 
@@ -221,7 +221,7 @@ def test_runs_are_never_mixed_or_overwritten(tiny, release, finished, unfinished
         with pytest.raises(OcsodError, match=message):
             trained(source, teacher, out)
         assert before == {path: path.stat().st_mtime_ns for path in out.rglob("*")}
-    with open_run(unfinished, Release.open(release), small(tiny)), pytest.raises(OcsodError, match="Another"):
+    with open_run(unfinished, Release(release), small(tiny)), pytest.raises(OcsodError, match="Another"):
         trained(release, small(tiny), unfinished)
 
 
@@ -251,7 +251,7 @@ def test_a_run_that_diverges_stops_and_writes_no_model(tiny, release, tmp_path, 
 
 def test_a_damaged_shard_is_named_in_one_line_even_by_a_worker(tiny, release, tmp_path):
     copy = shutil.copytree(release, tmp_path / "release")
-    with (shard := Release.open(copy).shards(split="train")[0]).open("r+b") as file:
+    with (shard := Release(copy).shards(split="train")[0]).open("r+b") as file:
         file.write(bytes(200))
     with pytest.raises(OcsodError, match=rf"^{shard} is missing or damaged[^\n]*$"):
         trained(copy, small(tiny, workers=1), tmp_path / "out")

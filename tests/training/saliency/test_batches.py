@@ -8,8 +8,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ocsod.dataset.groups import Group
-from ocsod.dataset.reading import Release
+from ocsod.dataset.reading import Release, RowGroup
 from ocsod.schemas.config.training import Recipe
 from ocsod.tasks.release import shards
 from ocsod.training.saliency import labels as labels_module
@@ -55,7 +54,7 @@ def test_a_rotated_photo_lines_up_with_its_target(tmp_path, target):
     upright[8:32, :16] = np.tri(24, 16, dtype=bool)
     save(np.rot90(upright), tmp_path / "a.png", orientation=6)
     write_release(tmp_path / "release", labels=[label_of(tmp_path / "a.png", upright)])
-    labels = Labels(Release.open(tmp_path), "train")
+    labels = Labels(Release(tmp_path), "train")
     batch = Batch.decode([labels[labels.places[0]]], Recipe(side=32, target=target))
     assert torch.equal(batch.target, batch.photo[:, :1] if target == "mask" else batch.boxes)
     assert (batch.boxes[0, 0] > 127).nonzero()[[0, -1]].tolist() == [[4, 0], [15, 15]]
@@ -64,9 +63,9 @@ def test_a_rotated_photo_lines_up_with_its_target(tmp_path, target):
 def test_each_epoch_shows_every_photo_once_and_reads_each_group_once(tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "GROUP_ROWS", 3)
     monkeypatch.setattr(labels_module, "WINDOW", 2)
-    release, reads = Release.open(write_labels(tmp_path, train=17, validation=2, test=2)), []
-    labels, read = Labels(release, "train"), Group.read
-    monkeypatch.setattr(Group, "read", lambda group, columns: reads.append(group) or read(group, columns))
+    release, reads = Release(write_labels(tmp_path, train=17, validation=2, test=2)), []
+    labels, read = Labels(release, "train"), RowGroup.read
+    monkeypatch.setattr(RowGroup, "read", lambda group, columns: reads.append(group) or read(group, columns))
     order = labels.shuffled(seed=1)
     first = [labels[place]["image_id"] for place in islice(order, 17)]
     second = [place.image_id for place in islice(order, 17)]

@@ -49,7 +49,7 @@ def test_the_default_learns_and_leaves_its_record(train, release, vit, tmp_path)
     assert 0 < result.data_wait < 1
 
     stamp = read_stamp(folder / "model.safetensors", ModelStamp)
-    assert (stamp.origin.release, stamp.origin.recipe["steps"]) == (Release.open(release).digest, 60)
+    assert (stamp.origin.release, stamp.origin.recipe["steps"]) == (Release(release).digest, 60)
     assert torch.equal(
         weights(folder)["backbone.blocks.0.attn.qkv.weight"], weights(vit)["blocks.0.attn.qkv.weight"]
     )

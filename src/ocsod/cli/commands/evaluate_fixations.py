@@ -123,7 +123,7 @@ def evaluate_gaze(
     from ocsod.evaluate.fixations.recording import Recording
     from ocsod.schemas.config.review import ReviewConfig
 
-    opened = Release.open(release)
+    opened = Release(release)
     opened.require("free_viewing")
     recording = Recording.read(fixations, drop_first)
     with terminal_progress() as progress:

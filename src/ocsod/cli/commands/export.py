@@ -49,7 +49,7 @@ def export(
     cv2.setNumThreads(0)  # The workers already fill the cores.
     out = out or Path("exports", form)
     chosen: dict[str, Any] = {"modes": [*map(str, mode or ())], "splits": [*map(str, split or ())]}
-    opened, tutor, threads = Release.open(release), tutor_for(config, {}, {}), Threads(workers or cores(), 2)
+    opened, tutor, threads = Release(release), tutor_for(config, {}, {}), Threads(workers or cores(), 2)
     with terminal_progress() as progress:
         job = folder.export(opened, form, out, tutor=tutor, threads=threads, progress=progress, **chosen)
     for id, cause in list(job.skipped.items())[:SKIPS_SHOWN]:

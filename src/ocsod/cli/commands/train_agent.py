@@ -54,7 +54,7 @@ def train_agent(
     flags |= given(batch_size=batch_size, accumulation=accumulation)
     # --epochs must also win over the file's `steps`.
     tutor = tutor_for(config, given(name=model), flags | ({"steps": None} if epochs else {}))
-    opened = Release.open(release)
+    opened = Release(release)
     opened.require(split="train")
     require_extra("train", "Fine-tuning")
 

@@ -12,7 +12,7 @@ from ocsod.core.images.files import PackedFile
 from ocsod.core.images.masks import read_mask
 from ocsod.dataset.examples import Case
 from ocsod.dataset.export.job import Job, described, write_photo
-from ocsod.dataset.groups import Row
+from ocsod.dataset.reading import Row
 from ocsod.schemas.geometry import Mask
 
 _LISTS = "licenses", "categories", "images", "annotations", "pairs"

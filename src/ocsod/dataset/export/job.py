@@ -15,8 +15,7 @@ from ocsod.core.images.files import PackedFile, read_orientation, read_photo
 from ocsod.core.images.orientation import UPRIGHT
 from ocsod.core.progress import Progress
 from ocsod.dataset.examples import Case, ExampleBuilder, cases
-from ocsod.dataset.groups import Group, Row
-from ocsod.dataset.reading import Release
+from ocsod.dataset.reading import Release, Row, RowGroup
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.records import Split
 
@@ -50,7 +49,7 @@ class Job:
     def convert(self, split: Split, work: Callable[[Case], T]) -> Iterator[T]:
         """What `work`, which many threads call, makes of each row of a split."""
 
-        def of_group(group: Group) -> list[tuple[str, T | ItemError]]:
+        def of_group(group: RowGroup) -> list[tuple[str, T | ItemError]]:
             return [(id_of(case.row), _tried(work, case)) for case in cases(group.read())]
 
         done, total = 0, sum(group.rows for group in self._groups[split])
@@ -65,7 +64,7 @@ class Job:
                 self.progress(f"Exporting {split}", done := done + len(results), total)
 
     @cached_property
-    def _groups(self) -> dict[Split, list[Group]]:
+    def _groups(self) -> dict[Split, list[RowGroup]]:
         """Those of all splits at once, as a build may replace the last one while the first is written."""
         return {
             split: [group for config in self.configs for group in self.release.groups(config, split)]

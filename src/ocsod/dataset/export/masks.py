@@ -6,7 +6,7 @@ from pathlib import Path
 from ocsod.core.files import write_records
 from ocsod.dataset.examples import Case
 from ocsod.dataset.export.job import Job, described, id_of, write_once, write_photo
-from ocsod.dataset.groups import Row
+from ocsod.dataset.reading import Row
 
 
 def write(job: Job) -> None:

@@ -10,7 +10,7 @@ from ocsod.dataset.answers import inert, reasoning_of
 from ocsod.dataset.examples import Case
 from ocsod.dataset.export.job import Job, upright_jpeg, write_once, write_photo
 from ocsod.dataset.export.polygons import polygons
-from ocsod.dataset.groups import Row
+from ocsod.dataset.reading import Row
 
 
 def write(job: Job) -> None:

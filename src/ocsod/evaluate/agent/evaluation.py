@@ -57,7 +57,7 @@ def evaluate(path: Path | None, settings: Mapping[str, Any], progress: Progress)
     loaded = load_config(path, settings)
     config = loaded.agent.evaluation
     agents = [agent_config(path, settings, m) for m in config.models or ([] if config.masks else [{}])]
-    selection = Selection(Release.open(config.release or Workspace(loaded.workspace).release), config)
+    selection = Selection(Release(config.release or Workspace(loaded.workspace).release), config)
     out = _writable(config, selection.release)
     folders = {str(folder): open_masks(folder, selection) for folder in config.masks}
     if len({folder.name for folder in config.masks}) == len(folders):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ocsod.agent.asking import reflection_picture
+from ocsod.agent.method import reflection_picture
 from ocsod.core.images.drawing import shrunk
 from ocsod.core.images.files import read_photo
 from ocsod.core.images.masks import read_mask

@@ -9,7 +9,7 @@ from ocsod.agent.method import Round, Trace
 from ocsod.core.concurrency import Threads
 from ocsod.core.images.masks import read_map, read_mask
 from ocsod.core.names import StemFolder
-from ocsod.dataset.groups import Row
+from ocsod.dataset.reading import Row
 from ocsod.evaluate.agent.split import Selection
 from ocsod.evaluate.agent.tally import Scored
 from ocsod.metrics.masks.scores import score_mask

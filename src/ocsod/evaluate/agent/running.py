@@ -9,14 +9,13 @@ from pathlib import Path
 
 from PIL import Image
 
-from ocsod.agent.masking import Masker
+from ocsod.agent.masking import AgentPhoto, Masker
 from ocsod.agent.method import Trace, find
-from ocsod.agent.subject import Subject
 from ocsod.core.concurrency import gather
 from ocsod.core.files import replacing
 from ocsod.core.images.encoding import png_bytes
 from ocsod.core.images.masks import read_mask
-from ocsod.dataset.groups import Row
+from ocsod.dataset.reading import Row
 from ocsod.evaluate.agent.split import Selection
 from ocsod.evaluate.agent.tally import Scored
 from ocsod.metrics.masks.scores import score_mask
@@ -53,12 +52,12 @@ async def run_agent(
     return sum(await gather(work() for _ in range(capacity + capacity // 2 + 1)))
 
 
-def _instructions(selection: Selection, masker: Masker) -> Iterator[tuple[Subject, list[Row]]]:
+def _instructions(selection: Selection, masker: Masker) -> Iterator[tuple[AgentPhoto, list[Row]]]:
     """With the pairs that have each. A photo's encoding is freed along with its last instruction."""
     for pairs in selection.photos():
         first = pairs[0]
         size = Image.open(BytesIO(first["mask"].content)).size
-        subject = Subject(Photo(first["image_id"], first["image"].name, *size), first["image"], masker)
+        subject = AgentPhoto(Photo(first["image_id"], first["image"].name, *size), first["image"], masker)
         by_instruction = defaultdict(list)
         for pair in pairs:
             by_instruction[pair["instruction"]].append(pair)

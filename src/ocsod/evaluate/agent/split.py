@@ -7,8 +7,7 @@ from functools import cached_property
 from itertools import groupby, islice
 from operator import itemgetter
 
-from ocsod.dataset.groups import Row
-from ocsod.dataset.reading import Release
+from ocsod.dataset.reading import Release, Row
 from ocsod.schemas.config.agent import AgentEvaluation
 from ocsod.schemas.modes import MODES
 from ocsod.schemas.release import PAIRS

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ocsod.agent.method import Trace
-from ocsod.dataset.groups import Row
+from ocsod.dataset.reading import Row
 from ocsod.metrics.masks.scores import MaskScore, MaskTotal
 
 ALL = "all"

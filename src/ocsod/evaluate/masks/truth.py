@@ -73,7 +73,7 @@ def open_truth(path: Path, split: Split | None = "test", mode: Mode | None = Non
     # Arrow is slow to import, and a folder of masks does without it.
     from ocsod.dataset.reading import Release
 
-    return ReleaseTruth(Release.open(path), split, mode)
+    return ReleaseTruth(Release(path), split, mode)
 
 
 def read_truth(file: ImageFile) -> Bitmap:

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from ocsod.agent.stamp import TEMPLATES, Stamp, read_stamp
+from ocsod.agent.model_folder import TEMPLATES, Stamp, read_stamp
 from ocsod.core.disk_space import writing_in
 from ocsod.core.files import exclusively, replacing
 from ocsod.dataset.examples import ExampleBuilder

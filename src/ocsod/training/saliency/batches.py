@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from ocsod.core.images.files import read_photo
 from ocsod.core.images.masks import read_mask
-from ocsod.dataset.groups import Row
+from ocsod.dataset.reading import Row
 from ocsod.schemas.config.training import Recipe
 from ocsod.segment.boxes import filled
 from ocsod.training.saliency.network import squared

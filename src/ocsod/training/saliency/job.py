@@ -36,7 +36,7 @@ class Trained(NamedTuple):
 def train_saliency(config: BuildConfig, release: Path | None, progress: Progress) -> Trained | None:
     """`release` is the workspace's by default. Of torchrun's processes, only the first gets an answer."""
     workspace = Workspace(config.workspace)
-    opened = Release.open(release or workspace.root)
+    opened = Release(release or workspace.root)
     run = Run.of(opened, config.saliency, workspace)
     if not run.result():
         require_extra("train", "Training")

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from ocsod.dataset.groups import Row
-from ocsod.dataset.reading import Release
+from ocsod.dataset.reading import Release, Row
 from ocsod.schemas.records import Split
 from ocsod.schemas.release import PSEUDO_LABELS
 from ocsod.training.order import windows

@@ -11,8 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from ocsod.core.concurrency import cores
 from ocsod.core.progress import Progress, log
-from ocsod.dataset.groups import Row
-from ocsod.dataset.reading import Release
+from ocsod.dataset.reading import Release, Row
 from ocsod.schemas.config.training import Recipe, SaliencyConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.training.saliency.batches import Batch

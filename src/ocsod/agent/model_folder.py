@@ -5,8 +5,9 @@ from typing import Any
 
 import msgspec
 
-from ocsod.core.files import replacing
+from ocsod.core.files import replacing, stamp
 from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.hashing import digest
 
 STAMP = "ocsod-agent.json"
 TEMPLATES = "prompts"
@@ -50,14 +51,21 @@ def read_stamp(folder: Path) -> Stamp | None:
 
 def trained_settings(name: str) -> dict[str, Any]:
     """The settings that the model `name` was trained with, if it is the folder of a run."""
-    if not (stamp := read_stamp(Path(name))):
+    if not (info := read_stamp(Path(name))):
         return {}
-    if not stamp.finished:
+    if not info.finished:
         raise OcsodError(f"{name} is not fully trained. Run its `ocsod train agent` command again to go on.")
-    return {"prompt_set": stamp.prompt_set, "image_side": stamp.image_side}
+    return {"prompt_set": info.prompt_set, "image_side": info.image_side}
 
 
 def trained_prompts(name: str) -> Path | None:
     """The templates that the model `name` was trained on, if it is the folder of a run."""
     folder = Path(name, TEMPLATES)
     return folder if read_stamp(Path(name)) and folder.is_dir() else None
+
+
+def weights_in(name: str) -> str:
+    """Return a digest that changes with any file of the folder `name`. It is empty for a Hub name."""
+    if not Path(name, "config.json").is_file():
+        return ""
+    return digest([stamp(path) for path in sorted(Path(name).resolve().glob("[!.]*")) if path.is_file()])
