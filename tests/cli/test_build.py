@@ -81,7 +81,7 @@ def test_what_cannot_work_is_refused_before_anything_starts(tmp_path, endpoint, 
 def test_a_mistyped_model_folder_is_refused_before_the_sources_are_read(tmp_path):
     datasets.write_duts(tmp_path / "DUTS")
     result = ocsod("build", "--source", "duts=DUTS", "--model", "./no/such/model", cwd=tmp_path, check=False)
-    assert "./no/such/model is no model's folder" in result.stderr
+    assert "./no/such/model is not a model's folder" in result.stderr
     assert not (tmp_path / "workspace" / "cache").exists()
 
 
@@ -101,7 +101,7 @@ def test_init_writes_a_config_whose_every_commented_default_is_right(tmp_path):
 
 
 def test_help_imports_none_of_the_heavy_libraries():
-    code = "import sys, ocsod.cli; print(*sys.modules)"
+    code = "import sys, ocsod.cli.main; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "typer" in loaded.split()
     assert not {"numpy", "pydantic", "prefect", "datasets", "torch", "aiohttp"} & set(loaded.split())

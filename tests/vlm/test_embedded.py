@@ -16,8 +16,8 @@ from transformers import AutoModelForImageTextToText
 from ocsod.schemas.config.models import ModelConfig, Sampling
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.vlm.chat import Chat, picture
+from ocsod.vlm.decoder import sample_token
 from ocsod.vlm.embedded import EmbeddedBackend
-from ocsod.vlm.sampler import drawn
 from tests.support.prompting import every_prompt
 from tests.support.threads import one_thread  # noqa: F401
 from tests.support.tiny_qwen import WHOLE, noise, request, save_tiny_qwen
@@ -216,7 +216,7 @@ def test_a_folder_without_a_model_is_refused(tmp_path, name):
 def test_draws_stay_within_top_k_and_top_p(scores, top_k, top_p):
     logits = torch.tensor([*sorted(scores, reverse=True), -torch.inf]) / 10
     sampling = Sampling(temperature=1, top_k=top_k, top_p=top_p)
-    tokens = [drawn(logits, sampling, chance) for chance in (0, 0.3, 0.6, 0.999999)]
+    tokens = [sample_token(logits, sampling, chance) for chance in (0, 0.3, 0.6, 0.999999)]
     shares = logits[: top_k or None].softmax(0)
     assert tokens[0] == 0
     assert all(earlier <= later for earlier, later in pairwise(tokens))

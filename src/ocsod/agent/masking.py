@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from ocsod.agent.model_folder import weights_in
+from ocsod.core.concurrency import in_background
 from ocsod.core.environment import require_extra
 from ocsod.core.files import open_database
 from ocsod.core.images.files import ImageFile, read_photo
@@ -18,7 +19,6 @@ from ocsod.schemas.agent import Found, in_pixels
 from ocsod.schemas.geometry import Box, Mask
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.records import Photo
-from ocsod.vlm.background import in_background
 from ocsod.vlm.roles import find_checkpoint
 from ocsod.vlm.view import Canvas
 

@@ -1,10 +1,11 @@
-"""Running work side by side."""
+"""Running work side by side, in threads and in an event loop."""
 
 import asyncio
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar
 
@@ -18,27 +19,28 @@ def cores() -> int:
 
 
 class Workers(Protocol):
-    """This machine's threads, or a cluster."""
+    """Runs a function on many items, in this machine's threads or on a cluster."""
 
     def map(self, work: Callable[[T], R], items: Iterable[T], /) -> Generator[R, None, None]:
-        """The results in order. Items are taken as workers need them, and closing drops those that wait.
+        """Yield the results in order. Closing the generator drops the items that still wait.
 
-        On a cluster, `work` may run twice for an item, and must write to no database.
+        Items are read only as workers need them. On a cluster, `work` may run twice for an item, and must
+        not write to a database.
         """
 
 
 class Cluster(Protocol):
     def workers(self, *, batch: int | None = None, gpu: bool = False) -> Workers:
-        """Each task takes `batch` items; by default, as many as suit work on photos."""
+        """Each task takes `batch` items. The default suits work on photos."""
 
 
 @dataclass(frozen=True)
 class Threads:
-    """For work that leaves the GIL. Unlike processes, they start at once and die with their parent."""
+    """Workers for code that releases the GIL. Threads start at once, and end with their process."""
 
     count: int = field(default_factory=cores)
     lookahead: int = 16
-    """Items queued for each further thread, so that a slow one keeps no other thread waiting."""
+    """How many items to queue for each extra thread, so that one slow item keeps no thread waiting."""
 
     def map(self, work: Callable[[T], R], items: Iterable[T], /) -> Generator[R, None, None]:
         pool = ThreadPoolExecutor(self.count)
@@ -52,7 +54,7 @@ class Threads:
 
 
 def ahead(items: Iterable[T], count: int) -> Iterator[T]:
-    """The items, each once `count` later ones have been taken."""
+    """Yield each item only after `count` later items have been read."""
     queue: deque[T] = deque()
     for item in items:
         queue.append(item)
@@ -62,10 +64,25 @@ def ahead(items: Iterable[T], count: int) -> Iterator[T]:
 
 
 async def gather(work: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Unlike `asyncio.gather`, an error cancels the rest; unlike a task group, it is raised as itself."""
+    """Run the coroutines together. The first error cancels the rest, and is raised outside any group."""
     try:
         async with asyncio.TaskGroup() as group:
             tasks = [group.create_task(each) for each in work]
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
     return [task.result() for task in tasks]
+
+
+async def in_background(load: Callable[[], T]) -> T:
+    """Run `load` in a thread that Ctrl-C does not wait for, since loading a model can take an hour."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(load())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)

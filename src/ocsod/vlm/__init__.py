@@ -1,1 +1,1 @@
-"""Access to language models: three back ends, and the store that saves asking twice."""
+"""Calling vision-language models: three back ends, and a store of their replies."""

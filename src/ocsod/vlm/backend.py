@@ -11,7 +11,7 @@ from ocsod.schemas.config.models import Sampling
 @dataclass(frozen=True)
 class Request:
     instructions: str
-    """The same for every call of one prompt."""
+    """The system message, which is the same for every call of one prompt."""
     image: bytes
     """A JPEG, upright and at its final size."""
     question: str
@@ -19,10 +19,10 @@ class Request:
     sampling: Sampling
     seed: int
     photo: str = ""
-    """The photo's id. Its calls share a replica, whose caches then hold the picture."""
+    """The photo's id. All calls for a photo go to one replica, which has its picture cached."""
 
     def messages(self) -> list[dict[str, Any]]:
-        """OpenAI-style chat. What calls share comes first, for the prefix cache."""
+        """Return an OpenAI-style chat. The parts that calls share come first, for the prefix cache."""
         url = f"data:image/jpeg;base64,{b64encode_as_string(self.image)}"
         content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": self.question}]
         return [{"role": "system", "content": self.instructions}, {"role": "user", "content": content}]
@@ -32,14 +32,14 @@ class Request:
 class Completion:
     text: str
     finish_reason: str
-    """`stop` if the reply is whole."""
+    """This is `stop` if the reply is complete."""
     thinking: str = ""
     prompt_tokens: int = 0
     completion_tokens: int = 0
 
 
 class Backend(Protocol):
-    """Making one is free: nothing is loaded or contacted before `start`."""
+    """A way to reach a model. It loads and contacts nothing before `start`."""
 
     @property
     def capacity(self) -> int:

@@ -17,7 +17,7 @@ _TAG = re.compile(r"<[^<>]+>")
 
 
 class Chat:
-    """It needs no weights, so a wrong name is found before they are fetched."""
+    """A model's processor and chat template. They load first, so a wrong name costs no download."""
 
     def __init__(self, config: ModelConfig) -> None:
         name = config.name
@@ -42,7 +42,7 @@ class Chat:
         return str(self.processor.apply_chat_template(messages, add_generation_prompt=True, tokenize=False))
 
     def encode(self, instructions: str, question: str, image: bytes) -> Any:
-        """The model's inputs, as a batch of one."""
+        """Return the model's inputs, as a batch of one."""
         try:
             return self.processor(
                 text=[self.prompt(instructions, question)],
@@ -54,17 +54,17 @@ class Chat:
             raise ItemError("refused", f"the model cannot take this picture: {error}") from None
 
     def answer_tokens(self, answer: str) -> list[int]:
-        """A reply follows the prompt at once, as the grammar allows nothing before it."""
+        """Tokenize an answer for training. It has no prefix, as the grammar allows none."""
         tokenizer = self.processor.tokenizer
         return [*tokenizer.encode(self._plain(answer), add_special_tokens=False), tokenizer.eos_token_id]
 
     def split(self, reply: str) -> tuple[str, str]:
-        """The thinking and the answer. A reply that was cut off may be all thinking."""
+        """Split a reply into its thinking and its answer. A reply that was cut off may be all thinking."""
         thinking, _, answer = reply.partition(THINKING_ENDS) if self.thinks else ("", "", reply)
         return thinking.strip(), answer.strip()
 
     def _plain(self, text: str) -> str:
-        """Keeps a name or an intent that spells a control token, such as `<image>`, from acting as one."""
+        """Break up any control token in a name or an intent, such as `<image>`, so that it stays text."""
         return _TAG.sub(lambda tag: f"< {tag[0][1:]}" if tag[0] in self._control_tokens else tag[0], text)
 
 

@@ -1,30 +1,33 @@
-"""One transformers model, run a token at a time."""
+"""Constrained decoding with one transformers model, a token at a time."""
 
 import gc
+import random
 from concurrent.futures import CancelledError
 from copy import deepcopy
+from math import inf
 from threading import Event
 from typing import Any, Literal
 
 import llguidance.hf
 import torch
 from cachetools import LRUCache
+from llguidance import LLMatcher, LLTokenizer
 from pydantic import ValidationError
 from transformers import AutoModelForImageTextToText, Cache
 from transformers.utils import logging
 
-from ocsod.schemas.config.models import ModelConfig
+from ocsod.schemas.config.models import ModelConfig, Sampling
 from ocsod.schemas.config.section import Section
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.vlm.backend import Completion, Request
 from ocsod.vlm.chat import THINKING_ENDS, Chat, cannot_load
-from ocsod.vlm.sampler import Sampler
 
-_KEPT_INSTRUCTIONS = 6
-_KEPT_PICTURES = 32
+_CACHED_INSTRUCTIONS = 6
+_CACHED_PICTURES = 32
+_NO_FREE_WHITESPACE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
-class Options(Section):
+class _EmbeddedOptions(Section):
     device: str = "cuda" if torch.cuda.is_available() else "cpu"
     dtype: Literal["auto", "float32", "bfloat16", "float16"] | None = None
 
@@ -32,7 +35,7 @@ class Options(Section):
 class Decoder:
     def __init__(self, config: ModelConfig) -> None:
         try:
-            options = Options.model_validate(config.options)
+            options = _EmbeddedOptions.model_validate(config.options)
         except ValidationError as error:
             cause = error.errors()[0]["msg"].removeprefix("Value error, ")
             raise OcsodError(
@@ -51,8 +54,8 @@ class Decoder:
         tokenizer, self._text_config = self._chat.processor.tokenizer, self._model.config.get_text_config()
         self._vocabulary = llguidance.hf.from_tokenizer(tokenizer, n_vocab=self._text_config.vocab_size)
         self._closing = tokenizer.encode(THINKING_ENDS, add_special_tokens=False) if self._chat.thinks else []
-        self._instructions: LRUCache[tuple[int, ...], Cache] = LRUCache(_KEPT_INSTRUCTIONS)
-        self._pictures: LRUCache[bytes, Any] = LRUCache(_KEPT_PICTURES)
+        self._instructions: LRUCache[tuple[int, ...], Cache] = LRUCache(_CACHED_INSTRUCTIONS)
+        self._pictures: LRUCache[bytes, Any] = LRUCache(_CACHED_PICTURES)
 
     def complete(self, request: Request, abandoned: Event) -> Completion:
         try:
@@ -68,7 +71,7 @@ class Decoder:
 
     def _complete(self, request: Request, abandoned: Event) -> Completion:
         sampler = Sampler(request, self._vocabulary, self._closing)
-        sequence = self._prompted(request)
+        sequence = self._start_sequence(request)
         prompt_tokens = len(sequence)
         sequence.append(sampler.forced())
         while not (finish_reason := sampler.finish_reason):
@@ -79,7 +82,7 @@ class Decoder:
         spent = min(len(sampler.tokens), request.sampling.max_tokens)
         return Completion(text, finish_reason, thinking, prompt_tokens, spent)
 
-    def _prompted(self, request: Request) -> "_Sequence":
+    def _start_sequence(self, request: Request) -> "_Sequence":
         inputs = self._chat.encode(request.instructions, request.question, request.image)
         inputs = inputs.to(self._model.device, self._model.dtype)
         tokens = inputs["input_ids"][0].tolist()
@@ -88,18 +91,21 @@ class Decoder:
                 "refused", f"the prompt's {len(tokens):,} tokens are more than the model can read"
             )
 
-        # The verifier is shown the very picture that the writer saw.
+        # The verifier often gets the same picture as the writer, so the encoder's output is cached.
         if features := self._pictures.get(request.image):
             inputs["mm_encoder_outputs"] = features
             del inputs["pixel_values"]
         sequence = _Sequence(self._model, **inputs)
         self._pictures[request.image] = sequence.inputs.get("mm_encoder_outputs")
         if (image_token := getattr(self._model.config, "image_token_id", None)) in tokens[1:]:
-            sequence.cache = self._after(tuple(tokens[: tokens.index(image_token)]))
+            sequence.cache = self._cache_for(tuple(tokens[: tokens.index(image_token)]))
         return sequence
 
-    def _after(self, instructions: tuple[int, ...]) -> Cache:
-        """A miss is read in the same two passes as a hit, so both give the same bits."""
+    def _cache_for(self, instructions: tuple[int, ...]) -> Cache:
+        """Return the KV cache of the instructions.
+
+        A cache miss reads the prompt in the same two passes as a hit, so both give the same bits.
+        """
         if instructions not in self._instructions:
             sequence = _Sequence(
                 self._model, input_ids=torch.tensor([instructions], device=self._model.device)
@@ -110,13 +116,17 @@ class Decoder:
 
 
 class _Sequence:
-    """A prompt and its reply so far. `generate` prepares any model's inputs, but cannot skip ahead."""
+    """A prompt and its reply so far.
+
+    transformers' `generate` prepares the inputs for any model. It cannot append several forced tokens in one
+    step, so this class runs the steps itself.
+    """
 
     def __init__(self, model: Any, **inputs: Any) -> None:
         self._model = model
         self._tokens, self.inputs = model.generate(
             **inputs,
-            custom_generate=_prepared,
+            custom_generate=_return_inputs,
             max_new_tokens=1,
             use_cache=True,
             cache_implementation="dynamic",
@@ -152,7 +162,7 @@ class _Sequence:
         return logits
 
 
-def _prepared(
+def _return_inputs(
     model: Any,
     input_ids: torch.Tensor,
     logits_processor: object,
@@ -161,3 +171,83 @@ def _prepared(
     **inputs: Any,
 ) -> tuple[torch.Tensor, dict[str, Any]]:
     return input_ids, inputs
+
+
+class Sampler:
+    """Chooses a reply's tokens: freely while the model thinks, and within the grammar after that.
+
+    `closing` holds the tokens that end thinking, and is empty for a model that does not think.
+    """
+
+    def __init__(self, request: Request, vocabulary: LLTokenizer, closing: list[int]) -> None:
+        grammar = LLMatcher.grammar_from_json_schema(request.schema, overrides=_NO_FREE_WHITESPACE)
+        self._matcher = LLMatcher(vocabulary, grammar, log_level=0)
+        self._check()
+        self._vocabulary = vocabulary
+        self._sampling = request.sampling
+        self._random = random.Random(request.seed)
+        self._closing = closing
+        self._thinking = bool(closing)
+        self.tokens: list[int] = []
+
+    @property
+    def finish_reason(self) -> str | None:
+        if self._matcher.is_stopped() and len(self.tokens) <= self._sampling.max_tokens:
+            return "stop"
+        return "length" if len(self.tokens) >= self._sampling.max_tokens else None
+
+    @property
+    def text(self) -> str:
+        kept = [token for token in self.tokens if token != self._vocabulary.eos_token]
+        return str(self._vocabulary.decode_str(kept[: self._sampling.max_tokens]))
+
+    def forced(self) -> list[int]:
+        """Append and return the tokens that the grammar forces. The model reads them all in one pass."""
+        start = len(self.tokens)
+        if self._thinking:
+            if len(self.tokens) == self._sampling.thinking_token_budget and not self._closed():
+                self.tokens += self._closing
+            if not self._closed():
+                return []
+            self._thinking = False
+            self.tokens += self._vocabulary.tokenize_str("\n\n")
+        self._take(self._matcher.compute_ff_tokens())
+        return self.tokens[start:]
+
+    def choose(self, logits: torch.Tensor) -> list[int]:
+        """Append and return one token sampled from `logits`, and the tokens that it forces."""
+        logits = logits.to(torch.float32, copy=True)
+        if self._thinking:
+            logits[self._vocabulary.eos_token] = -inf
+        else:
+            allowed = torch.frombuffer(bytearray(self._matcher.compute_logit_bias()), dtype=torch.bool)
+            logits.masked_fill_(~allowed.to(logits.device), -inf)
+        logits[self.tokens] -= self._sampling.presence_penalty
+        token = sample_token(logits, self._sampling, self._random.random())
+        self._take([token])
+        return [token, *self.forced()]
+
+    def _closed(self) -> bool:
+        return self.tokens[-len(self._closing) :] == self._closing
+
+    def _take(self, tokens: list[int]) -> None:
+        self.tokens += tokens
+        if tokens and not self._thinking:
+            self._matcher.consume_tokens(tokens)
+            self._check()
+
+    def _check(self) -> None:
+        if self._matcher.is_error():
+            cause = self._matcher.get_error().partition("\n")[0]
+            raise ItemError("refused", f"the reply's schema cannot be followed: {cause}")
+
+
+def sample_token(logits: torch.Tensor, sampling: Sampling, quantile: float) -> int:
+    """Apply temperature, top-k and top-p in vLLM's order, and return the token at `quantile`."""
+    if not sampling.temperature:
+        return int(logits.argmax())
+    best, tokens = logits.topk(min(sampling.top_k or len(logits), int(logits.isfinite().sum())))
+    # On a GPU, cumsum does not always give the same bits.
+    cumulative = (best.cpu().double() / sampling.temperature).softmax(0).cumsum(0)
+    nucleus = cumulative[: int((cumulative < sampling.top_p).sum()) + 1]
+    return int(tokens[int((nucleus < quantile * nucleus[-1]).sum())])

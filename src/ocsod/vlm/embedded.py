@@ -1,15 +1,15 @@
-"""transformers with constrained decoding, on a CPU or GPU, with no server."""
+"""The back end that runs a transformers model in this process, on a CPU or GPU."""
 
 import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
+from ocsod.core.concurrency import in_background
 from ocsod.core.environment import let_torch_threads_sleep, require_extra
 from ocsod.core.progress import log
 from ocsod.schemas.config.models import ModelConfig
 from ocsod.vlm.backend import Completion, Request
-from ocsod.vlm.background import in_background
 
 if TYPE_CHECKING:
     from ocsod.vlm.decoder import Decoder
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 class EmbeddedBackend:
     capacity = 1
-    """In a batch, a reply would depend on its neighbours through rounding."""
+    """Calls run one at a time. In a batch, rounding would make a reply depend on the other calls."""
 
     _decoder: "Decoder | None" = None
     _thread: ThreadPoolExecutor

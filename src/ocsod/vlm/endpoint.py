@@ -1,7 +1,7 @@
-"""vLLM's server, or any OpenAI-style endpoint, over one or several replicas.
+"""The back end for vLLM's server or any OpenAI-style endpoint, with one or several replicas.
 
-A call that fails on a sound server uses up its retries, and then costs its item. A call that fails because
-the server is out uses up none: it waits, and if no server returns, the command stops.
+A call that fails on a healthy server is retried, and then its item fails. A call that fails because the
+server is out uses no retry. It waits, and the command stops if no server comes back.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ LONGEST_WAIT = 60
 
 
 class EndpointBackend:
-    _wire: HttpClient
+    _client: HttpClient
 
     def __init__(self, config: ModelConfig) -> None:
         self._config = config
@@ -40,11 +40,11 @@ class EndpointBackend:
                 f"No server is set for {name}. Pass --endpoint URL, or pass --model NAME alone "
                 "to run a model in this process."
             )
-        self._wire = await self._open.enter_async_context(aclosing(HttpClient(self._config)))
-        await gather(map(self._greet, replicas))
+        self._client = await self._open.enter_async_context(aclosing(HttpClient(self._config)))
+        await gather(map(self._first_check, replicas))
         if all(replica.down for replica in replicas):
             url, cause = replicas[0].url, replicas[0].down
-            raise OcsodError(f"Cannot reach {url} for {name}: {cause}. Start it, or mend the URL.")
+            raise OcsodError(f"Cannot reach {url} for {name}: {cause}. Start it, or correct the URL.")
         for replica in replicas:
             self._open.callback(asyncio.create_task(self._watch(replica)).cancel)
 
@@ -52,7 +52,7 @@ class EndpointBackend:
         await self._open.aclose()
 
     async def complete(self, request: Request) -> Completion:
-        config, body = self._config, self._wire.body(request)
+        config, body = self._config, self._client.body(request)
         last: Replica | None = None
         retries, pause, out_since = 0, config.backoff, 0.0
         while True:
@@ -78,7 +78,7 @@ class EndpointBackend:
             await asyncio.sleep(wait)
 
     async def _call(self, replica: Replica, photo: str, body: bytes) -> Completion | None:
-        """None if the replica went out while the call waited for a slot."""
+        """Return None if the replica went out while the call waited for a slot."""
         queued_at = time.monotonic()
         async with replica.slot():
             if replica.down or (replica.failing and replica.failed_at > queued_at):
@@ -86,7 +86,7 @@ class EndpointBackend:
             sent_at = time.monotonic()
             try:
                 async with replica.deadline(self._config.timeout):
-                    completion = await self._wire.chat(replica.url, body)
+                    completion = await self._client.chat(replica.url, body)
             except TimeoutError:
                 raise TransientError(replica.down or f"no reply within {self._config.timeout:g} s") from None
             except UnreachableError as error:
@@ -97,7 +97,7 @@ class EndpointBackend:
         return completion
 
     def _is_failing(self, replica: Replica) -> bool:
-        """A server that has only ever given errors is set up wrongly, and waiting will not mend that."""
+        """A server that has only ever given errors is set up wrongly, so waiting will not help."""
         return replica.failing and bool(self._answered_at)
 
     def _stop_if_out_too_long(self, since: float, cause: str) -> None:
@@ -108,17 +108,17 @@ class EndpointBackend:
                 "command again."
             )
 
-    async def _greet(self, replica: Replica) -> None:
+    async def _first_check(self, replica: Replica) -> None:
         replica.down = ""
         try:
-            await asyncio.wait_for(self._wire.check(replica.url), CHECK_SECONDS)
+            await asyncio.wait_for(self._client.check(replica.url), CHECK_SECONDS)
         except TimeoutError:
             replica.down = f"no answer within {CHECK_SECONDS} s"
         except TransientError as error:
-            replica.down = "" if error.status else str(error)  # If it is there but busy, calls wait for it.
+            replica.down = "" if error.status else str(error)  # Calls wait for a server that is only busy.
 
     async def _watch(self, replica: Replica) -> None:
-        """Find out when it has died or frozen and when it is back, and tell the user."""
+        """Notice when the replica dies, freezes or comes back, and tell the user."""
         silence = max(CHECK_SECONDS, self._config.timeout / 10)
         was_out = False
         while True:
@@ -132,15 +132,15 @@ class EndpointBackend:
             elif was_out and not is_out:
                 log.print(f"{replica.url} is back.")
             was_out = is_out
-            if replica.down or replica.in_doubt:
+            if replica.down or replica.needs_check:
                 await self._check(replica, CHECK_SECONDS if replica.down else silence)
             elif replica.deadlines and time.monotonic() - replica.heard_at > silence:
                 await self._check(replica, silence)
 
     async def _check(self, replica: Replica, seconds: float) -> None:
-        replica.in_doubt, asked_at = False, time.monotonic()
+        replica.needs_check, asked_at = False, time.monotonic()
         try:
-            await asyncio.wait_for(self._wire.check(replica.url), seconds)
+            await asyncio.wait_for(self._client.check(replica.url), seconds)
         except TimeoutError:
             if replica.heard_at < asked_at:
                 replica.down = "it has stopped answering"

@@ -1,4 +1,4 @@
-"""One exchange with an OpenAI-style server, and what each way of failing means."""
+"""The HTTP client for an OpenAI-style server, which turns each kind of failure into an error."""
 
 import os
 from difflib import get_close_matches
@@ -12,7 +12,7 @@ from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.vlm.backend import Completion, Request
 
 MAX_REPLY_BYTES = 4 << 20
-"""Some twenty times the 40,960 tokens that Qwen3-VL-Thinking is meant to write at most."""
+"""This is about twenty times the 40,960 tokens that Qwen3-VL-Thinking is meant to write at most."""
 _CONNECT_SECONDS = 10
 
 
@@ -22,27 +22,27 @@ class _Message(msgspec.Struct):
     reasoning_content: str | None = None
 
 
-class _Choice(msgspec.Struct):
+class _ChatChoice(msgspec.Struct):
     message: _Message
     finish_reason: str | None = None
 
 
-class _Usage(msgspec.Struct):
+class _TokenCounts(msgspec.Struct):
     prompt_tokens: int = 0
     completion_tokens: int = 0
 
 
-class _Chat(msgspec.Struct):
-    choices: tuple[_Choice]
-    usage: _Usage | None = None
+class _ChatResponse(msgspec.Struct):
+    choices: tuple[_ChatChoice]
+    usage: _TokenCounts | None = None
 
 
-class _Listed(msgspec.Struct):
+class _ServedModel(msgspec.Struct):
     id: str
 
 
-class _Models(msgspec.Struct):
-    data: list[_Listed]
+class _ModelList(msgspec.Struct):
+    data: list[_ServedModel]
 
 
 class TransientError(Exception):
@@ -51,7 +51,7 @@ class TransientError(Exception):
     def __init__(self, cause: str, status: int = 0, retry_after: float = 0) -> None:
         super().__init__(cause)
         self.status = status
-        """0 unless the server gave an HTTP error."""
+        """The HTTP status, or 0 if the server sent none."""
         self.retry_after = retry_after
 
 
@@ -60,7 +60,7 @@ class UnreachableError(TransientError):
 
 
 class HttpClient:
-    """Raises `TransientError`, or as a back end does."""
+    """Raises `TransientError` if a retry may help, `ItemError` for a bad request, and else `OcsodError`."""
 
     def __init__(self, config: ModelConfig) -> None:
         self._config = config
@@ -87,10 +87,11 @@ class HttpClient:
 
     async def chat(self, url: str, body: bytes) -> Completion:
         try:
-            chat = msgspec.json.decode(await self._send("POST", url, "chat/completions", body), type=_Chat)
+            payload = await self._send("POST", url, "chat/completions", body)
+            chat = msgspec.json.decode(payload, type=_ChatResponse)
         except (ValueError, RecursionError) as error:
-            raise TransientError(f"the reply is no chat completion: {error}") from None
-        (choice,), usage = chat.choices, chat.usage or _Usage()
+            raise TransientError(f"the reply is not a chat completion: {error}") from None
+        (choice,), usage = chat.choices, chat.usage or _TokenCounts()
         text, ending = choice.message.content or "", choice.finish_reason or "stop"
         thinking = choice.message.reasoning or choice.message.reasoning_content or ""
         if ending in ("abort", "error"):
@@ -101,12 +102,12 @@ class HttpClient:
         return Completion(text, ending, thinking, usage.prompt_tokens, usage.completion_tokens)
 
     async def check(self, url: str) -> None:
-        """That it serves the model."""
+        """Check that the server lists the model."""
         try:
-            listed = msgspec.json.decode(await self._send("GET", url, "models"), type=_Models).data
+            listed = msgspec.json.decode(await self._send("GET", url, "models"), type=_ModelList).data
         except (ItemError, ValueError, RecursionError):
             raise OcsodError(
-                f"{url}/models is no list of models. Give the base URL that ends in /v1."
+                f"{url}/models is not a list of models. Give the base URL that ends in /v1."
             ) from None
         name, served = self._config.name, [model.id for model in listed]
         if name not in served:
@@ -138,9 +139,9 @@ class HttpClient:
     def _raise_for_status(self, url: str, reply: aiohttp.ClientResponse, payload: bytearray) -> None:
         if reply.status == HTTPStatus.OK:
             return
-        said = payload.decode(errors="replace")
-        said = " ".join((said.replace(self._key, "***") if self._key else said).split())
-        cause = f"HTTP {reply.status}: {said[:300]}"
+        message = payload.decode(errors="replace")
+        message = " ".join((message.replace(self._key, "***") if self._key else message).split())
+        cause = f"HTTP {reply.status}: {message[:300]}"
         if reply.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
             raise OcsodError(f"{url} refused the key (HTTP {reply.status}). Set {self._config.api_key_env}.")
         if reply.status == HTTPStatus.NOT_FOUND:

@@ -1,4 +1,4 @@
-"""What a build's calls cost, and the ceiling on how many may fail."""
+"""Counting a build's calls and tokens, and stopping it when too many calls fail."""
 
 from collections import Counter, deque
 
@@ -8,7 +8,7 @@ from ocsod.vlm.backend import Completion
 from ocsod.vlm.store import Call
 
 _FEWEST = 30
-"""A share of fewer calls than this is mostly chance."""
+"""A failure rate over fewer calls than this is mostly chance."""
 
 
 class Meter:
@@ -18,7 +18,7 @@ class Meter:
         self._used: dict[str, tuple[str, int, int]] = {}
         self._calls: Counter[str] = Counter()
         self.failed: dict[str, ItemError] = {}
-        """By key. One run does not take up what failed in that same run."""
+        """The failed calls, by key. A run does not repeat a call that failed in that same run."""
 
     def called(self, call: Call) -> None:
         self._calls[call.prompt] += 1
@@ -49,6 +49,6 @@ class Meter:
             raise OcsodError(
                 f"{failed} of {asked} model calls failed, which is over annotation.max_failure_rate "
                 f"({self._ceiling:.0%}). The last was {last.reason}: {last.detail}\n"
-                "Every good reply is saved. Mend the cause and run the same command again; add "
+                "Every good reply is saved. Fix the cause and run the same command again; add "
                 "--retry-failed if replies were cut off or unparsable."
             )

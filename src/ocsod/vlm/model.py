@@ -1,4 +1,4 @@
-"""A model as the method sees it: ask, and get a validated reply, from the store if it is there."""
+"""Asking a model for a validated reply. A stored reply is used in place of a call."""
 
 import asyncio
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ UNUSABLE = "cut_off", "unparsable"
 
 
 class LimitedBackend:
-    """A back end under its limit of calls. It starts on the first call, so stored replies need no model."""
+    """Limits a back end's calls in flight. It starts on the first call, so stored replies need no model."""
 
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
@@ -67,7 +67,7 @@ class Model:
         try:
             completion = self.store.reply(call) or await self._fetch(call, prompt, view, reply, sampling)
         except ItemError as error:
-            # A new error, since the caught one's traceback would keep the photo's pixels alive.
+            # The error is copied, since its traceback would keep the photo's pixels in memory.
             self.meter.failed[key] = ItemError(error.reason, error.detail)
             raise
         self.meter.used(call, completion)
@@ -84,7 +84,8 @@ class Model:
         try:
             await self.backend.start()
         except OcsodError as error:
-            # A call that failed before must not hold up a build whose writer has made way for the verifier.
+            # The writer's server may have been stopped for the verifier's. A call that failed before must
+            # not stop that build.
             if failures:
                 raise ItemError("model_unavailable", str(error)) from None
             raise

@@ -9,9 +9,9 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
 REST_SECONDS = 10
-"""How long a failing replica is passed over. It answers fastest, so it would always look the least busy."""
+"""How long a failing replica is skipped. Errors are quick, so it would always look the least busy."""
 _MANY_PHOTOS = 3
-"""One photo may trip a server. When this many do in a row, the server is at fault."""
+"""One photo may make a healthy server fail. When this many photos fail in a row, the server is at fault."""
 
 
 @dataclass(eq=False)
@@ -19,39 +19,39 @@ class Replica:
     url: str
     slots: asyncio.Semaphore
     load: int = 0
-    """The calls that hold a slot or wait for one."""
+    """The number of calls that hold a slot or wait for one."""
     deadlines: set[asyncio.Timeout] = field(default_factory=set)
-    """One for each call in flight."""
+    """The timeout of each call in flight."""
     down: str = ""
-    """Why it gets no calls. Empty while it can be reached."""
-    in_doubt: bool = False
-    """A call has failed since it was last checked."""
+    """Why the replica gets no calls. It is empty while the replica can be reached."""
+    needs_check: bool = False
+    """Whether a call has failed since the replica was last checked."""
     heard_at: float = field(default_factory=time.monotonic)
     failed_at: float = 0
     failed_photos: dict[str, float] = field(default_factory=dict)
-    """When a first try failed, for each photo that no later call has shown to be an exception."""
-    spared_photos: dict[str, float] = field(default_factory=dict)
-    """When a reply came, for each photo that has had one since the first of those failures."""
+    """The time of each photo's failed first try. A later call that succeeds clears the earlier failures."""
+    answered_photos: dict[str, float] = field(default_factory=dict)
+    """The time of each photo's reply, for the replies that came after the first of those failures."""
 
     @property
     def failing(self) -> bool:
-        return len(self.failed_photos) >= max(_MANY_PHOTOS, len(self.spared_photos) / 2)
+        return len(self.failed_photos) >= max(_MANY_PHOTOS, len(self.answered_photos) / 2)
 
     def answered(self, photo: str, sent_at: float) -> None:
-        """A server that has begun to fail new calls may still finish its old ones."""
+        """Record a reply. It clears only older failures, as a failing server may finish its old calls."""
         self.down, self.heard_at = "", time.monotonic()
         self.failed_photos = _after(sent_at, self.failed_photos)
         first_failure = min(self.failed_photos.values(), default=math.inf)
-        self.spared_photos = _after(first_failure, self.spared_photos | {photo: self.heard_at})
+        self.answered_photos = _after(first_failure, self.answered_photos | {photo: self.heard_at})
 
     def passed_check(self) -> None:
         if self.down:
-            self.failed_photos, self.spared_photos = {}, {}
+            self.failed_photos, self.answered_photos = {}, {}
         self.down, self.heard_at = "", time.monotonic()
 
     def failed(self, photo: str, *, first_try: bool) -> None:
-        """Later tries say nothing of the server: by the end of a build, only hopeless calls are left."""
-        self.in_doubt, self.failed_at = True, time.monotonic()
+        """Record a failure. Only first tries count, as a build ends with the calls that always fail."""
+        self.needs_check, self.failed_at = True, time.monotonic()
         if first_try:
             self.failed_photos[photo] = self.failed_at
 
@@ -91,22 +91,22 @@ class Replicas:
         self.all = [Replica(url, asyncio.Semaphore(concurrency)) for url in dict.fromkeys(urls)]
         slots = concurrency * len(self.all)
         self.capacity = slots + slots // 2 if len(self.all) > 1 else concurrency
-        """Calls wait for their photo's replica, so more are let in than fit, or the others would idle."""
-        self._homes: OrderedDict[str, Replica] = OrderedDict()
+        """More than the slots: while calls wait for their photo's replica, the others must stay busy."""
+        self._replica_of_photo: OrderedDict[str, Replica] = OrderedDict()
 
     def choose(self, photo: str, avoid: Replica | None) -> Replica | None:
-        """None while all are down."""
+        """Return the best replica for the photo, or None while all are down."""
         rested = time.monotonic() - REST_SECONDS
-        home = self._homes.pop(photo, None)
+        previous = self._replica_of_photo.pop(photo, None)
 
         def rank(replica: Replica) -> tuple[bool, bool, bool, int]:
             resting = replica.failing and replica.failed_at > rested
-            return resting, replica is avoid, replica is not home, replica.load
+            return resting, replica is avoid, replica is not previous, replica.load
 
         chosen = min((replica for replica in self.all if not replica.down), key=rank, default=None)
         if chosen and photo:
-            self._homes[photo] = chosen
-            # By then, the server's caches have let the photo go too.
-            if len(self._homes) > 16 * self.capacity:
-                self._homes.popitem(last=False)
+            self._replica_of_photo[photo] = chosen
+            # The server's caches have dropped a photo that old too.
+            if len(self._replica_of_photo) > 16 * self.capacity:
+                self._replica_of_photo.popitem(last=False)
         return chosen

@@ -1,4 +1,4 @@
-"""The writer and the verifier of one build."""
+"""Opening and checking the writer and the verifier of one build."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
@@ -81,7 +81,7 @@ async def check_model(config: ModelConfig, backend: LimitedBackend) -> None:
 
 
 def find_checkpoint(name: str, revision: str = "main") -> None:
-    """Without loading it: a verifier that takes its turn would be missed only when the writer is done."""
+    """Check that a model exists without loading it, since a verifier may be loaded only hours later."""
     from huggingface_hub import hf_hub_download
 
     if not Path(name, "config.json").is_file():
@@ -90,7 +90,7 @@ def find_checkpoint(name: str, revision: str = "main") -> None:
         except (OSError, ValueError) as error:
             cause = first_line(error)
             raise OcsodError(
-                f"{name} is no model's folder, and cannot be had from the Hugging Face Hub: {cause}."
+                f"{name} is not a model's folder, and cannot be fetched from the Hugging Face Hub: {cause}."
             ) from None
 
 

@@ -1,4 +1,4 @@
-"""Every reply that was paid for, raw, by what was asked."""
+"""The reply store, which keeps every raw reply under a hash of its request."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ CREATE INDEX IF NOT EXISTS failures_by_key ON failures (key)
 
 @dataclass(frozen=True)
 class Call:
-    """A call's key, and what a person would look it up by."""
+    """A call's key, with the columns that a person would search the store by."""
 
     key: str
     model: str
@@ -68,7 +68,7 @@ class ReplyStore:
         return self._failures("key = ?", call.key)
 
     def open_failures(self, photo: str) -> list[Failure]:
-        """A photo's failed calls that have had no good reply since."""
+        """Return a photo's failed calls that have had no good reply since."""
         return self._failures("photo = ? AND key NOT IN (SELECT key FROM replies)", photo)
 
     def has_replies_from(self, model: str) -> bool:

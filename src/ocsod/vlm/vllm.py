@@ -1,15 +1,15 @@
-"""vLLM in process, for a GPU machine with no server."""
+"""The back end that starts vLLM's engine itself, for a GPU machine with no server."""
 
 import asyncio
 import os
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
+from ocsod.core.concurrency import in_background
 from ocsod.core.environment import require_extra
 from ocsod.schemas.config.models import ModelConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.vlm.backend import Completion, Request
-from ocsod.vlm.background import in_background
 from ocsod.vlm.watchdog import BUILD_VARIABLE, Watchdog
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _OPTIONS = {
 
 
 class VllmBackend:
-    """The server's own engine. It batches calls as they come, and each one fails alone."""
+    """Runs the same engine as vLLM's server. It batches calls as they come, and each one fails alone."""
 
     _chat: "Chat"
     _engine: Any = None

@@ -12,7 +12,7 @@ BUILD_VARIABLE = "OCSOD_BUILD_PID"
 
 
 class Watchdog:
-    """What `worker_extension_cls` names."""
+    """The empty class that `worker_extension_cls` names, so that each worker imports this module."""
 
 
 def _end_with(build: int) -> None:

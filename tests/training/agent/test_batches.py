@@ -14,8 +14,7 @@ from ocsod.training.agent.loss import IGNORED, AnswerLoss
 from ocsod.training.agent.stream import Stream
 from ocsod.vlm.backend import Request
 from ocsod.vlm.chat import Chat
-from ocsod.vlm.decoder import Decoder
-from ocsod.vlm.sampler import Sampler
+from ocsod.vlm.decoder import Decoder, Sampler
 from tests.support.datasets import bitmap, save
 from tests.support.releases import pair_of, write_release
 from tests.support.still_lifes import tutor
