@@ -24,7 +24,7 @@ from ocsod.core.images.encoding import jpeg_bytes
 from ocsod.core.images.files import probe_photo
 from ocsod.core.progress import silent
 from ocsod.core.workspace import Workspace
-from ocsod.curation import brush, offers
+from ocsod.curation import brush, sending
 from ocsod.curation.decisions import load_reviews
 from ocsod.curation.exchange import pull_answers, send_queue
 from ocsod.curation.server import own_server, review_folder
@@ -89,7 +89,7 @@ def answer_all(database: Path) -> None:
 
 def timed(name: str, work: Callable[[], int | None], expected: int) -> None:
     """Rendering is drawing the outline and making the JPEG. Uploading it counts as sending."""
-    rendering, render = 0.0, offers.render
+    rendering, render = 0.0, sending.render
 
     def watched(pairs: Any) -> Any:
         nonlocal rendering
@@ -99,7 +99,7 @@ def timed(name: str, work: Callable[[], int | None], expected: int) -> None:
         return jpegs
 
     started = time.perf_counter()
-    with patch.object(offers, "render", watched):
+    with patch.object(sending, "render", watched):
         count = work()
     seconds = time.perf_counter() - started - rendering
     assert count == expected, (name, count, expected)

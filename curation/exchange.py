@@ -21,7 +21,7 @@ from ocsod.tasks.ledger import open_ledger
 from ocsod.tasks.release.status import LITTLE_GAZE
 
 if TYPE_CHECKING:
-    from ocsod.curation.project import Project, Server
+    from ocsod.curation.project import ReviewProject, Server
 
 TOKEN_VARIABLE = "LABEL_STUDIO_API_KEY"
 
@@ -31,7 +31,7 @@ def pull_answers(workspace: Workspace, config: ReviewConfig) -> int | None:
     if (access := _access(workspace, config)) is None:
         return None
     from ocsod.curation.mirror import refresh
-    from ocsod.curation.offers import call_further_reviewers
+    from ocsod.curation.sending import call_further_reviewers
 
     with _session(workspace, config, *access) as (server, store):
         project = server.find_project(_tag(workspace, config, store), store.note("project"))
@@ -46,7 +46,7 @@ def send_queue(workspace: Workspace, config: ReviewConfig, progress: Progress) -
     """How many pairs were new to the project. None if no server is configured or running."""
     if (access := _access(workspace, config)) is None:
         return None
-    from ocsod.curation.offers import offer_queue
+    from ocsod.curation.sending import offer_queue
 
     with _session(workspace, config, *access) as (server, store), open_ledger(workspace) as ledger:
         project = _project(server, workspace, config, store)
@@ -90,7 +90,7 @@ def _session(
         yield server, store
 
 
-def _project(server: "Server", workspace: Workspace, config: ReviewConfig, store: Store) -> "Project":
+def _project(server: "Server", workspace: Workspace, config: ReviewConfig, store: Store) -> "ReviewProject":
     tag = _tag(workspace, config, store)
     return server.find_project(tag, store.note("project")) or server.create_project(workspace.root.name, tag)
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from ocsod.core.files import transaction
 from ocsod.core.progress import log
-from ocsod.curation.project import Project, Task
+from ocsod.curation.project import ReviewProject, Task
 from ocsod.curation.screen import read_answer
-from ocsod.curation.store import Offer, Store
+from ocsod.curation.store import ReviewTask, Store
 
 
-def refresh(project: Project, store: Store) -> int:
+def refresh(project: ReviewProject, store: Store) -> int:
     """Returns how many answers were new, edited or withdrawn."""
     if store.note("project") != project.identity:
         with transaction(store.database):
@@ -22,16 +22,16 @@ def refresh(project: Project, store: Store) -> int:
     changed += _take_all(project, store, project.tasks(late))
 
     # Tasks were deleted by hand, or a kill came between an import and its bookkeeping.
-    if project.count() != store.count_offers():
-        there, known = project.ids(), store.offers().keys()
+    if project.count() != store.count_tasks():
+        there, known = project.ids(), store.tasks().keys()
         with transaction(store.database):
-            store.drop_offers(known - there)
+            store.drop_tasks(known - there)
         changed += _take_all(project, store, project.tasks(sorted(there - known)))
     store.set_note("seen_until", f"{project.server.time:%Y-%m-%dT%H:%M:%S.%fZ}")
     return changed
 
 
-def _take_all(project: Project, store: Store, pages: Iterable[list[Task]]) -> int:
+def _take_all(project: ReviewProject, store: Store, pages: Iterable[list[Task]]) -> int:
     changed = 0
     for tasks in pages:
         with transaction(store.database):
@@ -39,12 +39,12 @@ def _take_all(project: Project, store: Store, pages: Iterable[list[Task]]) -> in
     return changed
 
 
-def _take(project: Project, store: Store, task: Task) -> int:
+def _take(project: ReviewProject, store: Store, task: Task) -> int:
     submitted = [annotation for annotation in task.annotations if not annotation.was_cancelled]
     skipped = len(submitted) < len(task.annotations)
     shown, hint = store.shown(str(task.data.pair)), str(task.data.hint)
     pair = shown.id if shown else None
-    store.set_offer(Offer(task.id, pair, task.updated_at, task.overlap, len(submitted), skipped, hint))
+    store.set_task(ReviewTask(task.id, pair, task.updated_at, task.overlap, len(submitted), skipped, hint))
     if shown is None:
         return 0
     answers = {}

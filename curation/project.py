@@ -17,7 +17,7 @@ from label_studio_sdk.core.api_error import ApiError
 from ocsod.curation import screen
 from ocsod.schemas.errors import OcsodError
 
-S = TypeVar("S", bound="Stamp")
+S = TypeVar("S", bound="TaskVersion")
 
 PAGE = 500
 """Tasks in one call."""
@@ -27,7 +27,7 @@ _PATIENCE = httpx.Timeout(300, connect=5)
 _FIRST_PATIENCE = httpx.Timeout(10, connect=5)
 
 
-class Annotation(msgspec.Struct):
+class TaskAnnotation(msgspec.Struct):
     id: int
     completed_by: int | None
     was_cancelled: bool
@@ -42,16 +42,16 @@ class TaskData(msgspec.Struct):
     hint: object = ""
 
 
-class Stamp(msgspec.Struct):
+class TaskVersion(msgspec.Struct):
     id: int
     updated_at: str
 
 
-class Task(Stamp):
+class Task(TaskVersion):
     created_at: str
     overlap: int
     data: TaskData
-    annotations: list[Annotation]
+    annotations: list[TaskAnnotation]
 
 
 class _Page(msgspec.Struct, Generic[S]):
@@ -81,7 +81,7 @@ class Server:
     def invite_path(self) -> str:
         return f"/user/signup/?token={self.call('GET', 'api/invite').json()['token']}"
 
-    def find_project(self, tag: str, known: str | None) -> "Project | None":
+    def find_project(self, tag: str, known: str | None) -> "ReviewProject | None":
         """The project with the `known` identity, or else with `tag` in its title."""
         page = self.sdk.projects.list(include="id,title,created_at", page_size=100)
         listed = list(page.items)
@@ -93,7 +93,7 @@ class Server:
         ]
         return self._project(min(found, key=lambda p: p.id)) if found else None
 
-    def create_project(self, name: str, tag: str) -> "Project":
+    def create_project(self, name: str, tag: str) -> "ReviewProject":
         created = self.sdk.projects.create(
             title=f"{name[: 49 - len(tag)]} {tag}",
             description="Instruction-mask pairs from ocsod. Choose Label All Tasks to start.",
@@ -105,36 +105,36 @@ class Server:
         )
         return self._project(created)
 
-    def _project(self, listed: Any) -> "Project":
-        return Project(self, listed.id, f"{listed.id}@{listed.created_at.isoformat()}")
+    def _project(self, listed: Any) -> "ReviewProject":
+        return ReviewProject(self, listed.id, f"{listed.id}@{listed.created_at.isoformat()}")
 
 
 @dataclass(frozen=True)
-class Project:
+class ReviewProject:
     server: Server
     id: int
     identity: str
     """Unlike the id, never that of another project, even after the server is reset."""
 
     def count(self) -> int:
-        return self._page(Stamp, {}, 1).total
+        return self._page(TaskVersion, {}, 1).total
 
     def ids(self) -> set[int]:
-        return {stamp.id for page in self._pages(Stamp, []) for stamp in page}
+        return {stamp.id for page in self._pages(TaskVersion, []) for stamp in page}
 
     def drafted(self) -> set[int]:
         """The tasks that someone has begun to answer."""
         begun = _filter("draft_exists", "equal", "Boolean", True)
-        return {stamp.id for page in self._pages(Stamp, [begun]) for stamp in page}
+        return {stamp.id for page in self._pages(TaskVersion, [begun]) for stamp in page}
 
     def changed_since(self, moment: str | None) -> Iterator[list[Task]]:
         """The tasks that a person has changed since then. With no moment, all tasks."""
         since = [_BY_A_PERSON, _filter("updated_at", "greater", "Datetime", moment)] if moment else []
         return self._pages(Task, since)
 
-    def last_changed(self) -> list[Stamp]:
+    def last_changed(self) -> list[TaskVersion]:
         """The hundred tasks that people changed last."""
-        return self._page(Stamp, _where(_BY_A_PERSON) | {"ordering": ["-tasks:updated_at"]}, 100).tasks
+        return self._page(TaskVersion, _where(_BY_A_PERSON) | {"ordering": ["-tasks:updated_at"]}, 100).tasks
 
     def tasks(self, ids: Sequence[int]) -> Iterator[list[Task]]:
         for start in range(0, len(ids), _IDS):
@@ -195,7 +195,7 @@ class Project:
             "query": json.dumps(query),
             "page_size": size,
             "fields": "all",
-            "include": ",".join(kind.__struct_fields__ + Annotation.__struct_fields__),
+            "include": ",".join(kind.__struct_fields__ + TaskAnnotation.__struct_fields__),
             "resolve_uri": False,
             "review": True,  # Leaves out the columns that the server would compute for its table.
         }

@@ -12,7 +12,7 @@ from ocsod.core.images.files import read_photo
 from ocsod.curation import brush
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.records import Pair, bare_text
-from ocsod.schemas.review import Answer, Fault
+from ocsod.schemas.review import Answer, RejectionReason
 
 LAYOUT = files("ocsod.curation").joinpath("screen.xml").read_text(encoding="utf-8")
 GUIDELINES = files("ocsod.curation").joinpath("guidelines.html").read_text(encoding="utf-8")
@@ -83,9 +83,9 @@ def read_answer(result: msgspec.Raw, pair: Pair, reviewer: str, at: datetime) ->
     if "pair" in values and values["pair"].text != (pair.id,):
         raise ValueError("it was made on the screen of another pair")
     verdict = values.get("verdict", _Value()).choices
-    if len(verdict) != 1 or verdict[0] not in ("accept", *get_args(Fault)):
+    if len(verdict) != 1 or verdict[0] not in ("accept", *get_args(RejectionReason)):
         raise ValueError("it neither accepts nor rejects")
-    fault = None if verdict == ("accept",) else msgspec.convert(verdict[0], Fault)
+    fault = None if verdict == ("accept",) else msgspec.convert(verdict[0], RejectionReason)
 
     text = bare_text(values["text"].text[-1]) if "text" in values and values["text"].text else ""
     rewritten = pair.mode != "free_viewing" and text not in ("", bare_text(pair.text))

@@ -29,7 +29,7 @@ def hold_review(workspace: Workspace, config: ReviewConfig, host: str, port: int
             _welcome(workspace, config, server, host, port)
             _keep_in_step(workspace, config, server)
         pull_answers(workspace, config)
-    log.print(f"{_standing(workspace)} `ocsod build` puts the decisions in the release.")
+    log.print(f"{_progress(workspace)} `ocsod build` puts the decisions in the release.")
 
 
 def _welcome(
@@ -52,7 +52,7 @@ def _keep_in_step(workspace: Workspace, config: ReviewConfig, server: OwnServer 
         started = time.monotonic()
         try:
             send_queue(workspace, config, silent)
-            news = _standing(workspace)
+            news = _progress(workspace)
         except OcsodError as error:
             if server and server.process.poll() is not None:
                 raise OcsodError(f"Label Studio has stopped. {server.log} says why.") from None
@@ -63,7 +63,7 @@ def _keep_in_step(workspace: Workspace, config: ReviewConfig, server: OwnServer 
         time.sleep(min(60, max(_PAUSE, 4 * (time.monotonic() - started))))
 
 
-def _standing(workspace: Workspace) -> str:
+def _progress(workspace: Workspace) -> str:
     decisions = load_reviews(workspace).decisions
     states = [decision.state for decision in decisions.values()]
     with open_ledger(workspace) as ledger:

@@ -25,7 +25,7 @@ CREATE TABLE IF NOT EXISTS notes (name PRIMARY KEY, value)
 """
 
 
-class Offer(Record, frozen=True):
+class ReviewTask(Record, frozen=True):
     """A task of the project, as last seen."""
 
     id: int
@@ -42,7 +42,7 @@ class Offer(Record, frozen=True):
 
 _PAIR = msgspec.json.Decoder(Pair)
 _ANSWER = msgspec.json.Decoder(Answer)
-_OFFER = msgspec.json.Decoder(Offer)
+_TASK = msgspec.json.Decoder(ReviewTask)
 
 
 class Store:
@@ -95,20 +95,20 @@ class Store:
         query = "SELECT record FROM shown WHERE pair IN (SELECT pair FROM answers WHERE withdrawn > ?)"
         return [_PAIR.decode(record) for (record,) in self.database.execute(query, (moment,))]
 
-    def offers(self) -> dict[int, Offer]:
-        return {id: _OFFER.decode(record) for id, record in self.database.execute("SELECT * FROM tasks")}
+    def tasks(self) -> dict[int, ReviewTask]:
+        return {id: _TASK.decode(record) for id, record in self.database.execute("SELECT * FROM tasks")}
 
     def seen_at(self, task: int) -> str | None:
         row = self.database.execute("SELECT record FROM tasks WHERE id = ?", (task,)).fetchone()
-        return _OFFER.decode(row[0]).updated_at if row else None
+        return _TASK.decode(row[0]).updated_at if row else None
 
-    def count_offers(self) -> int:
+    def count_tasks(self) -> int:
         return int(self.database.execute("SELECT count(*) FROM tasks").fetchone()[0])
 
-    def set_offer(self, offer: Offer) -> None:
+    def set_task(self, offer: ReviewTask) -> None:
         self.database.execute("REPLACE INTO tasks VALUES (?, ?)", (offer.id, msgspec.json.encode(offer)))
 
-    def drop_offers(self, ids: Iterable[int]) -> None:
+    def drop_tasks(self, ids: Iterable[int]) -> None:
         self.database.executemany("DELETE FROM tasks WHERE id = ?", ((id,) for id in ids))
 
     def pictures(self) -> dict[str, str]:

@@ -5,13 +5,13 @@ from typing import Literal
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import Pair, Record
 
-Fault = Literal["safety", "focus_relevance", "unique_object", "context", "bad_mask"]
+RejectionReason = Literal["safety", "focus_relevance", "unique_object", "context", "bad_mask"]
 """Why a reviewer rejects a pair: the paper's four criteria, and the mask."""
 
 Dispute = Literal["tie", "different_rewrites", "different_masks"]
 
 
-class Waiting(Record, frozen=True):
+class QueuedPair(Record, frozen=True):
     """A pair in the review queue."""
 
     pair: Pair
@@ -24,7 +24,7 @@ class Answer(Record, frozen=True):
     reviewer: str
     at: str
     """When it was last edited, as ISO 8601 in UTC."""
-    fault: Fault | None = None
+    fault: RejectionReason | None = None
     """None accepts the pair."""
     text: str | None = None
     """The portrait or intent, if it was rewritten."""
@@ -41,11 +41,15 @@ class Decision(Record, frozen=True):
     text: str
     """The portrait or intent, rewritten or not."""
     reason: str
-    """The `Fault` of a rejected pair, or the `Dispute` of a disputed one. Empty for an accepted one."""
+    """The `RejectionReason` or the `Dispute`. It is empty for an accepted pair."""
     reviewers: tuple[str, ...]
     decided_at: str
     rewrites: tuple[str, ...] = ()
     """Every rewrite by a reviewer who accepted the pair."""
+
+    @property
+    def signature(self) -> str:
+        return f"{', '.join(self.reviewers)} at {self.decided_at}"
 
 
 class Agreement(Record, frozen=True):

@@ -1,4 +1,4 @@
-"""What a build made of every item.
+"""The ledger says what a build made of every photo, target and pair.
 
 Each build writes a whole draft, which becomes the ledger when the release is published. So a trial that
 leaves the release alone leaves the review queue alone too.
@@ -18,7 +18,7 @@ from ocsod.core.workspace import Workspace
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.modes import Mode
 from ocsod.schemas.records import Level, Outcome, Pair, Photo, Split, Stage, State, Status
-from ocsod.schemas.review import Waiting
+from ocsod.schemas.review import QueuedPair
 from ocsod.schemas.summary import ReleasedRows
 
 T = TypeVar("T")
@@ -73,7 +73,7 @@ class Ledger:
         return msgspec.json.decode(record, type=kind)
 
     def copy_pairs_from(self, other: "Ledger") -> None:
-        """Take over all of another ledger but its pseudo-labels."""
+        """Copy everything from another ledger, except its pseudo-labels."""
         other.database.backup(self.database)
         self.database.execute("DELETE FROM outcomes WHERE level = 'pseudo_label'")
 
@@ -111,7 +111,7 @@ class Ledger:
         return ((_PAIR.decode(record), status) for record, status in self.database.execute(query, values))
 
     def released(self, mode: Mode, split: Split) -> tuple[list[Photo], Iterator[tuple[Photo, bytes, Status]]]:
-        """The photos by id, and in that order each pair's photo, JSON and status."""
+        """Return the photos, sorted by id, and each pair's photo, JSON and status in the same order."""
         pairs = "FROM pairs WHERE mode = ? AND split = ? AND status NOTNULL"
         query = f"SELECT id, record FROM photos WHERE id IN (SELECT photo {pairs}) ORDER BY id"
         photos = {id: _PHOTO.decode(record) for id, record in self.database.execute(query, (mode, split))}
@@ -120,10 +120,10 @@ class Ledger:
         )
         return list(photos.values()), ((photos[id], record, status) for id, record, status in rows)
 
-    def queue(self) -> Iterator[Waiting]:
+    def queue(self) -> Iterator[QueuedPair]:
         """The pairs for review that had no decision at the time of the build, the most doubtful first."""
         query = "SELECT record, why FROM queue JOIN pairs ON pairs.id = queue.pair ORDER BY queue.rowid"
-        return (Waiting(_PAIR.decode(record), why) for record, why in self.database.execute(query))
+        return (QueuedPair(_PAIR.decode(record), why) for record, why in self.database.execute(query))
 
 
 @contextmanager

@@ -11,7 +11,8 @@ from ocsod.schemas.modes import MODES, Mode
 from ocsod.schemas.records import Verdict
 from ocsod.schemas.review import Reviews, mask_key
 from ocsod.schemas.summary import Audit, Rate
-from ocsod.tasks.release.status import LITTLE_GAZE, PairStatus
+from ocsod.tasks.release.resolve import ResolvedPair
+from ocsod.tasks.release.status import LITTLE_GAZE
 
 _DOUBTS = ("disputed", "uncertain", "not_found_blind", LITTLE_GAZE, "unproven_verifier", "model_made_mask")
 """Why a pair awaits review, the most doubtful first."""
@@ -26,7 +27,7 @@ class _Candidate(NamedTuple):
     """None until reviewers have decided."""
 
 
-class Queue:
+class ReviewQueue:
     """Takes the pairs one by one, and keeps only their ids."""
 
     def __init__(self, config: ReviewConfig, reviews: Reviews, seed: int, unaudited: Container[str]) -> None:
@@ -35,15 +36,15 @@ class Queue:
         self._due: dict[str, tuple[str, str]] = {}
         self._strata: defaultdict[tuple[Mode, Verdict], list[_Candidate]] = defaultdict(list)
 
-    def add(self, standing: PairStatus) -> None:
-        pair, made = standing.pair, standing.made
-        if why := self._why(standing):
+    def add(self, resolved: ResolvedPair) -> None:
+        pair, made = resolved.pair, resolved.made
+        if why := self._why(resolved):
             self._due[pair.id] = pair.photo.id, why
         if made is None or made.id in self._unaudited:
             return
         if made.verdict in ("valid", "invalid") and made.found_blind is not False:
             rank = stable_random(self._seed, "audit", made.id)
-            candidate = _Candidate(rank, pair.id, pair.photo.id, self._right(standing))
+            candidate = _Candidate(rank, pair.id, pair.photo.id, self._right(resolved))
             self._strata[made.mode, made.verdict].append(candidate)
 
     def in_order(self) -> list[tuple[str, str]]:
@@ -74,22 +75,30 @@ class Queue:
         size = self._config.audit_valid if verdict == "valid" else self._config.audit_rejected
         return heapq.nsmallest(size, self._strata.get((mode, verdict), ()))
 
-    def _why(self, standing: PairStatus) -> str | None:
-        if standing.state == "awaiting_review":
-            return standing.reason
-        if standing.stage != "verify" or self._config.policy == "uncertain":
+    def _why(self, resolved: ResolvedPair) -> str | None:
+        if resolved.status.state == "awaiting_review":
+            return resolved.status.reason
+        if resolved.status.stage != "verify" or self._config.policy == "uncertain":
             return None
-        if standing.state == "accepted" and standing.pair.split == "test":
+        if resolved.status.state == "accepted" and resolved.pair.split == "test":
             return "test"
-        return "everything" if self._config.policy == "everything" and standing.state == "accepted" else None
+        return (
+            "everything"
+            if self._config.policy == "everything" and resolved.status.state == "accepted"
+            else None
+        )
 
-    def _right(self, standing: PairStatus) -> bool | None:
-        if standing.made is None or standing.stage != "review" or standing.state == "awaiting_review":
+    def _right(self, resolved: ResolvedPair) -> bool | None:
+        if (
+            resolved.made is None
+            or resolved.status.stage != "review"
+            or resolved.status.state == "awaiting_review"
+        ):
             return None
         unchanged = (
-            standing.pair.text_origin == "writer" and mask_key(standing.made) not in self._reviews.masks
+            resolved.pair.text_origin == "writer" and mask_key(resolved.made) not in self._reviews.masks
         )
-        return standing.state == "accepted" and unchanged
+        return resolved.status.state == "accepted" and unchanged
 
 
 def _share_right(sample: list[_Candidate]) -> Rate:

@@ -1,25 +1,30 @@
-"""Drawing up a build's ledger and summary."""
+"""Write a build's ledger and summary."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from statistics import fmean
 
 from msgspec.structs import replace
 
 from ocsod.core.files import read_records
+from ocsod.core.progress import log
 from ocsod.core.workspace import Workspace
 from ocsod.dataset.reading import OpenShard, Release
+from ocsod.evaluate.fixations.fixation_coverage import gaze_held, in_build
+from ocsod.evaluate.fixations.recording import Recording
 from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.credits import Credit
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.records import Annotation, LabelledPhoto, Outcome
-from ocsod.schemas.review import Reviews
+from ocsod.schemas.review import Decision, Reviews
 from ocsod.schemas.summary import Summary
 from ocsod.tasks.annotation.stage import Annotated
 from ocsod.tasks.intake import Intake, read_intake
 from ocsod.tasks.ledger import Ledger, new_ledger, open_ledger
-from ocsod.tasks.release.gaze import gaze_doubts
-from ocsod.tasks.release.resolve import settle
+from ocsod.tasks.release.queue import ReviewQueue
+from ocsod.tasks.release.resolve import outcomes_of, resolve
 from ocsod.tasks.report.findings import funnel_of
 
 
@@ -51,8 +56,19 @@ def _with_new_pairs(
     ledger: Ledger, config: BuildConfig, annotated: Annotated, intake: Intake, reviews: Reviews
 ) -> Summary:
     annotations = Workspace(config.workspace).annotations
-    doubts = gaze_doubts(config.review, read_records(annotations, Annotation))
-    queue = settle(read_records(annotations, Annotation), reviews, annotated.proof, doubts, config, ledger)
+    doubts = _gaze_doubts(config.review, read_records(annotations, Annotation))
+    decisions: defaultdict[str, list[Decision]] = defaultdict(list)
+    for decision in reviews.decisions.values():
+        decisions[decision.pair.photo.id].append(decision)
+    queue = ReviewQueue(config.review, reviews, config.seed, doubts)
+    for annotation in read_records(annotations, Annotation):
+        photo = annotation.scene.photo
+        resolved = resolve(annotation, decisions.get(photo.id, ()), reviews, annotated.proof, doubts)
+        ledger.add_photo(photo)
+        ledger.add_outcomes(outcomes_of(annotation, resolved))
+        for each in resolved:
+            ledger.add_pair(each.pair, each.status.in_release(config.include_unreviewed))
+            queue.add(each)
     ledger.enqueue(due := queue.in_order())
     ledger.add_outcomes(intake.outcomes)
     ledger.set_note("credits", intake.credits)
@@ -64,6 +80,19 @@ def _with_new_pairs(
         audits=queue.audits(),
         queued=len(due),
     )
+
+
+def _gaze_doubts(config: ReviewConfig, annotations: Iterable[Annotation]) -> dict[str, str]:
+    """Find the free-viewing pairs whose masks hold little recorded gaze. Each gets a note."""
+    if config.fixations is None:
+        return {}
+    held = gaze_held(Recording.read(config.fixations), in_build(annotations))
+    doubts = {each.pair: str(each) for each in held if each.margin < config.min_gaze_margin}
+    log.print(
+        f"{len(held):,} verified free-viewing pairs have fixations in {config.fixations.name}, "
+        f"and {len(doubts):,} of their masks hold little gaze."
+    )
+    return doubts
 
 
 def _with_old_pairs(ledger: Ledger, config: BuildConfig, intake: Intake, reviews: Reviews) -> Summary:

@@ -14,8 +14,8 @@ import pytest
 from msgspec.structs import replace
 from PIL import Image
 
-from ocsod.curation import offers
-from ocsod.curation.project import Project
+from ocsod.curation import sending
+from ocsod.curation.project import ReviewProject
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.errors import OcsodError
 from tests.support.command import free_port
@@ -44,7 +44,11 @@ def test_sending_twice_changes_nothing(desk, pairs, owner):
 
 
 def test_a_queue_of_several_batches_keeps_its_order(desk, pairs, owner, monkeypatch):
-    for name in "ocsod.curation.offers.PAGE", "ocsod.curation.project.PAGE", "ocsod.curation.offers._UPLOAD":
+    for name in (
+        "ocsod.curation.sending.PAGE",
+        "ocsod.curation.project.PAGE",
+        "ocsod.curation.sending._UPLOAD",
+    ):
         monkeypatch.setattr(name, 2)
     assert desk.send(pairs[:5]) == 5
     queue = [*pairs[:3], pairs[5], pairs[4]]
@@ -96,7 +100,7 @@ def test_a_task_that_someone_is_working_on_stays(desk, pairs, team):
 
 def test_an_answer_that_arrives_while_its_task_is_being_moved_is_kept(desk, pairs, team, monkeypatch):
     desk.send(pairs[:2])
-    task, delete = team[0].next_task(desk.project), Project.delete_unanswered
+    task, delete = team[0].next_task(desk.project), ReviewProject.delete_unanswered
 
     def answered_first(project, ids):
         if task["id"] in ids:
@@ -104,7 +108,7 @@ def test_an_answer_that_arrives_while_its_task_is_being_moved_is_kept(desk, pair
         delete(project, ids)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Project, "delete_unanswered", answered_first)
+        patch.setattr(ReviewProject, "delete_unanswered", answered_first)
         desk.send([pairs[2], *pairs[:2]])
     assert desk.states == {pairs[0].id: "accepted"}
     assert sorted(listed(team[0], desk)) == sorted(ids(pairs[:3]))
@@ -113,14 +117,14 @@ def test_an_answer_that_arrives_while_its_task_is_being_moved_is_kept(desk, pair
 @pytest.mark.parametrize("step", ["upload", "append", "delete_unanswered"])
 def test_a_kill_after_any_call_leaves_no_duplicates(desk, pairs, owner, monkeypatch, step):
     desk.send(pairs[2:])
-    call = getattr(Project, step)
+    call = getattr(ReviewProject, step)
 
     def killed(*arguments):
         call(*arguments)
         raise SystemExit
 
     with monkeypatch.context() as patch:
-        patch.setattr(Project, step, killed)
+        patch.setattr(ReviewProject, step, killed)
         with pytest.raises(SystemExit):
             desk.send(pairs)
     desk.send()
@@ -176,7 +180,7 @@ def test_a_seeded_share_goes_to_a_second_reviewer(new_desk, tmp_path, team):
 
 
 def test_second_opinions_beyond_the_open_ones_follow_in_turn(desk, pairs, team, monkeypatch):
-    monkeypatch.setattr(offers, "OPEN_SECOND_OPINIONS", 2)
+    monkeypatch.setattr(sending, "OPEN_SECOND_OPINIONS", 2)
     desk.config = desk.config.model_copy(update={"second_opinion": 1})
     desk.send(pairs[:5])
     team[0].work_through(desk.project)

@@ -13,8 +13,8 @@ from ocsod.core.progress import Progress, log
 from ocsod.curation import brush, screen
 from ocsod.curation.decisions import tally
 from ocsod.curation.mirror import refresh
-from ocsod.curation.project import PAGE, Project
-from ocsod.curation.store import Offer, Store
+from ocsod.curation.project import PAGE, ReviewProject
+from ocsod.curation.store import ReviewTask, Store
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Pair
@@ -28,7 +28,12 @@ _UPLOAD = 100
 
 
 def offer_queue(
-    project: Project, store: Store, queue: Sequence[Pair], built_at: float, share: float, progress: Progress
+    project: ReviewProject,
+    store: Store,
+    queue: Sequence[Pair],
+    built_at: float,
+    share: float,
+    progress: Progress,
 ) -> int:
     """Returns how many pairs were new to the project.
 
@@ -40,7 +45,7 @@ def offer_queue(
     withdrawn = {pair.id: pair for pair in store.withdrawn_since(built_at)}
     wanted = _waiting([*withdrawn.values(), *queue], decisions, share)
     drafted = project.drafted()
-    current = _current(store.offers().values(), drafted)
+    current = _current(store.tasks().values(), drafted)
     pictures = store.pictures()
     sent = 0
     last: float = 0
@@ -73,12 +78,12 @@ def offer_queue(
     return sent
 
 
-def call_further_reviewers(project: Project, store: Store, share: float) -> None:
+def call_further_reviewers(project: ReviewProject, store: Store, share: float) -> None:
     """Open each task to as many more people as its pair needs: for a second opinion, or to end a dispute."""
     decisions = tally(store.answered()).decisions
     findings = store.findings()
     seconds: Counter[tuple[str, ...]] = Counter()
-    for pair, offer in sorted(_current(store.offers().values(), ()).items(), key=lambda item: item[1].id):
+    for pair, offer in sorted(_current(store.tasks().values(), ()).items(), key=lambda item: item[1].id):
         decision = decisions.get(pair)
         wanted, hint = _answers_wanted(pair, decision, share), _hint(decision) or findings.get(pair, "")
         if wanted > _answers_wanted(pair, decision, share=0):
@@ -88,7 +93,7 @@ def call_further_reviewers(project: Project, store: Store, share: float) -> None
                 wanted -= 1
         if (offer.taken + wanted, hint) != (offer.overlap, offer.hint):
             project.offer(offer.id, offer.taken + wanted, not wanted, hint if hint != offer.hint else None)
-            store.set_offer(replace(offer, overlap=offer.taken + wanted, hint=hint))
+            store.set_task(replace(offer, overlap=offer.taken + wanted, hint=hint))
 
 
 def _waiting(queue: Sequence[Pair], decisions: Mapping[str, Decision], share: float) -> list[Pair]:
@@ -117,17 +122,17 @@ def _hint(decision: Decision | None) -> str:
     return ""
 
 
-def _begun(offer: Offer, drafted: Collection[int]) -> bool:
+def _begun(offer: ReviewTask, drafted: Collection[int]) -> bool:
     return bool(offer.taken) or offer.skipped or offer.id in drafted
 
 
-def _current(offers: Iterable[Offer], drafted: Collection[int]) -> dict[str, Offer]:
+def _current(offers: Iterable[ReviewTask], drafted: Collection[int]) -> dict[str, ReviewTask]:
     """Each pair's task. Of several copies, that is the one that people have worked on, or else the newest."""
     ranked = sorted(offers, key=lambda offer: (offer.taken, _begun(offer, drafted), offer.id))
     return {offer.pair: offer for offer in ranked if offer.pair}
 
 
-def _upload(project: Project, store: Store, pairs: Iterable[Pair], pictures: dict[str, str]) -> None:
+def _upload(project: ReviewProject, store: Store, pairs: Iterable[Pair], pictures: dict[str, str]) -> None:
     """Add to `pictures` those that are missing. A target's pairs share one."""
     missing = [(key, pair) for key, pair in {mask_key(p): p for p in pairs}.items() if key not in pictures]
     for start in range(0, len(missing), _UPLOAD):
@@ -156,7 +161,7 @@ def _warn_once(message: str) -> None:
     log.print(message)
 
 
-def _append(project: Project, store: Store, pairs: Sequence[Pair], pictures: Mapping[str, str]) -> None:
+def _append(project: ReviewProject, store: Store, pairs: Sequence[Pair], pictures: Mapping[str, str]) -> None:
     layers = {mask: brush.layer(mask) for mask in {pair.target.mask for pair in pairs}}
     ids = project.append(
         [
@@ -169,16 +174,18 @@ def _append(project: Project, store: Store, pairs: Sequence[Pair], pictures: Map
     )
     with transaction(store.database):
         for id, pair in zip(ids, pairs, strict=True):
-            store.set_offer(Offer(id, pair.id))
+            store.set_task(ReviewTask(id, pair.id))
 
 
-def _delete_others(project: Project, store: Store, wanted: Collection[str], drafted: Collection[int]) -> int:
+def _delete_others(
+    project: ReviewProject, store: Store, wanted: Collection[str], drafted: Collection[int]
+) -> int:
     """Old copies, and pairs that have left the queue, but only ocsod's own tasks. Returns how many."""
-    offers = store.offers().values()
+    offers = store.tasks().values()
     keep = {offer.id for pair, offer in _current(offers, drafted).items() if pair in wanted}
     others = [o.id for o in offers if o.pair and not (o.id in keep or o.taken or o.id in drafted)]
     for start in range(0, len(others), PAGE):
         project.delete_unanswered(others[start : start + PAGE])
     with transaction(store.database):
-        store.drop_offers(others)
+        store.drop_tasks(others)
     return len(others)

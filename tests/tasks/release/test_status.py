@@ -1,0 +1,65 @@
+"""What becomes of a pair, as a table."""
+
+import pytest
+from msgspec.structs import replace
+
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.records import Origin, Pair, Photo, Target
+from ocsod.schemas.review import Decision
+from ocsod.schemas.summary import Proof, Rate
+from ocsod.tasks.release.status import decide
+
+TARGET = Target("t", "object", "mug", Mask(1, 1, "01"), Origin("s", "1", ""))
+VALID = Pair("p", Photo("f", "f.jpg", 1, 1), "train", TARGET, "intent", "I want tea", "", "", "", (), "valid")
+INVALID, UNCERTAIN, UNJUDGED = (replace(VALID, verdict=each) for each in ("invalid", "uncertain", None))
+MODEL_MADE = replace(VALID, target=replace(TARGET, mask_origin="sam2"))
+
+PROVEN = Proof("v", Rate(30, 30), 0, Rate(0, 0), Rate(9, 10), None)
+UNPROVEN, HARSH = (replace(PROVEN, fault=each) for each in ("misses_plants", "rejects_nearly_everything"))
+
+
+def decision(state, reason=""):
+    return Decision(VALID, state, "", reason, ("first",), "2030-01-01")
+
+
+YES, TIE = decision("accepted"), decision("disputed", "tie")
+WRONG, BAD, UNSAFE = (decision("rejected", each) for each in ("context", "bad_mask", "safety"))
+
+
+@pytest.mark.parametrize(
+    ("pair", "proof", "given", "state", "reason", "released_as"),
+    [
+        # The models alone
+        (VALID, PROVEN, {}, "accepted", "verified", "verified"),
+        (INVALID, PROVEN, {}, "rejected", "invalid", None),
+        (UNCERTAIN, PROVEN, {}, "awaiting_review", "uncertain", "unreviewed"),
+        (UNJUDGED, None, {}, "awaiting_verification", "written", None),
+        (VALID, UNPROVEN, {}, "awaiting_review", "unproven_verifier", "unreviewed"),
+        (INVALID, UNPROVEN, {}, "rejected", "invalid", None),
+        (INVALID, HARSH, {}, "awaiting_review", "unproven_verifier", "unreviewed"),
+        (replace(VALID, found_blind=False), PROVEN, {}, "awaiting_review", "not_found_blind", "unreviewed"),
+        (MODEL_MADE, PROVEN, {}, "accepted", "verified", "verified"),
+        (replace(MODEL_MADE, split="test"), PROVEN, {}, "awaiting_review", "model_made_mask", "unreviewed"),
+        (VALID, PROVEN, {"gaze_doubt": "3%"}, "awaiting_review", "little_gaze", "unreviewed"),
+        # A decision on the text overrules the models.
+        (INVALID, PROVEN, {"text": YES}, "accepted", "curated", "curated"),
+        (VALID, UNPROVEN, {"text": YES, "mask": YES, "gaze_doubt": "3%"}, "accepted", "curated", "curated"),
+        (VALID, PROVEN, {"text": WRONG, "mask": YES}, "rejected", "context", None),
+        (VALID, PROVEN, {"text": TIE, "mask": YES}, "awaiting_review", "disputed", None),
+        # A decision on the mask or the photo can only keep the pair out.
+        (VALID, PROVEN, {"mask": YES}, "accepted", "verified", "verified"),
+        (INVALID, PROVEN, {"mask": YES}, "rejected", "invalid", None),
+        (VALID, PROVEN, {"mask": BAD}, "rejected", "bad_mask", None),
+        (VALID, PROVEN, {"mask": TIE}, "awaiting_review", "disputed", None),
+        (VALID, PROVEN, {"text": YES, "mask": BAD}, "rejected", "bad_mask", None),
+        (VALID, PROVEN, {"text": YES, "mask": TIE}, "awaiting_review", "disputed", None),
+        (VALID, PROVEN, {"text": WRONG, "mask": TIE}, "rejected", "context", None),
+        (VALID, PROVEN, {"text": YES, "mask": YES, "photo": UNSAFE}, "rejected", "safety", None),
+        (VALID, PROVEN, {"text": TIE, "mask": BAD, "photo": UNSAFE}, "rejected", "safety", None),
+    ],
+)
+def test_what_becomes_of_a_pair(pair, proof, given, state, reason, released_as):
+    status = decide(pair, proof, **given)
+    assert (status.state, status.reason) == (state, reason)
+    assert status.in_release(include_unreviewed=True) == released_as
+    assert status.in_release(include_unreviewed=False) == (released_as if state == "accepted" else None)
