@@ -85,7 +85,7 @@ def test_photo_bytes_are_unchanged_and_a_rotated_photo_lines_up(project, tmp_pat
     ]
     rows_of, columns_of = np.nonzero(shown)
     assert np.allclose(
-        [columns_of.min(), rows_of.min(), columns_of.max(), rows_of.max()], rows[0]["box"], atol=3
+        [columns_of.min(), rows_of.min(), columns_of.max(), rows_of.max()], rows[0]["box"], atol=5
     )
 
 

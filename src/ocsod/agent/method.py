@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ocsod.agent.masking import AgentPhoto
-from ocsod.core.images.drawing import outlined
+from ocsod.core.images.drawing import contoured
 from ocsod.core.images.encoding import jpeg_bytes
 from ocsod.prompts import Prompt, Prompts
 from ocsod.schemas.agent import Found, Prediction, Reflection, in_pixels
@@ -125,7 +125,7 @@ def reflection_picture(pixels: Pixels, objects: Sequence[Found], mask: Mask) -> 
 
     The contour runs outside the mask and a box's line inside the box, so neither hides the other.
     """
-    picture = outlined(pixels, mask)
+    picture = contoured(pixels, mask)
     height, width = picture.shape[:2]
     line = max(2, round(max(height, width) / 300))
     for found in objects:

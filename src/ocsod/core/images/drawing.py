@@ -1,4 +1,7 @@
-"""The marks that tell a model or a reviewer which object is meant."""
+"""The marks that tell a model or a reviewer which object is meant.
+
+A mark never covers its object, and it has two colours, so that it shows on any background.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,11 +9,26 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ocsod.schemas.geometry import Mask, Pixels
+from ocsod.schemas.geometry import Box, Mask, Pixels
+
+Colour = tuple[int, int, int]
 
 RED = (255, 0, 0)
 WHITE = (255, 255, 255)
 BLACK = (0, 0, 0)
+GREY = (128, 128, 128)
+
+SMALL_AREA = 0.01
+"""An object that covers less of its photo is hard to judge without a close-up."""
+
+_CLOSE_UP_MARGIN = 2.0
+"""The side of a close-up, as a multiple of the object's longer side."""
+_CLOSE_UP_SIDE = 384
+_MOST_ENLARGEMENT = 6
+_GAP = 2
+"""Pixels between a mask and its line, which keep the line off what a rough mask leaves out."""
+_TAG_PLACES = 48
+"""How many places around an object are tried for its tag."""
 
 
 class _Shape(NamedTuple):
@@ -26,85 +44,156 @@ def shrunk_size(width: int, height: int, side: int) -> tuple[int, int]:
 
 
 def shrunk(pixels: Pixels, side: int) -> Pixels:
-    """The photo with its longer side at most `side`."""
+    """Return the photo with its longer side at most `side`."""
     height, width = pixels.shape[:2]
     if (size := shrunk_size(width, height, side)) == (width, height):
         return pixels
     return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
 
 
-def outlined(pixels: Pixels, mask: Mask) -> Pixels:
-    """A copy with a red line just outside the mask, so that none of a small object is hidden.
+def fitted(mask: Mask, canvas: Pixels) -> Pixels:
+    """Return the mask as 0 and 255 at the canvas's size. A thin object survives the shrinking."""
+    return _resized(mask.bitmap().view(np.uint8) * np.uint8(255), canvas)
 
-    The line has a white edge, without which it would vanish on anything red.
-    """
+
+def outlined(pixels: Pixels, mask: Mask) -> Pixels:
+    """Return a copy with a red line, edged with white, around the mask."""
     canvas = pixels.copy()
-    width = max(2, round(max(canvas.shape) / 250))
-    shape = _shape(mask, canvas, width + 1)
-    _outline(canvas, shape, WHITE, width + 1)
-    _outline(canvas, shape, RED, width)
+    _paint_outline(canvas, fitted(mask, canvas))
+    return canvas
+
+
+def outlined_with_close_up(pixels: Pixels, mask: Mask, detail: Pixels | None) -> Pixels:
+    """Return the outlined photo in a grey frame, and to its right a close-up from `detail`, if given.
+
+    The frame gives the line room to close around an object that the photo's edge cuts off.
+    """
+    height, width = pixels.shape[:2]
+    border = _line_width(pixels) + _GAP + 3
+    side = 0 if detail is None else min(height, _CLOSE_UP_SIDE)
+    sides = border, border, border, 2 * border + side if side else border
+    canvas = np.asarray(cv2.copyMakeBorder(pixels, *sides, cv2.BORDER_CONSTANT, value=GREY))
+    _paint_outline(canvas[:, : width + 2 * border], np.pad(fitted(mask, pixels), border))
+    if detail is not None:
+        canvas[border : border + side, -border - side : -border] = close_up(detail, mask, side)
+    return canvas
+
+
+def contoured(pixels: Pixels, mask: Mask) -> Pixels:
+    """Return a copy with a closed red line right on the mask's edge. Fine-tuned agents learn this look."""
+    canvas = pixels.copy()
+    width = _line_width(canvas)
+    inside, place = _shape(fitted(mask, canvas), width + 1)
+    for colour, reach in (WHITE, width + 1), (RED, width):
+        # Where the object leaves the frame there is no outside, so the line runs along the frame.
+        core = np.zeros_like(inside)
+        core[reach:-reach, reach:-reach] = inside[reach:-reach, reach:-reach]
+        canvas[place][_grown(inside, reach) > core] = colour
+    return canvas
+
+
+def is_small(mask: Mask) -> bool:
+    """Return whether the object is small, and compact enough for a close-up to enlarge it."""
+    return mask.area_ratio < SMALL_AREA and _close_up_extent(mask) < 0.75 * min(mask.width, mask.height)
+
+
+def close_up(pixels: Pixels, mask: Mask, side: int) -> Pixels:
+    """Return an outlined square of `side` pixels around the object. The larger `pixels` is, the sharper."""
+    height, width = pixels.shape[:2]
+    scale, box = width / mask.width, mask.box
+    extent = min(round(max(scale * _close_up_extent(mask), side / _MOST_ENLARGEMENT)), height, width)
+    left = min(max(round(scale * (box.x0 + box.x1) / 2 - extent / 2), 0), width - extent)
+    top = min(max(round(scale * (box.y0 + box.y1) / 2 - extent / 2), 0), height - extent)
+    window = slice(top, top + extent), slice(left, left + extent)
+    interpolation = cv2.INTER_CUBIC if extent < side else cv2.INTER_AREA
+    canvas = np.asarray(cv2.resize(pixels[window], (side, side), interpolation=interpolation))
+    _paint_outline(canvas, _resized(fitted(mask, pixels)[window], canvas))
     return canvas
 
 
 def numbered(pixels: Pixels, candidates: Sequence[Sequence[Mask]]) -> Pixels:
-    """A copy with each candidate's number, from 1, on each of its instances.
+    """Return a copy with a thin line around each instance, and its candidate's number, from 1, beside it.
 
-    All get the same thin white line: a colour would make one of them salient.
+    All lines are black and white, because a colour would make one object salient.
     """
     canvas = pixels.copy()
-    labels = []
-    for number, instances in enumerate(candidates, 1):
-        for mask in instances:
-            shape = _shape(mask, canvas, 1)
-            _outline(canvas, shape, WHITE, 1)
-            labels.append((cv2.countNonZero(shape.inside), number, shape))
-    # Small objects choose first, and a large one's label then keeps off them.
-    taken = np.zeros(canvas.shape[:2], np.uint8)
-    for _, number, (inside, (rows, columns)) in sorted(labels, key=lambda label: label[:2]):
-        free = inside & ~taken[rows, columns]
-        x, y = _deepest_point(free if free.any() else inside)
-        _label(canvas, str(number), (columns.start + x, rows.start + y))
-        taken[rows, columns] |= inside
+    shapes = [
+        (number, _shape(fitted(mask, canvas), 3))
+        for number, instances in enumerate(candidates, 1)
+        for mask in instances
+    ]
+    shapes.sort(key=lambda each: cv2.countNonZero(each[1].inside))
+    # Covering a pixel costs the share of an object that it hides.
+    cost = np.zeros(canvas.shape[:2], np.float32)
+    for _, (inside, place) in shapes:
+        free = cost[place] == 0  # The line of a larger object keeps off the smaller ones.
+        for colour, reach in (BLACK, 2), (WHITE, 1):
+            canvas[place][(_grown(inside, reach) > inside) & free] = colour
+        cost[place] += (inside > 0) / max(1, cv2.countNonZero(inside))
+    for number, shape in shapes:
+        _paint_tag(canvas, str(number), shape, cost)
     return canvas
 
 
-def fitted(mask: Mask, canvas: Pixels) -> Pixels:
-    """The mask as 0/255 at the canvas's size. A thin object survives the shrinking."""
-    inside = mask.bitmap().view(np.uint8) * np.uint8(255)
+def _line_width(canvas: Pixels) -> int:
+    return max(2, round(max(canvas.shape[:2]) / 250))
+
+
+def _close_up_extent(mask: Mask) -> float:
+    box = mask.box
+    return _CLOSE_UP_MARGIN * max(box.width, box.height)
+
+
+def _resized(inside: Pixels, canvas: Pixels) -> Pixels:
     if inside.shape == canvas.shape[:2]:
         return inside
-    coverage = cv2.resize(inside, canvas.shape[1::-1], interpolation=cv2.INTER_AREA)
+    interpolation = cv2.INTER_AREA if len(canvas) <= len(inside) else cv2.INTER_LINEAR
+    coverage = cv2.resize(inside, canvas.shape[1::-1], interpolation=interpolation)
     return np.where(coverage > coverage.max() // 4, np.uint8(255), np.uint8(0))
 
 
-def _shape(mask: Mask, canvas: Pixels, margin: int) -> _Shape:
-    inside = fitted(mask, canvas)
+def _shape(inside: Pixels, margin: int) -> _Shape:
     x, y, width, height = cv2.boundingRect(inside)
     place = slice(max(0, y - margin), y + height + margin), slice(max(0, x - margin), x + width + margin)
     return _Shape(inside[place], place)
 
 
-def _outline(canvas: Pixels, shape: _Shape, colour: tuple[int, int, int], width: int) -> None:
-    # Where the object leaves the frame there is no outside, so the line runs along the frame.
-    inside, place = shape
-    core = np.zeros_like(inside)
-    core[width:-width, width:-width] = inside[width:-width, width:-width]
-    brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * width + 1, 2 * width + 1))
-    line = np.flatnonzero(cv2.dilate(inside, brush) > core)
-    canvas[place][np.divmod(line, inside.shape[1])] = colour
+def _grown(inside: Pixels, reach: int) -> Pixels:
+    brush = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * reach + 1, 2 * reach + 1))
+    return np.asarray(cv2.dilate(inside, brush))
 
 
-def _deepest_point(inside: Pixels) -> tuple[int, int]:
-    x, y, width, height = cv2.boundingRect(inside)
-    crop = np.pad(inside[y : y + height, x : x + width], 1)
-    _, _, _, (column, row) = cv2.minMaxLoc(cv2.distanceTransform(crop, cv2.DIST_L2, 3))
-    return x + column - 1, y + row - 1
+def _paint_outline(canvas: Pixels, whole: Pixels) -> None:
+    width = _line_width(canvas)
+    inside, place = _shape(whole, _GAP + width + 2)
+    clear = _grown(inside, _GAP)
+    edge = _grown(clear, 1)
+    line = _grown(edge, width)
+    canvas[place][_grown(line, 1) > clear] = WHITE
+    canvas[place][line > edge] = RED
 
 
-def _label(canvas: Pixels, text: str, centre: tuple[int, int]) -> None:
-    font, scale = cv2.FONT_HERSHEY_SIMPLEX, max(0.5, max(canvas.shape) / 1200)
-    (width, height), _ = cv2.getTextSize(text, font, scale, 2)
-    x = max(2, min(centre[0] - width // 2, canvas.shape[1] - width - 2))
-    y = max(height + 2, min(centre[1] + height // 2, canvas.shape[0] - 3))
-    cv2.rectangle(canvas, (x - 2, y - height - 2), (x + width + 1, y + 3), BLACK, cv2.FILLED)
-    cv2.putText(canvas, text, (x, y), font, scale, WHITE, 2, cv2.LINE_AA)
+def _paint_tag(canvas: Pixels, text: str, shape: _Shape, cost: np.typing.NDArray[np.float32]) -> None:
+    """Paint the tag where it touches the object's line and hides the least, and add it to `cost`."""
+    font, scale = cv2.FONT_HERSHEY_SIMPLEX, max(0.45, max(canvas.shape) / 1400)
+    (width, height), _ = cv2.getTextSize(text, font, scale, 1)
+    places = _places_beside(shape, width + 5, height + 6, canvas)
+    tag = min(places, key=lambda box: float(cost[box.y0 : box.y1, box.x0 : box.x1].sum()))
+    cost[tag.y0 : tag.y1, tag.x0 : tag.x1] += 1
+    cv2.rectangle(canvas, (tag.x0, tag.y0), (tag.x1 - 1, tag.y1 - 1), BLACK, cv2.FILLED)
+    cv2.rectangle(canvas, (tag.x0, tag.y0), (tag.x1 - 1, tag.y1 - 1), WHITE)
+    cv2.putText(canvas, text, (tag.x0 + 3, tag.y1 - 4), font, scale, WHITE, 1, cv2.LINE_AA)
+
+
+def _places_beside(shape: _Shape, width: int, height: int, canvas: Pixels) -> list[Box]:
+    """Return boxes of this size that touch the shape from outside, as far as the canvas has room."""
+    inside, (rows, columns) = shape
+    padded = np.pad(inside, ((height, height), (width, width)))
+    centres = cv2.dilate(padded, np.ones((height + 4, width + 4), np.uint8))
+    contours, _ = cv2.findContours(centres, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    around = max(contours, key=len, default=np.zeros((1, 1, 2), int))[:, 0]
+    corners = around[:: max(1, len(around) // _TAG_PLACES)] + np.array(
+        [columns.start - width - width // 2, rows.start - height - height // 2]
+    )
+    corners = np.minimum(corners, (canvas.shape[1] - width, canvas.shape[0] - height)).clip(0)
+    return [Box(x, y, x + width, y + height) for x, y in corners.tolist()]
