@@ -88,7 +88,7 @@ def reference_iou(pairs: Sequence[Pair], name: str) -> float:
 
 
 def real(arguments: argparse.Namespace, folder: Path) -> None:
-    import ocsod.segment.sam2.network  # noqa: F401  # So that neither side pays for importing torch.
+    import ocsod.segment.sam2  # noqa: F401  # So that neither side pays for importing torch.
 
     pairs = lvis_pairs(arguments.annotations, arguments.folder, arguments.photos)
     write_release(folder / "release", pairs)

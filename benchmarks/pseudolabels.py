@@ -33,8 +33,8 @@ from ocsod.schemas.config.sources import FilterConfig
 from ocsod.schemas.geometry import Box, Mask
 from ocsod.schemas.records import PseudoLabel
 from ocsod.segment.boxes import boxes_from_mask, resized
-from ocsod.segment.flagging import label_pixels
-from ocsod.segment.methods import Labeller, load_labeller
+from ocsod.segment.cutouts import Labeller
+from ocsod.segment.methods import label_pixels, load_labeller
 from ocsod.tasks.pseudolabels.scoring import quality
 
 T = TypeVar("T")

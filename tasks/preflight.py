@@ -11,7 +11,7 @@ from ocsod.dataset.reading import Release
 from ocsod.evaluate.fixations.recording import Recording
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import OcsodError
-from ocsod.tasks.pseudolabels.labelling import require_method
+from ocsod.segment.methods import require_method
 from ocsod.tasks.scenes import check_sources
 from ocsod.vlm.roles import check_models
 

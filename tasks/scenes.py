@@ -16,6 +16,7 @@ from ocsod.schemas.credits import Credit
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Outcome, Scene, Split, Target
+from ocsod.segment.methods import require_method
 from ocsod.tasks.filtering.boxed import with_made_masks
 from ocsod.tasks.filtering.candidates import candidates, fineness
 from ocsod.tasks.filtering.masks import distinct, sized
@@ -25,8 +26,7 @@ from ocsod.tasks.ingest.credits import credit_for
 from ocsod.tasks.ingest.listing import Listing
 from ocsod.tasks.ingest.opening import Opened, open_photos
 from ocsod.tasks.ingest.sampling import draw_photos
-from ocsod.tasks.pseudolabels.labelling import require_method
-from ocsod.tasks.splits.assignment import Claim, assign_splits
+from ocsod.tasks.splits.assignment import SplitRequest, assign_splits
 
 T = TypeVar("T")
 
@@ -125,10 +125,13 @@ def _split_photos(
     keep: bool,
 ) -> list[tuple[Split, list[Opened]]]:
     """Each photo's split, with the entries that have its bytes."""
-    claims = [
-        Claim(view.photo.id, view.fingerprint, view.entry.relatives, view.entry.splits) for view in opened
+    requests = [
+        SplitRequest(view.photo.id, view.fingerprint, view.entry.relatives, view.entry.splits)
+        for view in opened
     ]
-    splits = assign_splits(claims, Workspace(config.workspace).splits, config.splits, config.seed, keep=keep)
+    splits = assign_splits(
+        requests, Workspace(config.workspace).splits, config.splits, config.seed, keep=keep
+    )
     photos: dict[tuple[str, Split], list[Opened]] = defaultdict(list)
     for view, split in zip(opened, splits, strict=True):
         if isinstance(split, ItemError):

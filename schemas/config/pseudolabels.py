@@ -1,4 +1,4 @@
-"""The branch that makes masks from boxes."""
+"""The settings for making masks from boxes."""
 
 from typing import Literal
 
@@ -13,8 +13,8 @@ class PseudoLabelConfig(Section):
     enabled: bool = True
     """Whether the release gets a `pseudo_labels` config."""
     method: Method = "grabcut"
-    """`grabcut` is fast, `sam2` is the best and needs the sam2 extra, and `opencv` is the reference."""
+    """`grabcut` is fast. `sam2` is the most accurate, and needs the sam2 extra. `opencv` is the baseline."""
     workers: int | None = Field(None, ge=1)
-    """Photos to label at once; one for each core by default."""
+    """How many photos are labelled at once. The default is one for each core."""
     sam2_model: str = "facebook/sam2.1-hiera-tiny"
     """The SAM 2 checkpoint: a name on the Hugging Face Hub, or a folder."""

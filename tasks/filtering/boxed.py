@@ -14,7 +14,7 @@ from ocsod.schemas.geometry import Box
 from ocsod.schemas.records import Outcome, PseudoLabel, Scene, Target
 from ocsod.tasks.filtering.candidates import with_instances
 from ocsod.tasks.filtering.masks import sized
-from ocsod.tasks.pseudolabels.labelling import Job, label_photos
+from ocsod.tasks.pseudolabels.labelling import LabelJob, label_photos
 
 _UNTRUSTED = frozenset({"box_outside_photo", "flat_colour", "nothing_found", "short_of_box", "tiny_box"})
 """The flags that mean a filled box, a lost object or a fragment of one."""
@@ -35,7 +35,7 @@ def with_made_masks(
     if not asking or (method := source.labeller) is None:
         return list(scenes), []
     jobs = [
-        Job(
+        LabelJob(
             scene.photo,
             tuple(group for target in waiting[scene.photo.id] for group in _groups(scene, target)),
         )

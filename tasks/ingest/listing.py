@@ -11,7 +11,7 @@ from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import Level, Origin, Outcome, Split, Stage, State
-from ocsod.tasks.ingest.boxfiles import Boxes
+from ocsod.tasks.ingest.boxfiles import BoxIndex
 from ocsod.tasks.ingest.photos import find_photo, refuse_stray_links
 
 ANY_SPLIT: frozenset[Split] = frozenset(get_args(Split))
@@ -53,7 +53,7 @@ class SaliencyMask(Struct, frozen=True):
 
 
 class SalientBoxes(Struct, frozen=True):
-    file: Boxes
+    file: BoxIndex
 
 
 class Entry(Struct, frozen=True, eq=False, gc=False):

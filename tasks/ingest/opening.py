@@ -21,7 +21,7 @@ from ocsod.schemas.records import Outcome, Photo, Record
 from ocsod.segment.boxes import boxes_from_mask, clipped
 from ocsod.tasks.ingest.listing import Entry, Instances, Region, SaliencyMask, SalientBoxes
 from ocsod.tasks.ingest.probes import Probes
-from ocsod.tasks.splits.duplicates import alike, fingerprint
+from ocsod.tasks.splits.duplicates import are_duplicates, fingerprint
 
 _BATCH = 16
 _MAX_WORKERS = 8
@@ -95,7 +95,7 @@ def _look_or_fault(entry: Entry, probes: Probes) -> _Look | ItemError:
 
 def _same_photo(one: _Look, other: _Look) -> bool:
     same_size = (one.photo.width, one.photo.height) == (other.photo.width, other.photo.height)
-    return same_size and alike(one.fingerprint, other.fingerprint)
+    return same_size and are_duplicates(one.fingerprint, other.fingerprint)
 
 
 def _with_labels(entry: Entry, look: _Look, probes: Probes) -> Opened:

@@ -1,1 +1,1 @@
-"""Masks from boxes: the methods, the files that boxes come in, and how good the masks are."""
+"""Masks from boxes for many photos: in a build, and for `ocsod pseudolabel`."""

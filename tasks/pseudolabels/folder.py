@@ -18,12 +18,13 @@ from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Box
 from ocsod.schemas.records import Outcome, Photo, PseudoLabel
+from ocsod.segment.methods import require_method
 from ocsod.tasks.ingest.layout import BoxFile, FolderPair
 from ocsod.tasks.ingest.listing import ANY_SPLIT, Listing
 from ocsod.tasks.ingest.opening import Salience, open_photos
 from ocsod.tasks.ingest.saliency import list_boxes, list_masks
-from ocsod.tasks.pseudolabels.labelling import STAGE, Job, label_stream, require_method, worker_count
-from ocsod.tasks.pseudolabels.scoring import Quality, Scored, quality, write_contact_sheet
+from ocsod.tasks.pseudolabels.labelling import STAGE, LabelJob, label_stream, worker_count
+from ocsod.tasks.pseudolabels.scoring import LabelQuality, ScoredLabel, quality, write_contact_sheet
 
 CACHE = ".cache"
 INDEX = "labels.jsonl"
@@ -31,10 +32,10 @@ SKIPPED = "report/skipped.jsonl"
 STALE = "report/stale"
 CONTACT_SHEET = "report/contact-sheet.jpg"
 READ_AHEAD = 8
-"""Photos for each worker."""
+"""How many photos are opened at a time for each worker."""
 
 
-class Row(msgspec.Struct):
+class IndexRow(msgspec.Struct):
     """One line of the index."""
 
     mask: str
@@ -53,13 +54,13 @@ class Skipped(msgspec.Struct):
 
 
 @dataclass
-class Labelled:
-    """What a run came to."""
+class LabelledFolder:
+    """The result of one run."""
 
-    rows: list[Row] = field(default_factory=list)
+    rows: list[IndexRow] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     stale: int = 0
-    quality: Quality | None = None
+    quality: LabelQuality | None = None
 
     @property
     def flags(self) -> Counter[str]:
@@ -76,13 +77,15 @@ def photos_with_masks(photos: Path, masks: Path) -> Listing:
     return list_masks(SourceConfig(kind="masks", path=photos), [FolderPair(photos, masks, ANY_SPLIT)])
 
 
-def label_folder(listing: Listing, out: Path, config: PseudoLabelConfig, progress: Progress) -> Labelled:
+def label_folder(
+    listing: Listing, out: Path, config: PseudoLabelConfig, progress: Progress
+) -> LabelledFolder:
     """Write `STEM.png` for each photo, and an index of the masks' confidence and flags."""
     require_method(config.method)
     claim_folder(out, CACHE)
-    run, scored = Labelled(), []
+    run, scored = LabelledFolder(), []
     photos, ahead = tee(_open(listing, out / CACHE, run, worker_count(config)))
-    jobs = (Job(photo, (salience.boxes,)) for photo, salience in ahead)
+    jobs = (LabelJob(photo, (salience.boxes,)) for photo, salience in ahead)
     progress(STAGE, 0, total := len(listing.entries))
     with closing(label_stream(jobs, config.method, config, out / CACHE)) as results:
         for result, (photo, salience) in zip(results, photos, strict=True):
@@ -91,7 +94,7 @@ def label_folder(listing: Listing, out: Path, config: PseudoLabelConfig, progres
             else:
                 run.rows.append(_write_mask(out, Path(photo.path), result[0]))
                 if salience.mask:
-                    scored.append(Scored(photo, result[0], salience.mask))
+                    scored.append(ScoredLabel(photo, result[0], salience.mask))
             progress(STAGE, len(run.rows) + len(run.skipped), total)
     progress(STAGE, total, total)
 
@@ -106,8 +109,10 @@ def label_folder(listing: Listing, out: Path, config: PseudoLabelConfig, progres
     return run
 
 
-def _open(listing: Listing, cache: Path, run: Labelled, workers: int) -> Iterator[tuple[Photo, Salience]]:
-    """A few photos at a time. Reading holds the GIL, so it costs least while the workers cut."""
+def _open(
+    listing: Listing, cache: Path, run: LabelledFolder, workers: int
+) -> Iterator[tuple[Photo, Salience]]:
+    """Open a few photos at a time. Reading holds the GIL, so it costs least while the workers segment."""
     step = READ_AHEAD * workers
     for start in range(0, len(listing.entries), step):
         entries = listing.entries[start : start + step]
@@ -124,16 +129,16 @@ def _skipped(outcome: Outcome) -> Skipped:
     return Skipped(outcome.label, outcome.reason, outcome.detail)
 
 
-def _write_mask(out: Path, photo: Path, label: PseudoLabel) -> Row:
+def _write_mask(out: Path, photo: Path, label: PseudoLabel) -> IndexRow:
     path, content = out / f"{photo.stem}.png", png_bytes(label.mask.bitmap())
     if not path.exists() or path.read_bytes() != content:
         with replacing(path) as scratch:
             scratch.write_bytes(content)
-    return Row(path.name, photo.name, label.boxes, label.method, label.confidence, label.flags)
+    return IndexRow(path.name, photo.name, label.boxes, label.method, label.confidence, label.flags)
 
 
-def _set_stale_masks_aside(listing: Listing, out: Path, run: Labelled) -> None:
-    """A photo that has lost its boxes would otherwise keep the mask of the old ones."""
+def _set_stale_masks_aside(listing: Listing, out: Path, run: LabelledFolder) -> None:
+    """A photo that has lost its boxes would otherwise keep the mask that was made from them."""
     unlabelled = {f"{entry.origin.image_id}.png" for entry in listing.entries} - {
         row.mask for row in run.rows
     }
@@ -144,11 +149,11 @@ def _set_stale_masks_aside(listing: Listing, out: Path, run: Labelled) -> None:
             run.stale += 1
 
 
-def _write_index(out: Path, run: Labelled) -> None:
-    """Rows of earlier runs stay as long as their masks do, so the index always covers the folder."""
+def _write_index(out: Path, run: LabelledFolder) -> None:
+    """A row of an earlier run stays as long as its mask does, so that the index covers the whole folder."""
     index = out / INDEX
     try:
-        earlier = list(read_records(index, Row)) if index.exists() else []
+        earlier = list(read_records(index, IndexRow)) if index.exists() else []
     except msgspec.DecodeError as error:
         raise OcsodError(f"{index} has been edited ({error}). Delete it, and run again.") from None
     rows = {row.mask: row for row in (*earlier, *run.rows) if (out / row.mask).exists()}

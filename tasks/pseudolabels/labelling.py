@@ -1,4 +1,4 @@
-"""Labelling many photos on all cores, each photo once."""
+"""Labelling many photos on all cores, with a cache so that no photo is labelled twice."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -19,33 +19,31 @@ from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Box
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.records import Photo, PseudoLabel
-from ocsod.segment.flagging import label_pixels
-from ocsod.segment.methods import Labeller, load_labeller, require_method, version
+from ocsod.segment.cutouts import Labeller
+from ocsod.segment.methods import label_pixels, load_labeller, method_version
 
-__all__ = ["STAGE", "Job", "label_photos", "label_stream", "require_method", "worker_count"]
-
-Result = tuple[PseudoLabel, ...] | ItemError
+LabelResult = tuple[PseudoLabel, ...] | ItemError
 
 STAGE = "Making pseudo-labels"
 _LOADING = Lock()
 _TABLES = "CREATE TABLE labels (key TEXT PRIMARY KEY, labels BLOB NOT NULL)"
 
 
-class Job(NamedTuple):
+class LabelJob(NamedTuple):
     photo: Photo
     groups: tuple[tuple[Box, ...], ...]
     """Each group gets one label: the union of its boxes' objects."""
 
 
 def label_photos(
-    jobs: Sequence[Job],
+    jobs: Sequence[LabelJob],
     method: Method,
     config: PseudoLabelConfig,
     cache: Path,
     progress: Progress,
     cluster: Cluster | None = None,
-) -> Iterator[Result]:
-    """Each job's labels, or why it has none, in order. Labels are kept in the folder `cache`."""
+) -> Iterator[LabelResult]:
+    """Yield each job's labels or its error, in order. The labels are cached in the folder `cache`."""
     progress(STAGE, 0, len(jobs))
     with closing(label_stream(jobs, method, config, cache, cluster)) as results:
         for done, result in enumerate(results, 1):
@@ -54,16 +52,18 @@ def label_photos(
 
 
 def label_stream(
-    jobs: Iterable[Job],
+    jobs: Iterable[LabelJob],
     method: Method,
     config: PseudoLabelConfig,
     cache: Path,
     cluster: Cluster | None = None,
-) -> Generator[Result, None, None]:
-    """As `label_photos`, for jobs that are still being made. They are taken as the workers need them."""
+) -> Generator[LabelResult, None, None]:
+    """This is `label_photos` for a stream of jobs. It takes each job only when a worker needs one."""
     workers = cluster.workers(gpu=method == "sam2") if cluster else Threads(worker_count(config))
     with closing(_Kept(cache)) as kept:
-        keyed = ((digest(job.photo.id, job.groups, version(method, config), length=32), job) for job in jobs)
+        keyed = (
+            (digest(job.photo.id, job.groups, method_version(method, config), length=32), job) for job in jobs
+        )
         looked_up, ahead = tee((key, job, key in kept) for key, job in keyed)
         new_jobs = (job for _, job, known in ahead if not known)
         with closing(workers.map(_Labelling(method, config), new_jobs)) as new:
@@ -77,13 +77,13 @@ def worker_count(config: PseudoLabelConfig) -> int:
 
 @dataclass
 class _Labelling:
-    """Loads its labeller at the first job, on the machine that it was sent to."""
+    """A worker's function. It loads the labeller at its first job, on the machine that runs it."""
 
     method: Method
     config: PseudoLabelConfig
     labeller: Labeller | None = None
 
-    def __call__(self, job: Job) -> Result:
+    def __call__(self, job: LabelJob) -> LabelResult:
         with _LOADING:
             self.labeller = self.labeller or load_labeller(self.method, self.config)
         try:
@@ -105,7 +105,7 @@ class _Kept:
         (labels,) = self._database.execute("SELECT labels FROM labels WHERE key = ?", (key,)).fetchone()
         return msgspec.json.decode(labels, type=tuple[PseudoLabel, ...])
 
-    def add(self, key: str, result: Result) -> Result:
+    def add(self, key: str, result: LabelResult) -> LabelResult:
         """A failure is not kept, as the file may be mended."""
         if not isinstance(result, ItemError):
             self._database.execute("REPLACE INTO labels VALUES (?, ?)", (key, msgspec.json.encode(result)))

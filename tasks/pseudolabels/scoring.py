@@ -1,4 +1,4 @@
-"""How good pseudo-labels are, where the true masks are known."""
+"""Scoring pseudo-labels against true masks, and showing the best and the worst on a contact sheet."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,15 +17,15 @@ from ocsod.schemas.geometry import Mask, Pixels
 from ocsod.schemas.records import Photo, PseudoLabel
 
 SHOWN = 6
-"""Of the best, and of the worst."""
+"""The sheet shows this many of the best labels, and as many of the worst."""
 TILE = 240
 CAPTION = 24
 GAP = 6
-PAPER = 40
+BACKGROUND = 40
 BOX_COLOUR = (255, 220, 0)
 
 
-class Scored(NamedTuple):
+class ScoredLabel(NamedTuple):
     photo: Photo
     label: PseudoLabel
     truth: Mask
@@ -35,34 +35,31 @@ class Scored(NamedTuple):
         return self.label.mask.iou(self.truth)
 
 
-class Quality(NamedTuple):
+class LabelQuality(NamedTuple):
     mean_iou: float
     median_iou: float
     confidence_correlation: float | None
-    """Spearman's, between confidence and IoU. There is none if either never varies."""
+    """Spearman's correlation of confidence and IoU. It is None if either is the same for all labels."""
     confident_half_iou: float
     """The mean IoU of the half of the labels with the higher confidence."""
 
 
-def quality(confidences: Sequence[float], ious: Sequence[float]) -> Quality:
-    """Takes one label or more."""
+def quality(confidences: Sequence[float], ious: Sequence[float]) -> LabelQuality:
+    """Summarize the scores of one label or more."""
+    # Importing this takes half a second, and a build does not need it.
+    from scipy.stats import spearmanr
+
     by_confidence = sorted(zip(confidences, ious, strict=True), key=lambda label: label[0])
     varied = len(set(confidences)) > 1 and len(set(ious)) > 1
-    correlation = float(np.corrcoef(_ranks(confidences), _ranks(ious))[0, 1]) if varied else None
+    correlation = float(spearmanr(confidences, ious).statistic) if varied else None
     confident_half = [iou for _, iou in by_confidence[len(ious) // 2 :]]
-    return Quality(fmean(ious), median(ious), correlation, fmean(confident_half))
+    return LabelQuality(fmean(ious), median(ious), correlation, fmean(confident_half))
 
 
-def _ranks(values: Sequence[float]) -> list[float]:
-    """Ties share their mean rank."""
-    ordered = np.sort(values)
-    return list((np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")) / 2)
+def write_contact_sheet(path: Path, labels: Sequence[ScoredLabel]) -> None:
+    """Write a JPEG of the best labels beside the worst, each with its photo, its boxes and its true mask.
 
-
-def write_contact_sheet(path: Path, labels: Sequence[Scored]) -> None:
-    """A JPEG of the best labels beside the worst: each on its photo, with its boxes, and then the truth.
-
-    Without labels, an earlier sheet is removed.
+    If there are no labels, remove the sheet of an earlier run.
     """
     if not labels:
         path.unlink(missing_ok=True)
@@ -71,17 +68,17 @@ def write_contact_sheet(path: Path, labels: Sequence[Scored]) -> None:
     best = ranked[: min(SHOWN, (len(ranked) + 1) // 2)]
     worst = ranked[len(best) :][::-1][:SHOWN]
     width, height = 2 * (TILE + GAP) + 3 * GAP, TILE + CAPTION + GAP
-    sheet = np.full((CAPTION + GAP + len(best) * height, 2 * width, 3), PAPER, np.uint8)
+    sheet = np.full((CAPTION + GAP + len(best) * height, 2 * width, 3), BACKGROUND, np.uint8)
     for column, (title, shown) in enumerate((("Best", best), ("Worst", worst))):
         left = column * width + GAP
         _write(sheet[:, left:], f"{title}: the label in red, then the true mask")
         for row, scored in enumerate(shown):
-            _draw(sheet[CAPTION + GAP + row * height :, left : left + width - 3 * GAP], scored)
+            _paint(sheet[CAPTION + GAP + row * height :, left : left + width - 3 * GAP], scored)
     with replacing(path) as scratch:
         scratch.write_bytes(jpeg_bytes(sheet))
 
 
-def _draw(canvas: Pixels, scored: Scored) -> None:
+def _paint(canvas: Pixels, scored: ScoredLabel) -> None:
     photo, label, truth = scored
     _write(canvas, f"IoU {scored.iou:.2f}, confidence {label.confidence:.2f}: {Path(photo.path).stem}")
     try:

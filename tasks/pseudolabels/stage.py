@@ -1,4 +1,4 @@
-"""The build's parallel branch: from the workspace's scenes to its pseudo-labels."""
+"""The build's stage that makes a pseudo-label for each scene with salient boxes."""
 
 from ocsod.core.concurrency import Cluster
 from ocsod.core.files import read_records, recording, stamp, write_records
@@ -8,20 +8,20 @@ from ocsod.core.workspace import Workspace
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.records import LabelledPhoto, Outcome, Scene, State
-from ocsod.tasks.pseudolabels.labelling import Job, label_photos
-from ocsod.tasks.pseudolabels.scoring import Scored, write_contact_sheet
+from ocsod.tasks.pseudolabels.labelling import LabelJob, label_photos
+from ocsod.tasks.pseudolabels.scoring import ScoredLabel, write_contact_sheet
 
 
 def label_workspace(config: BuildConfig, progress: Progress, cluster: Cluster | None = None) -> None:
     workspace, settings = Workspace(config.workspace), config.pseudo_labels
     outputs = workspace.pseudo_labels, workspace.pseudo_label_outcomes, workspace.contact_sheet
-    receipt = StageCache("pseudo-labels", bool, config, stamp(workspace.scenes), outputs)
-    if receipt.result():
+    stage_cache = StageCache("pseudo-labels", bool, config, stamp(workspace.scenes), outputs)
+    if stage_cache.result():
         return
     wanted = settings.enabled or config.pseudo_labels_only
     scenes = [scene for scene in read_records(workspace.scenes, Scene) if wanted and scene.salient_boxes]
     scenes.sort(key=lambda scene: scene.photo.id)
-    jobs = [Job(scene.photo, (scene.salient_boxes,)) for scene in scenes]
+    jobs = [LabelJob(scene.photo, (scene.salient_boxes,)) for scene in scenes]
     results = (
         label_photos(jobs, settings.method, settings, workspace.cache, progress, cluster) if jobs else ()
     )
@@ -37,14 +37,14 @@ def label_workspace(config: BuildConfig, progress: Progress, cluster: Cluster | 
                 continue
             iou = label.mask.iou(scene.salient_mask) if scene.salient_mask else None
             if scene.salient_mask:
-                scored.append(Scored(scene.photo, label, scene.salient_mask))
+                scored.append(ScoredLabel(scene.photo, label, scene.salient_mask))
             record(LabelledPhoto(scene.photo, scene.origins[0], scene.split, label, iou))
             detail = ", ".join((f"confidence {label.confidence:.2f}", *label.flags))
             outcomes.append(_outcome(scene, "accepted", "flagged" if label.flags else "labelled", detail))
     write_records(workspace.pseudo_label_outcomes, outcomes)
     write_contact_sheet(workspace.contact_sheet, scored)
     if all(outcome.state != "failed" for outcome in outcomes):
-        receipt.write(True)
+        stage_cache.write(True)
 
 
 def _outcome(scene: Scene, state: State, reason: str, detail: str) -> Outcome:

@@ -1,1 +1,1 @@
-"""Which split each photo lies in, decided once and remembered."""
+"""Giving each photo a split, which it keeps in every later build."""

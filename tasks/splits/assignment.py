@@ -1,11 +1,11 @@
 """Giving each photo a split, so that no photo, copy or related frame lies in two.
 
-Photos are tied by links: a content hash, a group, or a set of lookalikes.
-A link ties a new photo to the splits of the photos that were placed with it before.
+Two photos are related if they share a key: a content hash, a group, or a set of near duplicates.
+A new photo may go only to the split that holds the photos related to it.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,15 +13,15 @@ from ocsod.schemas.config.sources import SplitConfig
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Split
-from ocsod.tasks.splits.duplicates import lookalikes
-from ocsod.tasks.splits.store import Placed, recall, remember
+from ocsod.tasks.splits.duplicates import connected_sets, duplicate_sets
+from ocsod.tasks.splits.store import StoredPhoto, read_splits, write_splits
 
 _HELD_OUT_FIRST: tuple[Split, ...] = "test", "validation", "train"
 
 
 @dataclass(frozen=True, eq=False, slots=True)
-class Claim:
-    """One source's photo, asking for a split."""
+class SplitRequest:
+    """A photo that needs a split, as one source lists it."""
 
     photo: str
     fingerprint: bytes
@@ -30,116 +30,118 @@ class Claim:
 
 
 def assign_splits(
-    claims: Sequence[Claim], memory: Path, shares: SplitConfig, seed: int, *, keep: bool = True
+    requests: Sequence[SplitRequest], store: Path, shares: SplitConfig, seed: int, *, keep: bool = True
 ) -> list[Split | ItemError]:
-    """Each claim's split, or why it can have none. With `keep`, later builds are bound by the result."""
-    before = recall(memory)
-    board = _Board([*before.values(), *claims])
-    for placed in before.values():
-        board.hold(placed, placed.split)
-    for claim in claims:
-        if claim.photo in before:
-            board.restore(claim, before[claim.photo])
+    """Return each request's split, or why it can have none. With `keep`, store them for later builds."""
+    before = read_splits(store)
+    assignment = _Assignment([*before.values(), *requests])
+    for stored in before.values():
+        assignment.record(stored, stored.split)
+    for request in requests:
+        if request.photo in before:
+            assignment.restore(request, before[request.photo])
     for split in _HELD_OUT_FIRST:
-        for claim in claims:
-            if claim.allowed == {split}:
-                board.place(claim, split)
+        for request in requests:
+            if request.allowed == {split}:
+                assignment.place(request, split)
 
-    waiting = [claim for claim in claims if len(claim.allowed) > 1 and claim not in board.splits]
+    waiting = [
+        request for request in requests if len(request.allowed) > 1 and request not in assignment.splits
+    ]
     while waiting:
-        for family in board.families(waiting):
-            split = board.pull_on(family) or _drawn_split(family, shares, seed)
-            for claim in family:
-                board.place(claim, split)
-        # What one family's split shut out may fit by itself, and the next build must not find it so.
-        left = [claim for claim in waiting if claim not in board.splits]
+        for component in assignment.components(waiting):
+            split = assignment.majority_split(component) or _sampled_split(component, shares, seed)
+            for request in component:
+                assignment.place(request, split)
+        # A photo that could not enter its component's split may fit another one. Place it now, or else
+        # the next build would place it and give another result from the same input.
+        left = [request for request in waiting if request not in assignment.splits]
         waiting = left if len(left) < len(waiting) else []
 
     if keep:
-        remember(memory, _changes(before, board.splits))
-    return [board.splits.get(claim) or board.refusal(claim) for claim in claims]
+        write_splits(store, _changes(before, assignment.splits))
+    return [assignment.splits.get(request) or assignment.refusal(request) for request in requests]
 
 
-class _Board:
-    def __init__(self, photos: Sequence[Claim | Placed]) -> None:
-        self.splits: dict[Claim, Split] = {}
-        self._holders: dict[Hashable, dict[Split, str]] = defaultdict(dict)
-        self._looks = lookalikes(photo.fingerprint for photo in photos)
+class _Assignment:
+    def __init__(self, photos: Sequence[SplitRequest | StoredPhoto]) -> None:
+        self.splits: dict[SplitRequest, Split] = {}
+        self._splits_of_key: dict[Hashable, dict[Split, str]] = defaultdict(dict)
+        self._duplicate_sets = duplicate_sets(photo.fingerprint for photo in photos)
 
-    def hold(self, photo: Claim | Placed, split: Split) -> None:
-        for link in self._links(photo):
-            self._holders[link].setdefault(split, photo.photo)
+    def record(self, photo: SplitRequest | StoredPhoto, split: Split) -> None:
+        for key in self._keys(photo):
+            self._splits_of_key[key].setdefault(split, photo.photo)
 
-    def place(self, claim: Claim, split: Split) -> None:
-        """Does nothing if the claim may not go there, or is tied to another split."""
-        if split in claim.allowed and self._ties(claim).keys() <= {split}:
-            self.splits[claim] = split
-            self.hold(claim, split)
+    def place(self, request: SplitRequest, split: Split) -> None:
+        """Give the photo this split, unless its source forbids that or a related photo is in another."""
+        if split in request.allowed and self._related(request).keys() <= {split}:
+            self.splits[request] = split
+            self.record(request, split)
 
-    def restore(self, claim: Claim, placed: Placed) -> None:
-        """A newcomer that resembles photos of two splits must not cost either of them its place."""
-        if placed.split in claim.allowed and claim.groups <= placed.groups:
-            self.splits[claim] = placed.split
+    def restore(self, request: SplitRequest, stored: StoredPhoto) -> None:
+        """A photo keeps its stored split, even if a new photo relates it to a photo in another split."""
+        if stored.split in request.allowed and request.groups <= stored.groups:
+            self.splits[request] = stored.split
         else:
-            self.place(claim, placed.split)
+            self.place(request, stored.split)
 
-    def families(self, claims: Sequence[Claim]) -> Iterator[list[Claim]]:
-        """The claims in sets that are linked, directly or through one another."""
-        sharers: dict[Hashable, list[Claim]] = defaultdict(list)
-        for claim in claims:
-            for link in self._links(claim):
-                sharers[link].append(claim)
-        seen: set[Claim] = set()
-        for first in claims:
-            family, reached = [], [first]
-            while reached:
-                if (claim := reached.pop()) not in seen:
-                    seen.add(claim)
-                    family.append(claim)
-                    reached += (other for link in self._links(claim) for other in sharers.pop(link, ()))
-            if family:
-                yield family
+    def components(self, requests: Sequence[SplitRequest]) -> Iterable[list[SplitRequest]]:
+        """Return the sets of photos that are related, directly or through one another."""
+        first: dict[Hashable, int] = {}
+        edges = [
+            (index, first.setdefault(key, index))
+            for index, request in enumerate(requests)
+            for key in self._keys(request)
+        ]
+        components = defaultdict(list)
+        for request, number in zip(requests, connected_sets(len(requests), edges).tolist(), strict=True):
+            components[number].append(request)
+        return components.values()
 
-    def pull_on(self, family: Sequence[Claim]) -> Split | None:
-        """The split that most of the family's members are tied to, and can go to."""
-        pulls = Counter(
+    def majority_split(self, component: Sequence[SplitRequest]) -> Split | None:
+        """Return the split that the most photos of the component must join, if any must join one."""
+        votes = Counter(
             split
-            for claim in family
-            if len(ties := self._ties(claim)) == 1
-            for split in ties.keys() & claim.allowed
+            for request in component
+            if len(related := self._related(request)) == 1
+            for split in related.keys() & request.allowed
         )
-        return max(sorted(pulls), key=pulls.__getitem__, default=None)
+        return max(sorted(votes), key=votes.__getitem__, default=None)
 
-    def refusal(self, claim: Claim) -> ItemError:
-        ties = sorted(self._ties(claim).items())
-        if own := list(self._holders.get(claim.photo, ())):
+    def refusal(self, request: SplitRequest) -> ItemError:
+        related = sorted(self._related(request).items())
+        if own := list(self._splits_of_key.get(request.photo, ())):
             return ItemError(
                 "bridges_splits",
-                f"Another source or an earlier build has put it in {own[0]}, where this source may not.",
+                f"Another source or an earlier build has put it in {own[0]}, "
+                "and this source does not allow that split.",
             )
-        relatives = " and ".join(f"photo {photo} in {split}" for split, photo in ties)
-        pin = f", but its source puts it in {' or '.join(sorted(claim.allowed))}" if len(ties) == 1 else ""
-        return ItemError("bridges_splits", f"It is the same as, or related to, {relatives}{pin}.")
+        names = " and ".join(f"photo {photo} in {split}" for split, photo in related)
+        pin = (
+            f", but its source puts it in {' or '.join(sorted(request.allowed))}" if len(related) == 1 else ""
+        )
+        return ItemError("bridges_splits", f"It is the same as, or related to, {names}{pin}.")
 
-    def _links(self, photo: Claim | Placed) -> list[Hashable]:
-        looks = [self._looks[photo.fingerprint]] if photo.fingerprint else []
-        return [photo.photo, *sorted(photo.groups), *looks]
+    def _keys(self, photo: SplitRequest | StoredPhoto) -> list[Hashable]:
+        duplicates = [self._duplicate_sets[photo.fingerprint]] if photo.fingerprint else []
+        return [photo.photo, *sorted(photo.groups), *duplicates]
 
-    def _ties(self, claim: Claim) -> dict[Split, str]:
-        return dict(tie for link in self._links(claim) for tie in self._holders.get(link, {}).items())
+    def _related(self, request: SplitRequest) -> dict[Split, str]:
+        return dict(item for key in self._keys(request) for item in self._splits_of_key.get(key, {}).items())
 
 
-def _drawn_split(family: Sequence[Claim], shares: SplitConfig, seed: int) -> Split:
-    group = min(min(claim.groups, default=claim.photo) for claim in family)
-    test = shares.test if all("test" in claim.allowed for claim in family) else 0
-    # With test barred, train and validation share its part in proportion.
+def _sampled_split(component: Sequence[SplitRequest], shares: SplitConfig, seed: int) -> Split:
+    group = min(min(request.groups, default=request.photo) for request in component)
+    test = shares.test if all("test" in request.allowed for request in component) else 0
+    # If test is forbidden, train and validation divide its share in proportion.
     number = stable_random(seed, "split", group) * (1 - shares.test + test)
     return "test" if number < test else "validation" if number < test + shares.validation else "train"
 
 
-def _changes(before: dict[str, Placed], splits: dict[Claim, Split]) -> list[Placed]:
+def _changes(before: dict[str, StoredPhoto], splits: dict[SplitRequest, Split]) -> list[StoredPhoto]:
     after = dict(before)
-    for claim, split in splits.items():
-        groups = claim.groups | after[claim.photo].groups if claim.photo in after else claim.groups
-        after[claim.photo] = Placed(claim.photo, split, claim.fingerprint, groups)
-    return [placed for photo, placed in after.items() if placed != before.get(photo)]
+    for request, split in splits.items():
+        groups = request.groups | after[request.photo].groups if request.photo in after else request.groups
+        after[request.photo] = StoredPhoto(request.photo, split, request.fingerprint, groups)
+    return [stored for photo, stored in after.items() if stored != before.get(photo)]

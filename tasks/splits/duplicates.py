@@ -1,15 +1,15 @@
-"""Finding the photos that are one photo: recompressed, resized, recoloured or mirrored."""
+"""Finding near duplicates: copies of a photo that were recompressed, resized, recoloured or mirrored."""
 
 from collections.abc import Iterable, Iterator
 from itertools import combinations
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 MAX_DISTANCE = 40
-"""Of a fingerprint's 256 bits. Unrelated photos differ in about half."""
+"""Near duplicates differ in at most this many of 256 bits. Unrelated photos differ in about half."""
 
 _NEIGHBOURS = 8
 """Thousands of frames from a fixed camera share a key. They are linked through their neighbours."""
@@ -22,38 +22,39 @@ _MIRROR = np.packbits(_COLUMNS % 2).view(np.uint64)
 
 
 def fingerprint(image: Image.Image) -> bytes:
-    """The signs of the photo's low frequencies. A photo too plain to be told from others has none."""
+    """Return the signs of the photo's low frequencies, or nothing if it is too plain to tell from others."""
     grey = image.convert("L").resize((64, 64), Image.Resampling.BOX)
     frequencies = cv2.dct(np.asarray(grey, np.float32))[_ROWS, _COLUMNS]
     return np.packbits(frequencies > 0).tobytes() if np.median(np.abs(frequencies)) > 0.5 else b""
 
 
-def alike(one: bytes, other: bytes) -> bool:
+def are_duplicates(one: bytes, other: bytes) -> bool:
     distance = (int.from_bytes(one) ^ int.from_bytes(other)).bit_count()
     return bool(one and other) and distance <= MAX_DISTANCE
 
 
-def lookalikes(fingerprints: Iterable[bytes]) -> dict[bytes, int]:
-    """A number for each fingerprint, shared by those that are alike, mirrored or not, or linked by such.
+def duplicate_sets(fingerprints: Iterable[bytes]) -> dict[bytes, int]:
+    """Number the fingerprints so that near duplicates, mirrored or not, have the same number.
 
-    Only those that agree in four of their first eight bytes are compared. That takes 70 sorts,
+    Only fingerprints that agree in four of their first eight bytes are compared. That takes 70 sorts,
     and finds a copy in which any four of the 64 coarsest bits differ, and most that differ in more.
     """
     distinct = sorted(set(fingerprints) - {b""})
     words = np.frombuffer(b"".join(distinct), np.uint64).reshape(-1, 4)
     words = np.concatenate((words, words ^ _MIRROR))
     coarse = words[:, :1].view(np.uint8)
-    numbers = np.arange(len(distinct))
+    edges = [np.empty((0, 2), np.intp)]
     for chosen in combinations(range(8), 4):
         keys = np.ascontiguousarray(coarse[:, chosen]).view(np.uint32).ravel()
         for left, right in _equal_keys(keys):
             close = np.bitwise_count(words[left] ^ words[right]).sum(axis=1) <= MAX_DISTANCE
-            numbers = _joined(numbers, left[close] % len(distinct), right[close] % len(distinct))
+            edges.append(np.column_stack((left, right))[close] % len(distinct))
+    numbers = connected_sets(len(distinct), np.concatenate(edges))
     return dict(zip(distinct, numbers.tolist(), strict=True))
 
 
 def _equal_keys(keys: NDArray[np.uint32]) -> Iterator[tuple[_Indices, _Indices]]:
-    """The index pairs that share a key: neighbours in sorted order, then those two apart, and so on."""
+    """Yield the index pairs that share a key: neighbours in sorted order, then those two apart, and so on."""
     packed = np.sort(keys.astype(np.uint64) << 32 | np.arange(keys.size, dtype=np.uint64))
     ordered, order = packed >> 32, (packed & 0xFFFFFFFF).astype(np.intp)
     places = np.flatnonzero(ordered[:-1] == ordered[1:])
@@ -64,11 +65,12 @@ def _equal_keys(keys: NDArray[np.uint32]) -> Iterator[tuple[_Indices, _Indices]]
             yield order[places], order[places + gap]
 
 
-def _joined(numbers: _Indices, left: _Indices, right: _Indices) -> _Indices:
-    """Union-find on arrays: each number is the lowest index of its set, and each pair's sets become one."""
-    while (numbers[left] != numbers[right]).any():
-        ends = numbers[left], numbers[right]
-        np.minimum.at(numbers, np.maximum(*ends), np.minimum(*ends))
-        while (numbers[numbers] != numbers).any():
-            numbers = numbers[numbers]
-    return numbers
+def connected_sets(count: int, edges: ArrayLike) -> _Indices:
+    """Number `count` items so that two items have the same number if a path of edges joins them."""
+    # Importing these takes a quarter of a second, and a build whose sources are unchanged needs neither.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    starts, ends = np.asarray(edges, np.intp).reshape(-1, 2).T
+    graph = coo_array((np.ones(len(starts), np.bool_), (starts, ends)), shape=(count, count))
+    return np.asarray(connected_components(graph, directed=False)[1], np.intp)

@@ -1,4 +1,4 @@
-"""The splits that earlier builds gave, kept for good."""
+"""The file that keeps each photo's split from one build to the next."""
 
 from collections.abc import Iterable
 from contextlib import closing
@@ -14,8 +14,8 @@ _VERSION = 1
 _TABLES = "CREATE TABLE photos (id PRIMARY KEY, split, fingerprint, groups) WITHOUT ROWID"
 
 
-class Placed(NamedTuple):
-    """Enough of a photo to keep its copies and relatives with it, even after its file has gone."""
+class StoredPhoto(NamedTuple):
+    """What is needed to keep a photo's copies and related photos with it, even after its file is gone."""
 
     photo: str
     split: Split
@@ -23,16 +23,18 @@ class Placed(NamedTuple):
     groups: frozenset[str]
 
 
-def recall(path: Path) -> dict[str, Placed]:
+def read_splits(path: Path) -> dict[str, StoredPhoto]:
     if not path.exists():
         return {}
     decode = msgspec.json.Decoder(frozenset[str]).decode
     with closing(open_database(path, _TABLES, _VERSION)) as database:
         rows = database.execute("SELECT * FROM photos")
-        return {id: Placed(id, split, fingerprint, decode(groups)) for id, split, fingerprint, groups in rows}
+        return {
+            id: StoredPhoto(id, split, fingerprint, decode(groups)) for id, split, fingerprint, groups in rows
+        }
 
 
-def remember(path: Path, photos: Iterable[Placed]) -> None:
-    rows = ((*placed[:3], msgspec.json.encode(sorted(placed.groups))) for placed in photos)
+def write_splits(path: Path, photos: Iterable[StoredPhoto]) -> None:
+    rows = ((*photo[:3], msgspec.json.encode(sorted(photo.groups))) for photo in photos)
     with closing(open_database(path, _TABLES, _VERSION)) as database, transaction(database):
         database.executemany("REPLACE INTO photos VALUES (?, ?, ?, ?)", rows)

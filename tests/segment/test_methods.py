@@ -12,8 +12,8 @@ from ocsod.core.images.masks import read_mask
 from ocsod.schemas.config import PseudoLabelConfig
 from ocsod.schemas.geometry import Box
 from ocsod.segment.boxes import boxes_from_mask, clipped, filled
-from ocsod.segment.flagging import label_pixels
-from ocsod.segment.methods import Cutout, load_labeller
+from ocsod.segment.cutouts import Cutout
+from ocsod.segment.methods import label_pixels, load_labeller
 from ocsod.tasks.pseudolabels.scoring import quality
 from tests.support.silhouettes import iou, silhouette
 

@@ -6,8 +6,7 @@ from hypothesis import strategies as st
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import maximum_flow
 
-from ocsod.segment.grabcut.graph import UNIT, pixel_graph
-from ocsod.segment.grabcut.mincut import minimum_cut
+from ocsod.segment.grabcut.mincut import UNIT, minimum_cut, pixel_graph
 
 
 def random_graph(random, height, width, smoothness):

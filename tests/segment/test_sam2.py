@@ -3,14 +3,14 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
+from transformers import Sam2Model
 
 from ocsod.schemas.config import PseudoLabelConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.geometry import Box
 from ocsod.segment.boxes import boxes_from_mask, filled, region
-from ocsod.segment.flagging import label_pixels
-from ocsod.segment.methods import load_labeller
-from ocsod.segment.sam2.readings import Reading, cutout
+from ocsod.segment.methods import label_pixels, load_labeller
+from ocsod.segment.sam2 import MaskProposal, blend
 from tests.support.silhouettes import iou, silhouette
 
 SHAPE = 300, 500
@@ -18,46 +18,45 @@ BOX = Box(100, 60, 400, 240)
 DISC = cv2.ellipse(np.zeros(SHAPE, np.uint8), (250, 150), (150, 90), 0, 0, 360, 1, cv2.FILLED).astype(bool)
 
 
-def reading(mask, score=0.9):
-    return Reading(cv2.resize(mask * np.float32(16) - 8, (256, 256), interpolation=cv2.INTER_AREA), score)
+def proposal(mask, score=0.9):
+    return MaskProposal(
+        cv2.resize(mask * np.float32(16) - 8, (256, 256), interpolation=cv2.INTER_AREA), score
+    )
 
 
-def test_the_reading_that_fills_the_box_beats_a_part_and_a_whole_that_score_higher():
+def test_the_proposal_that_fills_the_box_beats_a_part_and_a_whole_that_score_higher():
     part, whole = DISC & filled([Box(200, 0, 300, 150)], SHAPE), DISC | filled([Box(0, 0, 500, 110)], SHAPE)
-    found = cutout([reading(part, 0.95), reading(DISC, 0.8), reading(whole, 0.9)], BOX, SHAPE)
+    found = blend([proposal(part, 0.95), proposal(DISC, 0.8), proposal(whole, 0.9)], BOX, SHAPE)
     assert iou(found.bitmap, DISC[region(BOX)]) > 0.97
     assert found.flags == ()
 
 
 @pytest.mark.parametrize("reach", [BOX, Box(0, 0, 500, 300)])
 def test_an_objects_inverse_is_turned_back_and_flagged(reach):
-    found = cutout([reading(filled([reach], SHAPE) & ~DISC)] * 3, BOX, SHAPE)
+    found = blend([proposal(filled([reach], SHAPE) & ~DISC)] * 3, BOX, SHAPE)
     assert iou(found.bitmap, DISC[region(BOX)]) > 0.95
     assert found.flags == ("inverted",)
 
 
 def test_a_picture_frame_is_no_inverse():
     frame = filled([BOX], SHAPE) & ~filled([Box(120, 80, 380, 220)], SHAPE)
-    found = cutout([reading(frame)] * 3, BOX, SHAPE)
+    found = blend([proposal(frame)] * 3, BOX, SHAPE)
     assert iou(found.bitmap, frame[region(BOX)]) > 0.9
     assert found.flags == ()
 
 
 def test_wavering_logits_lower_the_confidence():
-    firm = reading(DISC)
+    firm = proposal(DISC)
     wavering = firm._replace(logits=firm.logits / 10)
-    assert cutout([wavering], BOX, SHAPE).confidence < cutout([firm], BOX, SHAPE).confidence - 0.1
+    assert blend([wavering], BOX, SHAPE).confidence < blend([firm], BOX, SHAPE).confidence - 0.1
 
 
 @pytest.fixture(scope="module")
 def sam2():
-    pytest.importorskip("transformers")
     return load_labeller("sam2", PseudoLabelConfig())
 
 
 def test_the_real_model_encodes_a_photo_once_for_all_its_groups(sam2, monkeypatch):
-    from transformers import Sam2Model
-
     encodings, encode = [], Sam2Model.get_image_embeddings
     monkeypatch.setattr(
         Sam2Model, "get_image_embeddings", lambda *given: encodings.append(1) or encode(*given)
@@ -83,6 +82,5 @@ def test_photos_that_share_the_model_get_the_labels_that_they_get_alone(sam2):
 
 
 def test_a_folder_without_a_model_is_named(tmp_path):
-    pytest.importorskip("transformers")
     with pytest.raises(OcsodError, match=f"Cannot load {tmp_path}.*SAM 2"):
         load_labeller("sam2", PseudoLabelConfig(sam2_model=str(tmp_path)))

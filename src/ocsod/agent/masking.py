@@ -23,8 +23,7 @@ from ocsod.vlm.roles import find_checkpoint
 from ocsod.vlm.view import Canvas
 
 if TYPE_CHECKING:
-    from ocsod.segment.sam2.network import Encoding
-    from ocsod.segment.sam2.segmenter import Segmenter
+    from ocsod.segment.sam2 import Encoding, Segmenter
 
 T = TypeVar("T")
 
@@ -79,7 +78,7 @@ class Masker:
     def _load(self) -> "Segmenter":
         require_extra("sam2", "The agent")
         log.print(f"Loading {self._name}. A model from the Hub is downloaded the first time.")
-        from ocsod.segment.sam2.segmenter import Segmenter
+        from ocsod.segment.sam2 import Segmenter
 
         return Segmenter(self._name)
 

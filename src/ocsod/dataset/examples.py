@@ -26,7 +26,7 @@ from ocsod.schemas.hashing import digest
 from ocsod.schemas.replies import Reply
 
 if TYPE_CHECKING:
-    from ocsod.segment.sam2.segmenter import Segmenter
+    from ocsod.segment.sam2 import Segmenter
 
 _TRIES = 4
 """Some mistakes, such as a loose box, often leave the mask right."""
@@ -132,7 +132,7 @@ class ExampleBuilder:
     @cached_property
     def _segmenter(self) -> "Segmenter":
         require_extra("sam2", 'finetune.contours = "segmenter"')
-        from ocsod.segment.sam2.segmenter import Segmenter
+        from ocsod.segment.sam2 import Segmenter
 
         return Segmenter(self.agent.segmenter)
 

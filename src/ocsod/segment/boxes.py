@@ -1,4 +1,4 @@
-"""Boxes: drawing them from a mask, and holding a mask against them."""
+"""Finding the boxes of a mask, and measuring how a mask fits its box."""
 
 import heapq
 from collections.abc import Iterable
@@ -9,58 +9,59 @@ import numpy as np
 from ocsod.schemas.geometry import Bitmap, Box, Mask
 
 SPECK = 0.002
-"""A piece with less than this share of the largest one's area is a slip of the brush, and gets no box."""
+"""A piece with less than this share of the largest piece's area is a stray mark, and gets no box."""
 
 MAX_PIECES = 1000
 
 
 def boxes_from_mask(bitmap: Bitmap) -> tuple[Box, ...]:
-    """One tight box for each separate object, and one for objects that overlap in the photo."""
+    """Return a tight box for each connected piece of the mask. Objects that overlap share one box."""
     outlines, _ = cv2.findContours(bitmap.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
-    # An outline runs through the middle of its pixels, so half of each lies outside it.
+    # An outline runs through the middle of its pixels, so its area lacks half of each one.
     pieces = [(cv2.contourArea(line) + len(line) / 2, cv2.boundingRect(line)) for line in outlines]
     pieces = heapq.nlargest(MAX_PIECES, pieces)
     boxes: list[Box] = []
     for area, (x, y, width, height) in pieces:
         box = Box(x, y, x + width, y + height)
-        # A piece within a larger one's box is that object seen again, past whatever hides its middle.
+        # A piece within a larger piece's box is part of the same object, which something partly hides.
         if area >= SPECK * pieces[0][0] and not any(hull([kept, box]) == kept for kept in boxes):
             boxes.append(box)
     return tuple(sorted(boxes))
 
 
 def hull(boxes: Iterable[Box]) -> Box:
+    """Return the smallest box that holds all the boxes."""
     x0, y0, x1, y1 = zip(*boxes, strict=True)
     return Box(min(x0), min(y0), max(x1), max(y1))
 
 
 def clipped(box: Box, width: int, height: int) -> Box | None:
-    """What the photo holds of the box, if anything."""
+    """Return the part of the box that lies in the photo, or None if no part does."""
     inside = Box(max(box.x0, 0), max(box.y0, 0), min(box.x1, width), min(box.y1, height))
     return inside if inside.width > 0 and inside.height > 0 else None
 
 
 def region(box: Box) -> tuple[slice, slice]:
-    """The box as an index into an image."""
+    """Return the box as an index into an image."""
     return slice(box.y0, box.y1), slice(box.x0, box.x1)
 
 
 def filled(boxes: Iterable[Box], shape: tuple[int, ...]) -> Bitmap:
-    """The filled boxes as a bitmap, for an image of this shape."""
+    """Return the filled boxes as a bitmap, for an image of this shape."""
     return Mask.from_boxes(boxes, shape[1], shape[0]).bitmap()
 
 
 def resized(bitmap: Bitmap, shape: tuple[int, ...]) -> Bitmap:
-    """The mask at another size, without steps along its edge."""
+    """Resize the mask, and keep its edge smooth."""
     return np.greater(cv2.resize(bitmap.view(np.uint8) * np.uint8(255), shape[1::-1]), 127)
 
 
 def span(inside: Bitmap) -> float:
-    """The share of a box that the mask's own box covers: 1 if the mask touches all four sides."""
+    """Return the share of a box that the mask's own box covers. It is 1 for a tight box."""
     _, _, width, height = cv2.boundingRect(inside.view(np.uint8))
     return width * height / inside.size
 
 
-def rim(inside: Bitmap) -> float:
-    """The share of a box's four sides that the mask runs along."""
+def border_contact(inside: Bitmap) -> float:
+    """Return the share of a box's four sides that the mask runs along."""
     return float(np.mean([side.mean() for side in (inside[0], inside[-1], inside[:, 0], inside[:, -1])]))

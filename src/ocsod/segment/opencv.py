@@ -8,15 +8,14 @@ import numpy as np
 from ocsod.core.images.drawing import shrunk
 from ocsod.schemas.geometry import Bitmap, Box, Pixels
 from ocsod.segment.boxes import filled, region, resized
-from ocsod.segment.confidence import Calibration, confidence
-from ocsod.segment.methods import Cutout
+from ocsod.segment.cutouts import Calibration, Cutout
 
 ITERATIONS = 5
 MAX_SIDE = 1024
-"""A larger photo is shrunk first: OpenCV's graph takes over 200 bytes a pixel."""
+"""A larger photo is shrunk first, because OpenCV's graph takes over 200 bytes a pixel."""
 MIN_SAMPLES = 5
-"""OpenCV fits this many Gaussians to each side."""
-CALIBRATION = Calibration(base=-3.51, doubt=-0.88, span=3.41, rim=-1.5, thinness=-0.56)
+"""OpenCV fits five Gaussians each to the object and the background, and needs a pixel for each."""
+CALIBRATION = Calibration(base=-3.51, uncertainty=-0.88, span=3.41, border_contact=-1.5, thinness=-0.56)
 
 
 def cut_out(pixels: Pixels, groups: Sequence[Sequence[Box]]) -> Iterator[list[Cutout]]:
@@ -24,26 +23,26 @@ def cut_out(pixels: Pixels, groups: Sequence[Sequence[Box]]) -> Iterator[list[Cu
     for boxes in groups:
         inside = resized(filled(boxes, pixels.shape), small.shape)
         cut = _grabcut(small, inside)
-        doubt, found = _shared_colour(small, cut), resized(cut, pixels.shape)
+        uncertainty, found = _shared_colour(small, cut), resized(cut, pixels.shape)
         insides = (found[region(box)] for box in boxes)
-        yield [Cutout(bitmap, confidence(bitmap, doubt, CALIBRATION)) for bitmap in insides]
+        yield [Cutout(bitmap, CALIBRATION.confidence(bitmap, uncertainty)) for bitmap in insides]
 
 
 def _grabcut(pixels: Pixels, inside: Bitmap) -> Bitmap:
     if np.count_nonzero(~inside) < MIN_SAMPLES:
-        # Boxes that fill the photo leave no background to learn from, so the photo's rim stands in.
+        # Boxes that fill the photo leave no background to learn from, so the photo's border is used.
         inside[[0, -1]] = inside[:, [0, -1]] = False
     if min(np.count_nonzero(inside), np.count_nonzero(~inside)) < MIN_SAMPLES:
         return np.zeros_like(inside)
     labels = np.where(inside, cv2.GC_PR_FGD, cv2.GC_BGD).astype(np.uint8)
-    cv2.setRNGSeed(0)  # Its k-means draws from this thread's generator.
+    cv2.setRNGSeed(0)  # GrabCut's k-means takes its seeds from this thread's generator.
     background, foreground = np.zeros((2, 1, 65))
     cv2.grabCut(pixels, labels, (0, 0, 0, 0), background, foreground, ITERATIONS, cv2.GC_INIT_WITH_MASK)
     return np.equal(labels, cv2.GC_PR_FGD)
 
 
 def _shared_colour(pixels: Pixels, cut: Bitmap) -> float:
-    """The Bhattacharyya coefficient of the colour histograms on the two sides of the cut."""
+    """Return the Bhattacharyya coefficient of the colour histograms on the two sides of the cut."""
     one, other = (
         cv2.calcHist([pixels], [0, 1, 2], side.view(np.uint8), [8] * 3, [0, 256] * 3) for side in (cut, ~cut)
     )

@@ -5,37 +5,35 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ocsod.core.spreadsheets import MAX_TEXT_BYTES
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Box
 from ocsod.schemas.records import Photo
-from ocsod.tasks.ingest.boxfiles.entries import Entry
-from ocsod.tasks.ingest.boxfiles.formats import read_coco, read_voc, read_yolo
+from ocsod.tasks.ingest.boxfiles.entries import BoxEntry
+from ocsod.tasks.ingest.boxfiles.formats import read_coco, read_table, read_voc, read_yolo
 from ocsod.tasks.ingest.boxfiles.names import Names, own_entries
-from ocsod.tasks.ingest.boxfiles.table import read_table
 
 MAX_BOXES = 1000
-"""For one photo."""
-MAX_TEXT_BYTES = 256 << 20
-"""For a file other than COCO JSON: some five million boxes."""
+"""The most boxes that one photo may have."""
 
 _READERS = {".json": read_coco, ".xml": read_voc, ".txt": read_yolo, ".csv": read_table, ".tsv": read_table}
 _YOLO_LISTS = {"classes", "labels", "train", "val", "valid", "test", "readme"}
 
 
 @dataclass(frozen=True)
-class Boxes:
-    """What a file or folder says of some photos."""
+class BoxIndex:
+    """The boxes that a file or folder gives for some photos."""
 
     path: Path
-    entries: dict[str, list[Entry]]
-    """By the photo's stem."""
+    entries: dict[str, list[BoxEntry]]
+    """The key is the photo's stem."""
     orphans: tuple[str, ...]
-    """Names that have boxes, but match no photo."""
+    """The names that have boxes, but match no photo."""
 
     def of(self, photo: Photo) -> tuple[Box, ...]:
-        """The photo's boxes in pixels, which may reach past its edge.
+        """Return the photo's boxes in pixels. They may reach past its edge.
 
-        Raises `ItemError` if it has none, or if one is bad: the rest would make a mask that lacks an object.
+        Raise `ItemError` if it has none, or if one is bad: the others would make a mask that lacks an object.
         """
         entries = self.entries.get(Path(photo.path).stem)
         if not entries:
@@ -45,10 +43,10 @@ class Boxes:
         return tuple(sorted({entry.box(photo) for entry in entries}))
 
 
-def read_boxes(path: Path, photos: Sequence[Path]) -> Boxes:
-    """Raises `OcsodError` if a file of many photos' boxes cannot be read, or if no name in it matches."""
+def read_boxes(path: Path, photos: Sequence[Path]) -> BoxIndex:
+    """Raise `OcsodError` if a file of many photos' boxes cannot be read, or if no name in it matches."""
     names = Names(photos)
-    named: dict[Path, list[Entry]] = defaultdict(list)
+    named: dict[Path, list[BoxEntry]] = defaultdict(list)
     orphans: dict[str, None] = {}
     for entry in _entries(path, names):
         if photo := names.find(entry.photo) or names.find(entry.alias):
@@ -63,15 +61,15 @@ def read_boxes(path: Path, photos: Sequence[Path]) -> Boxes:
             f"No box in {path} belongs to any of the photos: it names '{next(iter(orphans))}', "
             f"and the first photo is '{photos[0].name}'."
         )
-    return Boxes(path, entries, tuple(orphans))
+    return BoxIndex(path, entries, tuple(orphans))
 
 
-def _entries(path: Path, names: Names) -> Iterator[Entry]:
+def _entries(path: Path, names: Names) -> Iterator[BoxEntry]:
     if not path.exists():
         raise OcsodError(f"{path} does not exist.")
     for file in _one_file_a_photo(path, names) if path.is_dir() else [path]:
         if file.suffix.lower() not in _READERS:
-            raise OcsodError(f"{file}: boxes come as COCO .json, Pascal VOC .xml, YOLO .txt or .csv.")
+            raise OcsodError(f"{file}: a box file must be COCO .json, Pascal VOC .xml, YOLO .txt or .csv.")
         if file.suffix.lower() != ".json" and file.stat().st_size > MAX_TEXT_BYTES:
             raise OcsodError(f"{file} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Split it.")
         yield from _READERS[file.suffix.lower()](file)

@@ -7,20 +7,20 @@ from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Box
 from ocsod.schemas.records import Photo
 
-Layout = Literal["corners", "corner_and_size", "centre_and_size", "voc"]
+BoxLayout = Literal["corners", "corner_and_size", "centre_and_size", "voc"]
 
 MAX_COORDINATE = 1_000_000
 MAX_FRACTION = 1.5
 """A box in fractions of its photo may reach past the edge, but not by this much."""
 
 
-class Entry(NamedTuple):
+class BoxEntry(NamedTuple):
     photo: str
-    """The name as written."""
+    """The photo's name, as the file writes it."""
     where: str
     """The file, and the line or annotation."""
     numbers: Sequence[object] = ()
-    layout: Layout = "corners"
+    layout: BoxLayout = "corners"
     fractions: bool = False
     """Whether the numbers are shares of the photo's width and height."""
     photo_size: tuple[float, float] | None = None
@@ -63,7 +63,7 @@ class Entry(NamedTuple):
                 return a, b, a + c, b + d
             case "centre_and_size":
                 return a - c / 2, b - d / 2, a + c / 2, b + d / 2
-            case "voc":  # It counts from 1 and includes both ends, though many tools write a 0.
+            case "voc":  # VOC counts from 1 and includes both ends, though many tools write a 0.
                 return a - (a > 0), b - (b > 0), c, d
 
     @property

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ocsod.core.images.folders import PHOTO_SUFFIXES
-from ocsod.tasks.ingest.boxfiles.entries import Entry
+from ocsod.tasks.ingest.boxfiles.entries import BoxEntry
 
 _SUFFIXES = "|".join(map(re.escape, sorted(PHOTO_SUFFIXES)))
 _NAME = re.compile(
@@ -30,7 +30,7 @@ class Names:
         return self._exact.get(stem) or self._loose.get(_loose(stem))
 
 
-def own_entries(photo: Path, entries: list[Entry]) -> list[Entry]:
+def own_entries(photo: Path, entries: list[BoxEntry]) -> list[BoxEntry]:
     """A file may cover `train/1.jpg` and `val/1.jpg`. The folder that the photo lies in tells them apart."""
     stems = sorted({_parts(entry.photo)[1] for entry in entries})
     if len(stems) > 1 and all(map(str.isdecimal, stems)):

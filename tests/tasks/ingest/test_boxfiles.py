@@ -127,7 +127,7 @@ def test_a_bad_box_names_its_place_and_cause(read, name, text, cause):
         ("a.csv", HEADER, "holds no boxes"),
         ("a.csv", (HEADER + "Café,1,1,9,9").encode("cp1252"), "UTF-8"),
         ("a.csv", "image,x,y,w,h\nCat,.35,.35,.5,.5", "corner or"),
-        ("a.xlsx", "", "boxes come as"),
+        ("a.xlsx", "", "a box file must be"),
     ],
 )
 def test_a_bad_file_stops_the_command(read, name, text, cause):

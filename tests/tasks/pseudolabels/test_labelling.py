@@ -11,8 +11,9 @@ from ocsod.schemas.config import PseudoLabelConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Box
 from ocsod.segment.boxes import boxes_from_mask
+from ocsod.segment.methods import require_method
 from ocsod.tasks.pseudolabels import labelling
-from ocsod.tasks.pseudolabels.labelling import Job, label_photos, require_method
+from ocsod.tasks.pseudolabels.labelling import LabelJob, label_photos
 from tests.support.silhouettes import write_silhouettes
 
 
@@ -20,7 +21,7 @@ from tests.support.silhouettes import write_silhouettes
 def jobs(tmp_path):
     truths = write_silhouettes(tmp_path, 5)
     photos = map(probe_photo, list_images(tmp_path / "images"))
-    return [Job(photo, (boxes_from_mask(truth),)) for photo, truth in zip(photos, truths, strict=True)]
+    return [LabelJob(photo, (boxes_from_mask(truth),)) for photo, truth in zip(photos, truths, strict=True)]
 
 
 @pytest.fixture

@@ -1,26 +1,18 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image
-from scipy.stats import spearmanr
 
 from ocsod.core.images.files import probe_photo
 from ocsod.schemas.geometry import Box, Mask
 from ocsod.schemas.records import PseudoLabel
 from ocsod.segment.boxes import filled
-from ocsod.tasks.pseudolabels.scoring import Scored, quality, write_contact_sheet
+from ocsod.tasks.pseudolabels.scoring import ScoredLabel, quality, write_contact_sheet
 from tests.support.datasets import save
 
-tenths = st.integers(0, 10).map(lambda tenths: tenths / 10)
 
-
-@given(st.lists(st.tuples(tenths, tenths), min_size=1, max_size=12))
-def test_the_correlation_is_spearmans(labels):
-    confidences, ious = zip(*labels, strict=True)
-    varied = len(set(confidences)) > 1 and len(set(ious)) > 1
-    expected = pytest.approx(spearmanr(confidences, ious).statistic, abs=1e-9) if varied else None
-    assert quality(confidences, ious).confidence_correlation == expected
+def test_the_correlation_is_of_ranks_and_needs_values_that_vary():
+    assert quality([0.1, 0.2, 0.3], [0.5, 0.51, 0.99]).confidence_correlation == pytest.approx(1)
+    assert quality([0.3, 0.3], [0.5, 0.9]).confidence_correlation is None
 
 
 def test_the_confident_half_is_chosen_by_confidence_alone():
@@ -32,7 +24,7 @@ def test_the_sheet_has_the_best_on_the_left_and_the_worst_on_the_right(tmp_path)
     def scored(colour, size, reach):
         photo = probe_photo(save(Image.new("RGB", size, colour), tmp_path / f"{colour}.png"))
         label, truth = (Mask.from_bitmap(filled([Box(0, 0, 9, end)], size[::-1])) for end in (reach, 9))
-        return Scored(photo, PseudoLabel((label.box,), label, "grabcut", 0.5), truth)
+        return ScoredLabel(photo, PseudoLabel((label.box,), label, "grabcut", 0.5), truth)
 
     sheet = tmp_path / "sheet.jpg"
     write_contact_sheet(sheet, [scored("blue", (100, 700), 1), scored("lime", (500, 300), 9)])

@@ -14,8 +14,8 @@ from ocsod.core.images.files import preview_photo
 from ocsod.core.images.folders import list_images
 from ocsod.schemas.config.sources import SplitConfig
 from ocsod.tasks.ingest.listing import ANY_SPLIT
-from ocsod.tasks.splits.assignment import Claim, assign_splits
-from ocsod.tasks.splits.duplicates import fingerprint, lookalikes
+from ocsod.tasks.splits.assignment import SplitRequest, assign_splits
+from ocsod.tasks.splits.duplicates import duplicate_sets, fingerprint
 from tests.support.datasets import (
     BOX,
     bitmap,
@@ -41,22 +41,22 @@ def shrunk_copy(path, folder):
     ("allowed", "expected"), [(ANY_SPLIT, (0.88, 0.05, 0.07)), (NOT_TEST, (0.946, 0.054, 0))]
 )
 def test_the_shares_are_as_configured(tmp_path, allowed, expected):
-    claims = [Claim(str(number), b"", frozenset(), allowed) for number in range(10_000)]
-    counts = Counter(assign_splits(claims, tmp_path / "splits", SplitConfig(), 0, keep=False))
-    shares = [counts[split] / len(claims) for split in ("train", "validation", "test")]
+    requests = [SplitRequest(str(number), b"", frozenset(), allowed) for number in range(10_000)]
+    counts = Counter(assign_splits(requests, tmp_path / "splits", SplitConfig(), 0, keep=False))
+    shares = [counts[split] / len(requests) for split in ("train", "validation", "test")]
     assert shares == pytest.approx(expected, abs=0.008)
 
 
 @st.composite
-def claims(draw):
+def requests(draw):
     photo = draw(st.integers(0, 11))
     looks = np.random.default_rng(photo % 9).bytes(32)
     groups = frozenset(filter(str.isalpha, ("a", "b", "", "ab", "", "c")[photo % 6]))
     allowed = draw(st.sampled_from([ANY_SPLIT, ANY_SPLIT, NOT_TEST, {"test"}, {"train"}]))
-    return Claim(str(photo), looks, groups, frozenset(allowed))
+    return SplitRequest(str(photo), looks, groups, frozenset(allowed))
 
 
-@given(st.lists(st.lists(claims(), max_size=8), min_size=1, max_size=4))
+@given(st.lists(st.lists(requests(), max_size=8), min_size=1, max_size=4))
 def test_over_any_builds_nothing_moves_and_no_relatives_are_parted(builds):
     placed = []
     with tempfile.TemporaryDirectory() as folder:
@@ -68,7 +68,7 @@ def test_over_any_builds_nothing_moves_and_no_relatives_are_parted(builds):
             placed += [
                 (c, split) for c, split in zip(build * 2, first + again, strict=True) if split in ANY_SPLIT
             ]
-    assert all(split in claim.allowed for claim, split in placed)
+    assert all(split in request.allowed for request, split in placed)
     for (one, here), (other, there) in combinations(placed, 2):
         assert here == there or not (one.fingerprint == other.fingerprint or one.groups & other.groups)
 
@@ -137,7 +137,7 @@ def test_the_frames_of_a_fixed_camera_are_one_set():
     random = np.random.default_rng(0)
     scene = random.random(256) < 0.5
     frames = [np.packbits(scene ^ (random.random(256) < 0.03)).tobytes() for _ in range(2000)]
-    assert len(set(lookalikes([*frames, random.bytes(32)]).values())) == 2
+    assert len(set(duplicate_sets([*frames, random.bytes(32)]).values())) == 2
 
 
 def test_copies_of_real_photos_are_found_and_nothing_else(real_data, tmp_path):
@@ -150,6 +150,6 @@ def test_copies_of_real_photos_are_found_and_nothing_else(real_data, tmp_path):
         image = Image.open(path)
         for copy in image, image.reduce(2), ImageOps.mirror(image).convert("L"):
             copies[look(save(copy, tmp_path / "copy.jpg", quality=40))] = original
-    sets = lookalikes([*originals, *copies])
+    sets = duplicate_sets([*originals, *copies])
     assert all(sets[copy] == sets[original] for copy, original in copies.items())
     assert len(set(sets.values())) == len(set(originals))

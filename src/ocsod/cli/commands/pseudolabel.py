@@ -11,32 +11,32 @@ from ocsod.core.environment import keep_libraries_to_one_thread
 from ocsod.schemas.errors import OcsodError
 
 if TYPE_CHECKING:
-    from ocsod.tasks.pseudolabels.folder import Labelled
+    from ocsod.tasks.pseudolabels.folder import LabelledFolder
 
 SKIPS_SHOWN = 10
 
 
 def pseudolabel(
     images: Annotated[Path, typer.Argument(metavar="IMAGES", help="A folder of photos.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets one STEM.png a photo, and labels.jsonl.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the masks and labels.jsonl.")],
     boxes: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="COCO JSON or CSV; or Pascal VOC XML or YOLO text, or their folder."
+            metavar="FILE", help="A COCO JSON or CSV file, or a folder of Pascal VOC or YOLO files."
         ),
     ] = None,
     boxes_from_masks: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="True masks to draw the boxes from, and to score the labels by."),
+        typer.Option(metavar="DIR", help="Take the boxes from these true masks, and score the results."),
     ] = None,
     method: Annotated[
         Literal["grabcut", "opencv", "sam2"],
-        typer.Option(help="grabcut is fast, sam2 is the best, and opencv is the reference."),
+        typer.Option(help="grabcut is fast, sam2 is the most accurate, and opencv is the baseline."),
     ] = "grabcut",
     workers: WorkersOption = None,
     sam2_model: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="A SAM 2 model's name or folder; the tiny one by default."),
+        typer.Option(metavar="NAME", help="A SAM 2 model's name or folder. The default is the tiny model."),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -48,10 +48,10 @@ def pseudolabel(
     from ocsod.tasks.pseudolabels import folder
 
     if not list_images(images):
-        raise OcsodError(f"{images} holds no photos. Name the folder that they lie in directly.")
+        raise OcsodError(f"{images} holds no photos. Name the folder that holds the photos themselves.")
     if out.resolve() in {path.resolve() for path in (images, boxes_from_masks) if path}:
         raise OcsodError(
-            f"{out} is also an input, which masks would overwrite. Name a new folder with --out."
+            f"{out} is also an input, and the masks would overwrite it. Name a new folder with --out."
         )
     if boxes and not boxes_from_masks:
         listing = folder.photos_with_boxes(images, boxes)
@@ -69,15 +69,15 @@ def pseudolabel(
         # Names come from files, and must not command the terminal.
         log.print("".join(filter(str.isprintable, f"Skipped {skipped.name}: {skipped.detail}")))
     if run.skipped:
-        log.print(f"{len(run.skipped):,} skipped in all: see {out / folder.SKIPPED}")
+        log.print(f"{len(run.skipped):,} were skipped in all. They are listed in {out / folder.SKIPPED}")
     if run.stale:
-        log.print(f"Their masks from earlier runs, {run.stale:,} in all, are now in {out / folder.STALE}")
+        log.print(f"{run.stale:,} earlier masks of skipped photos were moved to {out / folder.STALE}")
     if not run.rows:
         raise OcsodError(f"No photo in {images} could be labelled.")
     print(json.dumps(_figures(run)) if as_json else _summary(run, out))
 
 
-def _figures(run: "Labelled") -> dict[str, object]:
+def _figures(run: "LabelledFolder") -> dict[str, object]:
     return {
         "labelled": len(run.rows),
         "skipped": len(run.skipped),
@@ -87,7 +87,7 @@ def _figures(run: "Labelled") -> dict[str, object]:
     }
 
 
-def _summary(run: "Labelled", out: Path) -> str:
+def _summary(run: "LabelledFolder", out: Path) -> str:
     from ocsod.tasks.pseudolabels.folder import CONTACT_SHEET, INDEX
 
     lines = [f"Masks: {len(run.rows):,} in {out}, with their confidence and flags in {INDEX}."]

@@ -10,12 +10,12 @@ from ocsod.segment.grabcut.kernel import Floats, Ints, kernel
 GAUSSIANS = 8
 GOLDEN = 0.6180339887
 SAMPLES = 3000
-"""Enough pixels to fit a model to."""
+"""A model is fitted to about this many pixels."""
 
 
 @kernel
 def opponent(pixels: Pixels, chroma: float) -> Floats:
-    """N x 3 RGB as brightness and two colour differences. Shade and shadow move only the first."""
+    """Convert N x 3 RGB to brightness and two colour differences. A shadow changes only the brightness."""
     colours = np.empty((3, len(pixels)), np.float32)
     for i in range(len(pixels)):
         red, green, blue = float(pixels[i, 0]), float(pixels[i, 1]), float(pixels[i, 2])
@@ -27,7 +27,7 @@ def opponent(pixels: Pixels, chroma: float) -> Floats:
 
 @kernel
 def quantise(colours: Floats, count: int) -> Ints:
-    """The nearest of `count` k-means centres to each colour. The seeds are spread evenly, not drawn."""
+    """Return the nearest of `count` k-means centres to each colour. The seeds are not random."""
     total = colours.shape[1]
     step = 1 + total // SAMPLES
     sample = np.empty((3, total // step), np.float32)
@@ -66,7 +66,7 @@ def _nearest(colours: Floats, centres: Floats) -> Ints:
 
 @kernel
 def fit_mixture(colours: Floats, weights: Floats, members: Ints, noise: float) -> Floats:
-    """One Gaussian a row: its cost at the mean, the mean, and the six terms of its quadratic form."""
+    """Return a row for each Gaussian: its cost at the mean, its mean, and its six quadratic terms."""
     moments = np.zeros((GAUSSIANS, 10))
     total = 1e-6
     for i in range(0, len(weights), 1 + len(weights) // (2 * SAMPLES)):
@@ -96,7 +96,7 @@ def fit_mixture(colours: Floats, weights: Floats, members: Ints, noise: float) -
 
 @kernel
 def mixture_costs(colours: Floats, mixture: Floats) -> tuple[Floats, Ints]:
-    """Each colour's negative log likelihood under its likeliest Gaussian, and which one that is."""
+    """Return each colour's negative log likelihood under its likeliest Gaussian, and that Gaussian."""
     least = np.full(colours.shape[1], np.inf, np.float32)
     members = np.zeros(colours.shape[1], np.int32)
     for k in range(len(mixture)):
@@ -111,7 +111,7 @@ def mixture_costs(colours: Floats, mixture: Floats) -> tuple[Floats, Ints]:
 
 @kernel
 def tempered(evidence: float) -> float:
-    """A Gaussian's tails claim far more than they know, so large log odds grow only as their root."""
+    """A Gaussian is overconfident in its tails, so large log odds grow only as their square root."""
     return evidence / math.sqrt(1 + abs(evidence))
 
 

@@ -1,7 +1,7 @@
 """How this package's loops are compiled.
 
-Numba's cache watches only the file that defines a kernel. After you edit one that others call, delete
-this package's `__pycache__`.
+Numba's cache watches only the file that defines a kernel. After you edit a kernel that another file calls,
+delete this package's `__pycache__`.
 """
 
 from collections.abc import Callable
@@ -19,9 +19,9 @@ F = TypeVar("F", bound=Callable[..., object])
 
 
 def kernel(function: F) -> F:
-    """Compiled on the first call ever, and kept on disk. It runs without the GIL."""
+    """Compile the function at its first call, and cache it on disk. It runs without the GIL."""
     compiled = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-    # With neither the package's folder nor the user's cache writable, each run compiles anew.
+    # If neither the package's folder nor the user's cache is writable, each run compiles again.
     with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(F, compiled)

@@ -1,24 +1,70 @@
-"""The minimum cut of an 8-connected pixel graph, by Boykov and Kolmogorov's two search trees.
+"""GrabCut's energy as an 8-connected pixel graph, and its minimum cut by Boykov and Kolmogorov's method.
 
-Node `i` is joined to `neighbours[i, d]`, and the way back is `d ^ 1`. The last node stands for every
-missing neighbour, and has no capacity. Capacities are integers, so the cut is exact.
+It costs to cut between similar pixels, and to go against a pixel's odds. Node `i` is joined to
+`neighbours[i, d]`, and the way back is `d ^ 1`. The last node stands for every missing neighbour, and has
+no capacity. Capacities are integers, so the cut is exact.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ocsod.schemas.geometry import Bitmap
-from ocsod.segment.grabcut.kernel import Ints, kernel
+from ocsod.segment.grabcut.colours import squared_distance
+from ocsod.segment.grabcut.kernel import Floats, Ints, kernel
 
+UNIT = 128
+"""The capacity that stands for log odds of 1."""
+STEPS = (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, -1), (1, -1), (-1, 1)
 FREE, SOURCE, SINK = 0, 1, -1
 ROOT, ORPHAN = 8, 9
 FAR = 1 << 30
 
 
+class PixelGraph(NamedTuple):
+    neighbours: Ints
+    capacity: Ints
+    excess: Ints
+
+
+@kernel
+def pixel_graph(
+    colours: Floats, free: Bitmap, fixed: Bitmap, smoothness: float, contrast: float
+) -> PixelGraph:
+    """Make a node for each `free` pixel, row by row. Any other pixel is object if `fixed` marks it."""
+    height, width = free.shape
+    nodes = np.empty((height, width), np.int32)
+    count = 0
+    for y in range(height):
+        for x in range(width):
+            nodes[y, x] = count
+            count += free[y, x]
+    neighbours = np.full((count + 1, 8), count, np.int32)
+    capacity = np.zeros((count + 1, 8), np.int32)
+    excess = np.zeros(count + 1, np.int32)
+    for y in range(height):
+        for x in range(width):
+            for way in range(8 if free[y, x] else 0):
+                row, column = y + STEPS[way][0], x + STEPS[way][1]
+                if not (0 <= row < height and 0 <= column < width) or (way & 1 and free[row, column]):
+                    continue
+                node, other = nodes[y, x], nodes[row, column]
+                difference = squared_distance(colours, y * width + x, row * width + column)
+                cost = int(UNIT * smoothness * (1 if way < 4 else 0.5**0.5) / (1 + contrast * difference))
+                if free[row, column]:
+                    neighbours[node, way], neighbours[other, way ^ 1] = other, node
+                    capacity[node, way] = capacity[other, way ^ 1] = cost
+                else:
+                    excess[node] += cost if fixed[row, column] else -cost
+    return PixelGraph(neighbours, capacity, excess)
+
+
 @kernel
 def minimum_cut(neighbours: Ints, capacity: Ints, excess: Ints) -> Bitmap:
-    """Which nodes stay with the source. `excess` is each node's link to the source less that to the sink.
+    """Return which nodes stay with the source.
 
-    Leaves the residual graph in `capacity` and `excess`: add to `excess` and call again to reuse the flow.
+    `excess` is each node's capacity from the source minus its capacity to the sink. The residual graph is
+    left in `capacity` and `excess`. To reuse the flow, add to `excess` and call again.
     """
     count = len(excess)
     tree = np.zeros(count, np.int8)
@@ -62,7 +108,7 @@ def minimum_cut(neighbours: Ints, capacity: Ints, excess: Ints) -> Bitmap:
             head = 0 if head == count else head + 1
             continue
 
-        # Push all that fits from source to sink. A node whose way to its root fills is orphaned.
+        # Push as much flow as the path takes. A node whose edge to its parent fills becomes an orphan.
         start, end = (node, neighbours[node, bridge]) if side == SOURCE else (neighbours[node, bridge], node)
         bridge = bridge if side == SOURCE else bridge ^ 1
         flow = capacity[start, bridge]

@@ -1,1 +1,0 @@
-"""The method for quality: SAM 2.1, prompted with boxes."""
