@@ -1,13 +1,13 @@
 """Reading a CSV as spreadsheets save it: with any separator, a title, empty rows or decimal commas."""
 
 import csv
-import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from ocsod.core.text import open_text
 from ocsod.schemas.errors import OcsodError
 
 H = TypeVar("H")
@@ -52,11 +52,9 @@ def read_rows(
     """
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise OcsodError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Split it.")
-    with path.open("rb") as raw:
-        encoding = json.detect_encoding(raw.read(4))
     try:
         for delimiter in ",;\t|":
-            with path.open(encoding=encoding) as file:
+            with open_text(path) as file:
                 rows = csv.reader(file, delimiter=delimiter, skipinitialspace=True)
                 for names in islice(rows, HEADER_WITHIN):
                     if header := parse_header([_normalized(name) for name in names]):

@@ -11,7 +11,11 @@ from ocsod.schemas.geometry import Bitmap, Box, Mask
 SPECK = 0.002
 """A piece with less than this share of the largest piece's area is a stray mark, and gets no box."""
 
-MAX_PIECES = 1000
+MAX_BOXES = 1000
+"""The most boxes that one photo may have."""
+MAX_COORDINATE = 1_000_000
+MAX_FRACTION = 1.5
+"""A box in fractions of its photo may reach past the edge, but not beyond this."""
 
 
 def boxes_from_mask(bitmap: Bitmap) -> tuple[Box, ...]:
@@ -19,7 +23,7 @@ def boxes_from_mask(bitmap: Bitmap) -> tuple[Box, ...]:
     outlines, _ = cv2.findContours(bitmap.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
     # An outline runs through the middle of its pixels, so its area lacks half of each one.
     pieces = [(cv2.contourArea(line) + len(line) / 2, cv2.boundingRect(line)) for line in outlines]
-    pieces = heapq.nlargest(MAX_PIECES, pieces)
+    pieces = heapq.nlargest(MAX_BOXES, pieces)
     boxes: list[Box] = []
     for area, (x, y, width, height) in pieces:
         box = Box(x, y, x + width, y + height)
@@ -33,6 +37,12 @@ def hull(boxes: Iterable[Box]) -> Box:
     """Return the smallest box that holds all the boxes."""
     x0, y0, x1, y1 = zip(*boxes, strict=True)
     return Box(min(x0), min(y0), max(x1), max(y1))
+
+
+def rounded(x0: float, y0: float, x1: float, y1: float) -> Box:
+    """Round the corners to whole pixels. The box stays at least one pixel wide and high."""
+    left, top = round(x0), round(y0)
+    return Box(left, top, max(round(x1), left + 1), max(round(y1), top + 1))
 
 
 def clipped(box: Box, width: int, height: int) -> Box | None:

@@ -54,23 +54,13 @@ def load_labeller(method: Method, config: PseudoLabelConfig) -> Labeller:
 def label_pixels(
     pixels: Pixels, groups: Sequence[Sequence[Box]], method: str, labeller: Labeller
 ) -> tuple[PseudoLabel, ...]:
-    """Make one label for each group of boxes: the union of the objects in them.
-
-    If a box cannot be segmented, or the method finds nothing in it, the filled box is its mask.
-    """
-    height, width = pixels.shape[:2]
-    inside = [[*filter(None, (clipped(box, width, height) for box in group))] for group in groups]
-    unfit = {box: flag for boxes in inside for box in boxes if (flag := _why_unfit(pixels, box))}
-    asked = [sorted(set(boxes) - unfit.keys()) for boxes in inside]
-    answers = labeller(pixels, [boxes for boxes in asked if boxes])
+    """Make one label for each group of boxes: the union of the objects in them."""
     labels = []
-    for group, boxes, ask in zip(groups, inside, asked, strict=True):
-        found = dict(zip(ask, next(answers), strict=True)) if ask else {}
-        bitmap = np.zeros((height, width), np.bool_)
-        flags = set(_box_flags(group, width, height))
+    for group, cutouts in zip(groups, cut_groups(pixels, groups, labeller), strict=True):
+        bitmap = np.zeros(pixels.shape[:2], np.bool_)
+        flags = {"no_box"} if not group else {"box_outside_photo"} if len(cutouts) < len(group) else set()
         area = weighted_confidence = 0.0
-        for box in boxes:
-            cutout = _checked(box, found[box]) if box in found else _filled_box(box, unfit[box])
+        for box, cutout in cutouts:
             bitmap[region(box)] |= cutout.bitmap
             flags.update(cutout.flags)
             area += (covered := np.count_nonzero(cutout.bitmap))
@@ -79,6 +69,29 @@ def label_pixels(
         mask = Mask.from_bitmap(bitmap)
         labels.append(PseudoLabel(tuple(group), mask, method, confidence, tuple(sorted(flags))))
     return tuple(labels)
+
+
+def cut_groups(
+    pixels: Pixels, groups: Sequence[Sequence[Box]], labeller: Labeller
+) -> Iterator[list[tuple[Box, Cutout]]]:
+    """Yield each group's boxes, clipped to the photo, with their cutouts. A box outside it is left out.
+
+    If a box cannot be segmented, or the method finds nothing in it, the filled box is its mask.
+    """
+    height, width = pixels.shape[:2]
+    inside = {box: part for group in groups for box in group if (part := clipped(box, width, height))}
+    unfit = {part: flag for part in inside.values() if (flag := _why_unfit(pixels, part))}
+    asked = [sorted({inside[box] for box in group if box in inside} - unfit.keys()) for group in groups]
+    answers = labeller(pixels, [boxes for boxes in asked if boxes])
+    for group, parts in zip(groups, asked, strict=True):
+        found = dict(zip(parts, next(answers), strict=True)) if parts else {}
+        cutouts = []
+        for box in filter(inside.__contains__, group):
+            part = inside[box]
+            cutout = _checked(part, found[part]) if part in found else _filled_box(part, unfit[part])
+            flags = *cutout.flags, *_box_flags(box, part, width * height)
+            cutouts.append((part, cutout._replace(flags=flags)))
+        yield cutouts
 
 
 def _why_unfit(pixels: Pixels, box: Box) -> str | None:
@@ -93,15 +106,11 @@ def _why_unfit(pixels: Pixels, box: Box) -> str | None:
     return "flat_colour"
 
 
-def _box_flags(boxes: Sequence[Box], width: int, height: int) -> Iterator[str]:
-    if not boxes:
-        yield "no_box"
-    for box in boxes:
-        inside = clipped(box, width, height)
-        if inside != box:
-            yield "box_leaves_photo" if inside else "box_outside_photo"
-        if inside and inside.width * inside.height >= FULL_SHARE * width * height:
-            yield "box_fills_photo"
+def _box_flags(box: Box, inside: Box, photo_area: int) -> Iterator[str]:
+    if inside != box:
+        yield "box_leaves_photo"
+    if inside.width * inside.height >= FULL_SHARE * photo_area:
+        yield "box_fills_photo"
 
 
 def _checked(box: Box, cutout: Cutout) -> Cutout:

@@ -9,12 +9,10 @@ from ocsod.core.spreadsheets import MAX_TEXT_BYTES
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Box
 from ocsod.schemas.records import Photo
+from ocsod.segment.boxes import MAX_BOXES
 from ocsod.tasks.ingest.boxfiles.entries import BoxEntry
 from ocsod.tasks.ingest.boxfiles.formats import read_coco, read_table, read_voc, read_yolo
 from ocsod.tasks.ingest.boxfiles.names import Names, own_entries
-
-MAX_BOXES = 1000
-"""The most boxes that one photo may have."""
 
 _READERS = {".json": read_coco, ".xml": read_voc, ".txt": read_yolo, ".csv": read_table, ".tsv": read_table}
 _YOLO_LISTS = {"classes", "labels", "train", "val", "valid", "test", "readme"}

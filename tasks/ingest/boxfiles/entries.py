@@ -6,12 +6,9 @@ from typing import Literal, NamedTuple
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Box
 from ocsod.schemas.records import Photo
+from ocsod.segment.boxes import MAX_COORDINATE, MAX_FRACTION, rounded
 
 BoxLayout = Literal["corners", "corner_and_size", "centre_and_size", "voc"]
-
-MAX_COORDINATE = 1_000_000
-MAX_FRACTION = 1.5
-"""A box in fractions of its photo may reach past the edge, but not by this much."""
 
 
 class BoxEntry(NamedTuple):
@@ -44,8 +41,7 @@ class BoxEntry(NamedTuple):
             raise self._bad(f"the box {self._text} has a negative width or height")
         if self.fractions:
             x0, y0, x1, y1 = x0 * photo.width, y0 * photo.height, x1 * photo.width, y1 * photo.height
-        left, top = round(x0), round(y0)
-        return Box(left, top, max(round(x1), left + 1), max(round(y1), top + 1))
+        return rounded(x0, y0, x1, y1)
 
     def _corners(self) -> tuple[float, float, float, float]:
         try:

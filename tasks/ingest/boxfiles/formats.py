@@ -1,6 +1,5 @@
 """The readers of COCO JSON, Pascal VOC XML, YOLO text and CSV."""
 
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,8 +8,10 @@ from xml.etree import ElementTree
 import msgspec
 
 from ocsod.core.spreadsheets import PHOTO_NAMES, SheetRow, find_column, read_rows, with_decimal_points
+from ocsod.core.text import read_text
 from ocsod.schemas.errors import OcsodError
-from ocsod.tasks.ingest.boxfiles.entries import MAX_COORDINATE, MAX_FRACTION, BoxEntry, BoxLayout
+from ocsod.segment.boxes import MAX_COORDINATE, MAX_FRACTION
+from ocsod.tasks.ingest.boxfiles.entries import BoxEntry, BoxLayout
 from ocsod.tasks.ingest.cocofile import id_text, read_coco_file
 
 _NEEDS = (
@@ -92,8 +93,7 @@ def read_voc(path: Path) -> Iterator[BoxEntry]:
 
 
 def read_yolo(path: Path) -> Iterator[BoxEntry]:
-    content = path.read_bytes()
-    for number, line in enumerate(content.decode(json.detect_encoding(content), "replace").splitlines(), 1):
+    for number, line in enumerate(read_text(path, errors="replace").splitlines(), 1):
         if fields := line.partition("#")[0].split():
             # A sixth field is a detector's score. More are a polygon or key points, which `BoxEntry` refuses.
             numbers = fields[1:5] if len(fields) == 6 else fields[1:]

@@ -51,7 +51,7 @@ class Preview(NamedTuple):
 def read_photo(file: ImageFile | Photo) -> Pixels:
     """The upright RGB photo. What is transparent in the file is white."""
     with opened_image(photo_file(file) if isinstance(file, Photo) else file, "photo") as image:
-        return np.asarray(_upright_rgb(image))
+        return np.asarray(upright_rgb(image))
 
 
 def photo_file(photo: Photo) -> PackedFile:
@@ -83,7 +83,7 @@ def preview_photo(path: Path | str) -> Preview:
         width, height = _upright_size(image)
         image.draft(None, (96, 96))
         photo = Photo(hashlib.file_digest(file, "sha256").hexdigest()[:16], str(path), width, height)
-        return Preview(photo, orientation, _upright_rgb(image))
+        return Preview(photo, orientation, upright_rgb(image))
 
 
 def read_size(path: ImageFile, what: str) -> tuple[int, int]:
@@ -135,7 +135,7 @@ def _upright_size(image: Image.Image) -> tuple[int, int]:
     return image.size[::-1] if swaps_sides(_orientation(image)) and image.format != "TIFF" else image.size
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
+def upright_rgb(image: Image.Image) -> Image.Image:
     ImageOps.exif_transpose(image, in_place=True)
     if is_deep(image):
         # Pillow's own conversion clips at 255, which leaves a deep photo white.
