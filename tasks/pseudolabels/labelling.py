@@ -1,5 +1,6 @@
 """Labelling many photos on all cores, with a cache so that no photo is labelled twice."""
 
+import sqlite3
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from ocsod.core.cache import DiskCache
 from ocsod.core.concurrency import Cluster, Threads, cores
-from ocsod.core.files import open_database
 from ocsod.core.images.files import read_photo
 from ocsod.core.progress import Progress
 from ocsod.schemas.config.pseudolabels import Method, PseudoLabelConfig
@@ -26,7 +27,6 @@ LabelResult = tuple[PseudoLabel, ...] | ItemError
 
 STAGE = "Making pseudo-labels"
 _LOADING = Lock()
-_TABLES = "CREATE TABLE labels (key TEXT PRIMARY KEY, labels BLOB NOT NULL)"
 
 
 class LabelJob(NamedTuple):
@@ -60,15 +60,19 @@ def label_stream(
 ) -> Generator[LabelResult, None, None]:
     """This is `label_photos` for a stream of jobs. It takes each job only when a worker needs one."""
     workers = cluster.workers(gpu=method == "sam2") if cluster else Threads(worker_count(config))
-    with closing(_Kept(cache)) as kept:
+    with _open_cache(cache / "pseudo-labels.sqlite") as cached:
         keyed = (
             (digest(job.photo.id, job.groups, method_version(method, config), length=32), job) for job in jobs
         )
-        looked_up, ahead = tee((key, job, key in kept) for key, job in keyed)
+        looked_up, ahead = tee((key, job, key in cached) for key, job in keyed)
         new_jobs = (job for _, job, known in ahead if not known)
         with closing(workers.map(_Labelling(method, config), new_jobs)) as new:
             for key, _, known in looked_up:
-                yield kept[key] if known else kept.add(key, next(new))
+                result = cached[key] if known else next(new)
+                # An error is not cached, because the user may repair the file.
+                if not known and not isinstance(result, ItemError):
+                    cached[key] = result
+                yield result
 
 
 def worker_count(config: PseudoLabelConfig) -> int:
@@ -92,24 +96,12 @@ class _Labelling:
             return error
 
 
-class _Kept:
-    """The labels of earlier runs."""
-
-    def __init__(self, cache: Path) -> None:
-        self._database = open_database(cache / "pseudo-labels.sqlite", _TABLES, version=1)
-
-    def __contains__(self, key: str) -> bool:
-        return bool(self._database.execute("SELECT 1 FROM labels WHERE key = ?", (key,)).fetchone())
-
-    def __getitem__(self, key: str) -> tuple[PseudoLabel, ...]:
-        (labels,) = self._database.execute("SELECT labels FROM labels WHERE key = ?", (key,)).fetchone()
-        return msgspec.json.decode(labels, type=tuple[PseudoLabel, ...])
-
-    def add(self, key: str, result: LabelResult) -> LabelResult:
-        """A failure is not kept, as the file may be mended."""
-        if not isinstance(result, ItemError):
-            self._database.execute("REPLACE INTO labels VALUES (?, ?)", (key, msgspec.json.encode(result)))
-        return result
-
-    def close(self) -> None:
-        self._database.close()
+def _open_cache(path: Path) -> DiskCache[tuple[PseudoLabel, ...]]:
+    """Labels can take hours to make, so those that ocsod 0.2 kept in another table are moved over."""
+    cache = DiskCache(path, tuple[PseudoLabel, ...])
+    with closing(sqlite3.connect(path)) as database:
+        if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'labels'").fetchone():
+            for key, labels in database.execute("SELECT key, labels FROM labels"):
+                cache[key] = msgspec.json.decode(labels, type=tuple[PseudoLabel, ...])
+            database.execute("DROP TABLE labels")
+    return cache

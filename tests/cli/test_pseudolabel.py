@@ -85,7 +85,7 @@ def test_a_killed_run_resumes(tmp_path):
 
     def cached():
         with closing(sqlite3.connect(tmp_path / "out/.cache/pseudo-labels.sqlite")) as database:
-            return database.execute("SELECT rowid, key FROM labels ORDER BY rowid").fetchall()
+            return database.execute("SELECT rowid, key FROM entries ORDER BY rowid").fetchall()
 
     with subprocess.Popen([OCSOD, *arguments], cwd=tmp_path, stderr=subprocess.DEVNULL) as process:
         while process.poll() is None and not (tmp_path / "out/0001.png").exists():

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import cv2
 import numpy as np
 import pytest
-from transformers import Sam2Model
+from transformers import Sam2Model, logging
 
 from ocsod.schemas.config import PseudoLabelConfig
 from ocsod.schemas.errors import OcsodError
@@ -81,6 +81,8 @@ def test_photos_that_share_the_model_get_the_labels_that_they_get_alone(sam2):
         assert list(pool.map(label, range(3))) == list(map(label, range(3)))
 
 
-def test_a_folder_without_a_model_is_named(tmp_path):
+def test_a_folder_without_a_model_is_named_and_logging_is_left_alone(tmp_path):
+    logging.set_verbosity_warning()
     with pytest.raises(OcsodError, match=f"Cannot load {tmp_path}.*SAM 2"):
         load_labeller("sam2", PseudoLabelConfig(sam2_model=str(tmp_path)))
+    assert logging.get_verbosity() == logging.WARNING

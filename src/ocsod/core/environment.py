@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 from ocsod.schemas.errors import OcsodError
@@ -45,6 +47,22 @@ def keep_libraries_to_one_thread() -> None:
 def let_torch_threads_sleep() -> None:
     """Call before torch is imported. Threads that spin are slower than one, if another process is busy."""
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Hide the notices and progress bars of transformers, and then restore the caller's settings."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
 
 
 def allow_open_files(count: int) -> None:

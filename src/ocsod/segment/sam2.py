@@ -16,8 +16,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from transformers import Sam2Model
-from transformers.utils import logging
 
+from ocsod.core.environment import quiet_transformers
 from ocsod.schemas.errors import OcsodError, first_line
 from ocsod.schemas.geometry import Bitmap, Box, Mask, Pixels
 from ocsod.segment.boxes import border_contact, span
@@ -138,10 +138,10 @@ class Segmenter:
 
 
 def _load(name: str, device: torch.device) -> Sam2Model:
-    logging.disable_progress_bar()
-    logging.set_verbosity_error()  # A checkpoint also holds the video model, and each load would say so.
     try:
-        model, report = Sam2Model.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+        # A checkpoint also holds the video model, and each load would say so.
+        with quiet_transformers():
+            model, report = Sam2Model.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
         if report["missing_keys"]:
             raise ValueError("it is another kind of model")
         return model.to(device)

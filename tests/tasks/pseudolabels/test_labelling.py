@@ -1,15 +1,19 @@
 import threading
+from contextlib import closing
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from ocsod.core import environment
+from ocsod.core.files import open_database
 from ocsod.core.images.files import probe_photo, read_photo
 from ocsod.core.images.folders import list_images
 from ocsod.core.progress import silent
 from ocsod.schemas.config import PseudoLabelConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Box
+from ocsod.schemas.hashing import digest
 from ocsod.segment.boxes import boxes_from_mask
 from ocsod.segment.methods import require_method
 from ocsod.tasks.pseudolabels import labelling
@@ -59,6 +63,17 @@ def test_a_cached_run_loads_no_method(jobs, tmp_path, monkeypatch):
     first = run(jobs, tmp_path)
     monkeypatch.delattr(labelling, "load_labeller")
     assert run(jobs, tmp_path) == first
+
+
+def test_labels_that_version_0_2_cached_are_not_made_again(jobs, tmp_path, reads):
+    (labels,) = run(jobs[:1], tmp_path / "new")
+    key = digest(jobs[0].photo.id, jobs[0].groups, "grabcut/3", length=32)
+    table = "CREATE TABLE labels (key TEXT PRIMARY KEY, labels BLOB NOT NULL)"
+    with closing(open_database(tmp_path / "pseudo-labels.sqlite", table, version=1)) as database:
+        database.execute("INSERT INTO labels VALUES (?, ?)", (key, msgspec.json.encode(labels)))
+    reads.clear()
+    assert run(jobs[:1], tmp_path) == run(jobs[:1], tmp_path) == [labels]
+    assert not reads
 
 
 def test_a_stopped_run_leaves_no_worker_and_resumes(jobs, tmp_path, reads):

@@ -8,6 +8,7 @@ import typer
 
 from ocsod.cli.commands.options import JsonOption, WorkersOption
 from ocsod.core.environment import keep_libraries_to_one_thread
+from ocsod.core.text import printable
 from ocsod.schemas.errors import OcsodError
 
 if TYPE_CHECKING:
@@ -66,8 +67,7 @@ def pseudolabel(
         run = folder.label_folder(listing, out, config, progress)
 
     for skipped in run.skipped[:SKIPS_SHOWN]:
-        # Names come from files, and must not command the terminal.
-        log.print("".join(filter(str.isprintable, f"Skipped {skipped.name}: {skipped.detail}")))
+        log.print(printable(f"Skipped {skipped.name}: {skipped.detail}"))
     if run.skipped:
         log.print(f"{len(run.skipped):,} were skipped in all. They are listed in {out / folder.SKIPPED}")
     if run.stale:
