@@ -12,7 +12,7 @@ from ocsod.segment.boxes import filled, region, resized
 from ocsod.segment.cutouts import Calibration, Cutout
 from ocsod.segment.grabcut.coarse import CoarseCut, coarse_cut
 from ocsod.segment.grabcut.colours import mixture_costs, opponent, tempered
-from ocsod.segment.grabcut.kernel import Floats, kernel
+from ocsod.segment.grabcut.kernel import Float32s, kernel
 from ocsod.segment.grabcut.mincut import UNIT, minimum_cut, pixel_graph
 from ocsod.segment.grabcut.tuning import Tuning
 
@@ -91,7 +91,7 @@ def _refine(pixels: Pixels, box: Box, coarse: CoarseCut, tuning: Tuning) -> Bitm
 
 
 @kernel
-def _cut_band(pixels: Pixels, soft: Floats, odds: Floats, coarse: CoarseCut, tuning: Tuning) -> Bitmap:
+def _cut_band(pixels: Pixels, soft: Float32s, odds: Float32s, coarse: CoarseCut, tuning: Tuning) -> Bitmap:
     """`soft` is the blurred coarse mask. It runs from -1 for the background to 1 for the object."""
     height, width = soft.shape
     free, bitmap = np.empty((height, width), np.bool_), np.empty((height, width), np.bool_)

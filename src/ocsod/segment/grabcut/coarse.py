@@ -19,7 +19,7 @@ from ocsod.segment.grabcut.colours import (
     squared_distance,
     tempered,
 )
-from ocsod.segment.grabcut.kernel import Floats, Ints, kernel
+from ocsod.segment.grabcut.kernel import Float32s, Int32s, kernel
 from ocsod.segment.grabcut.mincut import UNIT, PixelGraph, minimum_cut, pixel_graph
 from ocsod.segment.grabcut.tuning import Tuning
 
@@ -32,10 +32,10 @@ NEXT_PATCH = 0.6
 
 class CoarseCut(NamedTuple):
     bitmap: Bitmap
-    odds: Floats
+    odds: Float32s
     """Each cell's odds, before the cut smoothed them."""
-    object_mixture: Floats
-    background_mixture: Floats
+    object_mixture: Float32s
+    background_mixture: Float32s
     gradient: float
     """The mean difference in colour between neighbouring cells of the box."""
 
@@ -93,7 +93,7 @@ def coarse_cut(cells: Pixels, box: Box, background: Bitmap, tuning: Tuning) -> C
 
 
 @kernel
-def _inside(box: Box, gradient: Floats) -> tuple[Bitmap, float]:
+def _inside(box: Box, gradient: Float32s) -> tuple[Bitmap, float]:
     """Return a mask of the box's cells, and their mean gradient. The mean stays above 0 in a flat photo."""
     inside = np.zeros(gradient.shape, np.bool_)
     total = 0.0
@@ -106,8 +106,8 @@ def _inside(box: Box, gradient: Floats) -> tuple[Bitmap, float]:
 
 @kernel
 def _priors(
-    box: Box, gradient: Floats, mean_gradient: float, scale: float, tuning: Tuning
-) -> tuple[Floats, Floats]:
+    box: Box, gradient: Float32s, mean_gradient: float, scale: float, tuning: Tuning
+) -> tuple[Float32s, Float32s]:
     """Return the odds that no round changes, and the probabilities that the first round starts from."""
     prior, probability = np.zeros(gradient.shape, np.float32), np.zeros(gradient.shape, np.float32)
     bias = tuning.bias + tuning.size * math.log(scale)
@@ -127,7 +127,7 @@ def _priors(
 
 
 @kernel
-def _weights(probability: Floats, inside: Bitmap, background: Bitmap, tuning: Tuning) -> Floats:
+def _weights(probability: Float32s, inside: Bitmap, background: Bitmap, tuning: Tuning) -> Float32s:
     """The probabilities are squared, so that an uncertain cell counts little for either side."""
     height, width = probability.shape
     weights = np.empty((2, height * width), np.float32)
@@ -142,7 +142,7 @@ def _weights(probability: Floats, inside: Bitmap, background: Bitmap, tuning: Tu
 
 @kernel
 def _cut(
-    graph: PixelGraph, in_graph: Ints, box: Box, odds: Floats, bitmap: Bitmap, probability: Floats
+    graph: PixelGraph, in_graph: Int32s, box: Box, odds: Float32s, bitmap: Bitmap, probability: Float32s
 ) -> bool:
     """Put the new cut into `bitmap` and `probability`, and say whether it moved.
 
@@ -170,7 +170,7 @@ def _sigmoid(odds: np.float32) -> float:
 
 
 @kernel
-def _gradients(colours: Floats, height: int, width: int) -> Floats:
+def _gradients(colours: Float32s, height: int, width: int) -> Float32s:
     """Return each cell's mean difference in colour from its four neighbours."""
     total = np.zeros((height, width), np.float32)
     for y in range(height):
@@ -183,7 +183,7 @@ def _gradients(colours: Floats, height: int, width: int) -> Floats:
 
 
 @kernel
-def _texture_levels(gradient: Floats, mean_gradient: float) -> Ints:
+def _texture_levels(gradient: Float32s, mean_gradient: float) -> Int32s:
     """Quantise the gradient around each cell on a log scale. This tells what is in focus from a blur."""
     height, width = gradient.shape
     texture = np.empty(height * width, np.int32)
@@ -200,7 +200,7 @@ def _texture_levels(gradient: Floats, mean_gradient: float) -> Ints:
 
 
 @kernel
-def _texture_odds(texture: Ints, weights: Floats) -> Floats:
+def _texture_odds(texture: Int32s, weights: Float32s) -> Float32s:
     """Return the odds of each texture level."""
     counts, totals = np.full((2, TEXTURE_LEVELS), 5, np.float32), np.full(2, 5 * TEXTURE_LEVELS, np.float32)
     for side in range(2):
@@ -215,7 +215,9 @@ def _texture_odds(texture: Ints, weights: Floats) -> Floats:
 
 
 @kernel
-def _nearby_colour_odds(palette: Ints, weights: Floats, width: int, patch: int, tuning: Tuning) -> Floats:
+def _nearby_colour_odds(
+    palette: Int32s, weights: Float32s, width: int, patch: int, tuning: Tuning
+) -> Float32s:
     """Return the odds of each colour of the palette, in and around each square patch of cells."""
     height = len(palette) // width
     rows, columns = height // patch + 1, width // patch + 1
@@ -240,7 +242,7 @@ def _nearby_colour_odds(palette: Ints, weights: Floats, width: int, patch: int, 
 
 
 @kernel
-def _tightness_odds(probability: Floats, box: Box, tuning: Tuning) -> tuple[Floats, Floats]:
+def _tightness_odds(probability: Float32s, box: Box, tuning: Tuning) -> tuple[Float32s, Float32s]:
     """Return the tightness prior, as odds for each row and each column of the box.
 
     An object that touches all four sides crosses every row and column, so the odds rise where it is missing.
@@ -266,7 +268,7 @@ def _tightness_odds(probability: Floats, box: Box, tuning: Tuning) -> tuple[Floa
 
 
 @kernel
-def _gaps(peaks: Floats) -> tuple[float, float]:
+def _gaps(peaks: Float32s) -> tuple[float, float]:
     """Return the share of the rows or columns, at each end, that the object does not reach."""
     first, last = 0, len(peaks)
     while first < last and peaks[first] < 0.5:

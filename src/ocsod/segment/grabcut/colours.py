@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ocsod.schemas.geometry import Pixels
-from ocsod.segment.grabcut.kernel import Floats, Ints, kernel
+from ocsod.segment.grabcut.kernel import Float32s, Int32s, kernel
 
 GAUSSIANS = 8
 GOLDEN = 0.6180339887
@@ -14,7 +14,7 @@ SAMPLES = 3000
 
 
 @kernel
-def opponent(pixels: Pixels, chroma: float) -> Floats:
+def opponent(pixels: Pixels, chroma: float) -> Float32s:
     """Convert N x 3 RGB to brightness and two colour differences. A shadow changes only the brightness."""
     colours = np.empty((3, len(pixels)), np.float32)
     for i in range(len(pixels)):
@@ -26,7 +26,7 @@ def opponent(pixels: Pixels, chroma: float) -> Floats:
 
 
 @kernel
-def quantise(colours: Floats, count: int) -> Ints:
+def quantise(colours: Float32s, count: int) -> Int32s:
     """Return the nearest of `count` k-means centres to each colour. The seeds are not random."""
     total = colours.shape[1]
     step = 1 + total // SAMPLES
@@ -51,7 +51,7 @@ def quantise(colours: Floats, count: int) -> Ints:
 
 
 @kernel
-def _nearest(colours: Floats, centres: Floats) -> Ints:
+def _nearest(colours: Float32s, centres: Float32s) -> Int32s:
     least = np.full(colours.shape[1], np.inf, np.float32)
     nearest = np.zeros(colours.shape[1], np.int32)
     for k in range(len(centres)):
@@ -65,7 +65,7 @@ def _nearest(colours: Floats, centres: Floats) -> Ints:
 
 
 @kernel
-def fit_mixture(colours: Floats, weights: Floats, members: Ints, noise: float) -> Floats:
+def fit_mixture(colours: Float32s, weights: Float32s, members: Int32s, noise: float) -> Float32s:
     """Return a row for each Gaussian: its cost at the mean, its mean, and its six quadratic terms."""
     moments = np.zeros((GAUSSIANS, 10))
     total = 1e-6
@@ -95,7 +95,7 @@ def fit_mixture(colours: Floats, weights: Floats, members: Ints, noise: float) -
 
 
 @kernel
-def mixture_costs(colours: Floats, mixture: Floats) -> tuple[Floats, Ints]:
+def mixture_costs(colours: Float32s, mixture: Float32s) -> tuple[Float32s, Int32s]:
     """Return each colour's negative log likelihood under its likeliest Gaussian, and that Gaussian."""
     least = np.full(colours.shape[1], np.inf, np.float32)
     members = np.zeros(colours.shape[1], np.int32)
@@ -116,6 +116,6 @@ def tempered(evidence: float) -> float:
 
 
 @kernel
-def squared_distance(colours: Floats, i: int, j: int) -> float:
+def squared_distance(colours: Float32s, i: int, j: int) -> float:
     x, y, z = colours[0, i] - colours[0, j], colours[1, i] - colours[1, j], colours[2, i] - colours[2, j]
     return float(x * x + y * y + z * z)

@@ -12,8 +12,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
-Ints = NDArray[np.int32]
+Float32s = NDArray[np.float32]
+Int32s = NDArray[np.int32]
 
 F = TypeVar("F", bound=Callable[..., object])
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ocsod.schemas.geometry import Bitmap
 from ocsod.segment.grabcut.colours import squared_distance
-from ocsod.segment.grabcut.kernel import Floats, Ints, kernel
+from ocsod.segment.grabcut.kernel import Float32s, Int32s, kernel
 
 UNIT = 128
 """The capacity that stands for log odds of 1."""
@@ -22,14 +22,14 @@ FAR = 1 << 30
 
 
 class PixelGraph(NamedTuple):
-    neighbours: Ints
-    capacity: Ints
-    excess: Ints
+    neighbours: Int32s
+    capacity: Int32s
+    excess: Int32s
 
 
 @kernel
 def pixel_graph(
-    colours: Floats, free: Bitmap, fixed: Bitmap, smoothness: float, contrast: float
+    colours: Float32s, free: Bitmap, fixed: Bitmap, smoothness: float, contrast: float
 ) -> PixelGraph:
     """Make a node for each `free` pixel, row by row. Any other pixel is object if `fixed` marks it."""
     height, width = free.shape
@@ -60,7 +60,7 @@ def pixel_graph(
 
 
 @kernel
-def minimum_cut(neighbours: Ints, capacity: Ints, excess: Ints) -> Bitmap:
+def minimum_cut(neighbours: Int32s, capacity: Int32s, excess: Int32s) -> Bitmap:
     """Return which nodes stay with the source.
 
     `excess` is each node's capacity from the source minus its capacity to the sink. The residual graph is
