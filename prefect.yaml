@@ -18,7 +18,7 @@ deployments:
           DO_NOT_TRACK: "1"
 
   - name: default
-    entrypoint: ocsod.flows.reviews.sync_reviews
+    entrypoint: ocsod.flows.downstream.sync_reviews
     parameters: *parameters
     work_pool: *pool
     schedules:
@@ -26,11 +26,11 @@ deployments:
         active: false
 
   - name: default
-    entrypoint: ocsod.flows.agent.evaluate_agent
+    entrypoint: ocsod.flows.downstream.evaluate_agent
     parameters: *parameters
     work_pool: *pool
 
   - name: default
-    entrypoint: ocsod.flows.training.train_saliency
+    entrypoint: ocsod.flows.downstream.train_saliency
     parameters: *parameters
     work_pool: *pool

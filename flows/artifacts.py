@@ -1,4 +1,4 @@
-"""What the terminal shows, shown in Prefect's UI too."""
+"""Showing progress and the summary in Prefect's UI, as the terminal shows them."""
 
 import contextvars
 import re
@@ -28,10 +28,10 @@ POST_EVERY_SECONDS = 10
 
 @contextmanager
 def watched() -> Iterator[Progress]:
-    """Progress for the terminal and the UI. After the block, it stops any branch that still reports."""
+    """Show progress in the terminal and the UI. A task that reports after the block ends is stopped."""
     percent: dict[str, float] = {}
     over = threading.Event()
-    # Posted from a thread, so that a slow Prefect server never holds up a model call.
+    # A thread posts it, so that a slow Prefect server never holds up a model call.
     poster = threading.Thread(target=contextvars.copy_context().run, args=(_post_progress, percent, over))
     with terminal_progress() as show:
 

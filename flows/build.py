@@ -1,7 +1,8 @@
 """The `build-ocsodbench` flow.
 
-A task is one stage, and hands on files in the workspace. All photos share one task, since one limit over
-all of them is what keeps the GPU busy; resuming comes from the workspace, not from Prefect.
+Each Prefect task is one stage, and passes its results on as files in the workspace. All photos share one
+task, since one limit of calls over all of them keeps the GPU busy. A build resumes from the workspace, and
+not from Prefect.
 """
 
 import asyncio
@@ -20,7 +21,7 @@ from ocsod.core.workspace import Workspace
 from ocsod.curation.decisions import load_reviews
 from ocsod.curation.exchange import pull_answers, send_queue
 from ocsod.flows.artifacts import post_summary, watched
-from ocsod.flows.training import train_saliency
+from ocsod.flows.downstream import train_saliency
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.summary import Summary
@@ -65,7 +66,7 @@ def _build(config: Path | None, settings: dict[str, Any] | None) -> Summary:
 
 @stage
 def fetch_decisions(config: BuildConfig) -> None:
-    with going_on_without("The build uses the decisions that it already has"):
+    with _label_studio_is_optional("The build uses the decisions that it already has"):
         pull_answers(Workspace(config.workspace), config.review)
 
 
@@ -97,7 +98,7 @@ def release(
 
 @stage
 def send_for_review(config: BuildConfig, progress: Progress) -> None:
-    with going_on_without("The next build, or `ocsod review`, sends the waiting pairs"):
+    with _label_studio_is_optional("The next build, or `ocsod review`, sends the waiting pairs"):
         if sent := send_queue(Workspace(config.workspace), config.review, progress):
             log.print(f"Sent {sent:,} pairs to Label Studio.")
 
@@ -111,8 +112,8 @@ def _cluster(config: BuildConfig) -> AbstractContextManager[Cluster | None]:
 
 
 @contextmanager
-def going_on_without(consequence: str) -> Iterator[None]:
-    """A build never depends on Label Studio."""
+def _label_studio_is_optional(consequence: str) -> Iterator[None]:
+    """Turn an error into a warning that ends with `consequence`."""
     try:
         yield
     except OcsodError as error:

@@ -33,18 +33,18 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 RETRIES = 5
-"""Of a task whose worker or node has died."""
+"""How often to run a task again after its worker or node has died."""
 GPU_THREADS = 4
-"""They read and finish photos while the GPU encodes others."""
+"""The threads of a GPU task. They read and finish photos while the GPU encodes others."""
 
 
 @dataclass(frozen=True)
 class RayCluster:
     runner: RayTaskRunner[Any]
     flow: Context
-    """Tasks are submitted as the flow's. From within a stage, Prefect would send its arguments along."""
+    """The context to submit tasks in. In a stage's context, Prefect would send the stage's arguments too."""
     shared: tuple[Path, ...]
-    """What each worker must see under the same path."""
+    """The folders that each worker must see under the same path."""
     batch: int
     gpu: bool = False
 
@@ -66,7 +66,7 @@ class RayCluster:
                 ) from error
 
     def _submit(self, work: Callable[[T], R], items: list[T]) -> Any:
-        # As one object, since Prefect would look through a list item by item.
+        # The batch goes as one object, since Prefect would inspect a list item by item.
         batch = partial(_work_on, work, items, GPU_THREADS if self.gpu else 1, code_digest(), self.shared)
         with remote_options(num_gpus=int(self.gpu), max_retries=RETRIES, max_calls=0):
             return self.runner.submit(shard_work, {"batch": batch})
@@ -91,11 +91,12 @@ def _work_on(
 
 @contextmanager
 def ray_cluster(config: BuildConfig) -> Iterator[RayCluster]:
-    """Joins the cluster at `ray.address`. It never starts one."""
+    """Join the cluster at `ray.address`. This never starts one."""
     workspace = Workspace(config.workspace)
     workspace.build.mkdir(exist_ok=True)
     try:
-        # Ray puts the working folder first on the workers' import path, where a tasks.py would hide ours.
+        # Ray puts the working folder first on the workers' import path. A user's own `datasets` package is
+        # common there, and would hide the library.
         with chdir(workspace.build):
             ray.init(config.ray.address, namespace="ocsod", logging_level=logging.ERROR, log_to_driver=False)
     except (OSError, RuntimeError, ValueError) as error:

@@ -1,13 +1,18 @@
-"""The Prefect server that a command talks to."""
+"""Running or joining a Prefect server, and serving the flows on it as deployments."""
 
+import os
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, chdir, contextmanager
+from pathlib import Path
+from typing import Any
 
 from httpx import HTTPStatusError
+from prefect import Flow, serve
 from prefect.client.orchestration import get_client
+from prefect.deployments.runner import RunnerDeployment
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker
 from prefect.settings import (
@@ -16,9 +21,13 @@ from prefect.settings import (
     get_current_settings,
     temporary_settings,
 )
+from prefect.types.entrypoint import EntrypointType
 
 from ocsod.core.disk_space import require_disk_space
-from ocsod.schemas.config.orchestration import PrefectConfig
+from ocsod.core.workspace import Workspace
+from ocsod.flows.build import build
+from ocsod.flows.downstream import evaluate_agent, sync_reviews, train_saliency
+from ocsod.schemas.config import BuildConfig, PrefectConfig
 from ocsod.schemas.errors import OcsodError
 
 
@@ -43,7 +52,7 @@ def prefect_server(config: PrefectConfig, *, lasting: bool) -> Iterator[str]:
 
 @contextmanager
 def _own_server(port: int, lasting: bool) -> Iterator[str]:
-    """In a thread: unlike Prefect's temporary server, it imports nothing twice and cannot be orphaned."""
+    """Run it in a thread. Prefect's temporary server would import everything twice, and can be orphaned."""
     import uvicorn
     from prefect.server.api.server import create_app
 
@@ -79,3 +88,33 @@ def _own_server(port: int, lasting: bool) -> Iterator[str]:
             EventsWorker.drain_all(timeout=5)
             server.should_exit = True
             thread.join(10)
+
+
+def serve_deployments(path: Path, config: BuildConfig, announce: Callable[[str], None]) -> None:
+    """Serve until the process is stopped. `announce` gets the API's URL once the deployments can be run."""
+
+    def deployment(flow: Flow[..., Any], **options: Any) -> RunnerDeployment:
+        made = RunnerDeployment.from_flow(
+            flow,
+            "default",
+            parameters={"config": str(path)},
+            entrypoint_type=EntrypointType.MODULE_PATH,
+            **options,
+        )
+        made.apply()
+        return made
+
+    # Prefect puts the working folder first on the import path. A user's own `datasets` package is common
+    # there, and would hide the library.
+    folder = Workspace(config.workspace).build
+    folder.mkdir(parents=True, exist_ok=True)
+    with prefect_server(config.prefect, lasting=True) as url, chdir(folder):
+        os.environ["PREFECT_API_URL"] = url
+        deployments = (
+            deployment(build),
+            deployment(sync_reviews, cron=config.prefect.sync_reviews),
+            deployment(train_saliency),
+            deployment(evaluate_agent),
+        )
+        announce(url)
+        serve(*deployments, print_starting_message=False, query_seconds=2)

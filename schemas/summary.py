@@ -105,6 +105,8 @@ class ReleasedRows(Record, frozen=True):
 
 
 class Summary(Record, frozen=True):
+    """What one build did: its funnel, its released rows, its cost and its quality."""
+
     agreement: Agreement
     funnel: tuple[FunnelRow, ...] = ()
     rows: tuple[ReleasedRows, ...] = ()

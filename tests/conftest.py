@@ -32,7 +32,7 @@ def real_data():
 def prefect_api():
     """One real Prefect server, which flows in this process and commands in others all join."""
     from ocsod.flows.server import prefect_server
-    from ocsod.schemas.config.orchestration import PrefectConfig
+    from ocsod.schemas.config import PrefectConfig
 
     with prefect_server(PrefectConfig(), lasting=False) as url, pytest.MonkeyPatch.context() as patch:
         patch.setenv("PREFECT_API_URL", url)

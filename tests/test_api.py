@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import ocsod
+from tests.support.project import scenes
 
 PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text()
 EXAMPLES = {
@@ -18,6 +19,11 @@ EXAMPLES = {
     for section in re.split(r"^## ", PAGE, flags=re.MULTILINE)
     if (blocks := re.findall(r"^```python\n(.*?)^```", section, re.MULTILINE | re.DOTALL))
 }
+
+
+@pytest.fixture
+def for_build(project):
+    project.add_lvis(scenes(8))
 
 
 @pytest.mark.parametrize("section", EXAMPLES)

@@ -8,7 +8,6 @@ from pydantic import Field
 from ocsod.schemas.config.agent import AgentConfig
 from ocsod.schemas.config.finetuning import FinetuneConfig
 from ocsod.schemas.config.models import AnnotationConfig, ProofConfig, VerifierConfig, WriterConfig
-from ocsod.schemas.config.orchestration import PrefectConfig, RayConfig
 from ocsod.schemas.config.pseudolabels import PseudoLabelConfig
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.config.section import ConfigPath, Section
@@ -16,11 +15,27 @@ from ocsod.schemas.config.sources import FilterConfig, SourceConfig, SplitConfig
 from ocsod.schemas.config.training import SaliencyConfig
 
 
+class PrefectConfig(Section):
+    api_url: str | None = None
+    """A Prefect server to join. PREFECT_API_URL and the active profile work too."""
+    port: int = Field(4200, ge=1, le=65535)
+    """The port of the server that `ocsod serve` starts when it has none to join."""
+    sync_reviews: str | None = None
+    """A cron schedule for the `sync-reviews` deployment, such as "*/15 * * * *"."""
+
+
+class RayConfig(Section):
+    address: str | None = Field(None, pattern=r"^[\w.-]+:\d{1,5}$")
+    """HOST:PORT of the head of a Ray cluster that this machine is a node of."""
+    batch: int = Field(256, ge=1)
+    """The photos in one labelling task. A task takes 0.3 s to start, and with `sam2` it loads the model."""
+
+
 class BuildConfig(Section):
     workspace: ConfigPath = Field(Path("workspace"), validate_default=True)
     """The folder for replies, decisions and the release."""
     seed: int = 0
-    """Of every draw: photos, targets, modes, splits, plants and the audit."""
+    """The seed for sampling photos, targets, modes, splits, planted errors and the audit."""
     limit: int | None = Field(None, ge=1)
     """The most photos to take from each source."""
     until: Literal["generate"] | None = None
@@ -48,11 +63,11 @@ class BuildConfig(Section):
     pseudo_labels: PseudoLabelConfig = PseudoLabelConfig()
     review: ReviewConfig = ReviewConfig()
     saliency: SaliencyConfig = SaliencyConfig()
-    """For `ocsod train saliency`. The defaults shown are those of the preset `frozen`."""
+    """The settings of `ocsod train saliency`. The defaults shown are those of the preset `frozen`."""
     agent: AgentConfig = AgentConfig()
-    """For `ocsod agent` and `ocsod evaluate agent`."""
+    """The settings of `ocsod agent` and `ocsod evaluate agent`."""
     finetune: FinetuneConfig = FinetuneConfig()
-    """For `ocsod train agent`."""
+    """The settings of `ocsod train agent`."""
     prefect: PrefectConfig = PrefectConfig()
     ray: RayConfig = RayConfig()
     """A cluster for pseudo-labels and shards. It needs the ray extra."""

@@ -25,7 +25,7 @@ ConfigPath = Annotated[Path, AfterValidator(_absolute)]
 
 
 class Section(BaseModel):
-    """A table that refuses an unknown key, and suggests the nearest known one."""
+    """A table that refuses an unknown key, and suggests a known key that is near it."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
 
@@ -34,9 +34,18 @@ class Section(BaseModel):
     def _known_keys(cls, table: Any) -> Any:
         for key in table if isinstance(table, dict) else ():
             if key not in cls.model_fields:
-                nearest = get_close_matches(str(key).lower(), cls.model_fields, n=1, cutoff=0)
-                raise ValueError(f"unknown key '{key}'; did you mean '{nearest[0]}'?")
+                raise ValueError(f"unknown key '{key}'; {cls._advice(str(key).lower())}")
         return table
+
+    @classmethod
+    def _advice(cls, key: str) -> str:
+        """Suggest a key that is spelled alike, or that has the same words and more. Or else list them all."""
+        words = set(re.split(r"[\W_]+", key))
+        near = get_close_matches(key, cls.model_fields, n=1, cutoff=0.75)
+        near = near or [name for name in cls.model_fields if words <= set(name.split("_"))]
+        if near:
+            return f"did you mean {' or '.join(map(repr, near))}?"
+        return f"the keys here are {', '.join(cls.model_fields)}."
 
     @field_validator("*", mode="before")
     @classmethod

@@ -1,4 +1,4 @@
-"""Answers from the ledger about one build or one item."""
+"""What `ocsod status` and `ocsod explain` read from the ledger."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -15,7 +15,7 @@ from ocsod.vlm.store import ReplyStore
 
 
 def unfinished(workspace: Workspace) -> int | None:
-    """How many replies are stored, if the workspace's first build has begun but not ended."""
+    """Count the stored replies if the first build has begun but not ended. Otherwise, return None."""
     if workspace.ledger.is_file() or workspace.draft_ledger.is_file() or not workspace.replies.is_file():
         return None
     with closing(ReplyStore(workspace.replies)) as store:
@@ -42,7 +42,7 @@ def flat_status(summary: Summary) -> dict[str, object]:
 
 
 def explanation(workspace: Workspace, id: str) -> Iterator[str]:
-    """The whole story of each photo that `id` belongs to, with the item itself marked."""
+    """Yield every outcome on each photo that `id` belongs to. The item itself is marked with `>`."""
     with open_ledger(workspace, latest=True) as ledger:
         photos = _photos_of(ledger, id)
         if not photos:

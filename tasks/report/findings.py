@@ -12,7 +12,7 @@ from ocsod.schemas.summary import FunnelRow, Summary
 
 
 def funnel_of(counts: Iterable[tuple[Level, State, Stage, str, int]]) -> tuple[FunnelRow, ...]:
-    """In the order in which a build meets them."""
+    """Sort the counts into the order of a build's stages."""
 
     def place(row: FunnelRow) -> tuple[object, ...]:
         level, stage = get_args(Level).index(row.level), get_args(Stage).index(row.stage)
@@ -34,7 +34,7 @@ def funnel_table(funnel: Iterable[FunnelRow]) -> Table:
 
 
 def rows_table(summary: Summary, by: str) -> Table:
-    """Released pairs in each split, by `mode`, `source` or `status`."""
+    """Count the released pairs in each split, by `mode`, `source` or `status`."""
     counts: Counter[tuple[str, str]] = Counter()
     for row in summary.rows:
         counts[getattr(row, by), row.split] += row.count
@@ -53,7 +53,7 @@ def usage_table(summary: Summary) -> Table:
 
 
 def quality(summary: Summary) -> list[str]:
-    """The key figures, a sentence each."""
+    """Return one sentence for each key figure."""
     lines = []
     if proof := summary.proof:
         lines.append(f"The verifier, {proof.verifier}, is {proof}.")
@@ -79,7 +79,7 @@ def quality(summary: Summary) -> list[str]:
 
 
 def why_empty(summary: Summary) -> str:
-    """For a release with no pair."""
+    """Say why a release has no pair."""
     if waiting := summary.count("pair", "awaiting_review"):
         return (
             f"No pair is accepted: {waiting:,} await review. Run `ocsod review`, or build with "

@@ -1,4 +1,4 @@
-"""What the released pairs are like: the paper's Figure 3, and how much the text repeats itself."""
+"""Statistics of the released pairs: the paper's Figure 3, and how much the text repeats itself."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -29,7 +29,7 @@ class Chart:
     title: str
     bars: list[tuple[str, int]]
     total: int
-    """What each bar's share is of."""
+    """The count that each bar is a share of."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def statistics(pairs: Iterable[Pair]) -> Statistics:
             for mode, said in texts.items()
         ),
         Chart(
-            f"Objects a photo (mean {mean:.2f})",
+            f"Objects per photo (mean {mean:.2f})",
             [(str(n), per_photo[n]) for n in sorted(per_photo)],
             len(targets),
         ),
@@ -90,7 +90,7 @@ def statistics(pairs: Iterable[Pair]) -> Statistics:
 
 
 def _frequent_words(texts: Counter[str]) -> list[tuple[str, int]]:
-    """By the number of pairs that use a word. Ties go by the alphabet, so that a report is reproducible."""
+    """Rank words by the number of pairs that use them. Ties are alphabetical, so reports are reproducible."""
     counts = Counter(chain.from_iterable(set(words_of(text)) - _COMMON for text in texts.elements()))
     return sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:TOP]
 

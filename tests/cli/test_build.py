@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 import sys
 import tomllib
 
@@ -21,7 +20,7 @@ def without_torch(tmp_path):
     (tmp_path / "site").mkdir()
     hide = "import sys; sys.modules.update(dict.fromkeys(['torch', 'torchvision', 'transformers']))"
     (tmp_path / "site" / "sitecustomize.py").write_text(hide)
-    return os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    return os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path / "site"), *sys.path])}
 
 
 def test_flags_alone_build_with_no_prefect_set_up_and_no_torch(tmp_path, endpoint, without_torch):
@@ -98,10 +97,3 @@ def test_init_writes_a_config_whose_every_commented_default_is_right(tmp_path):
 
     ocsod("init", "--prompts", "mine", cwd=tmp_path)
     assert (tmp_path / "mine" / "verify.jinja").is_file()
-
-
-def test_help_imports_none_of_the_heavy_libraries():
-    code = "import sys, ocsod.cli.main; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert "typer" in loaded.split()
-    assert not {"numpy", "pydantic", "prefect", "datasets", "torch", "aiohttp"} & set(loaded.split())

@@ -4,7 +4,7 @@ import re
 import pytest
 from datasets import concatenate_datasets, load_dataset
 
-from ocsod.cli.demo.project import write_project
+from ocsod.cli.demo import write_project
 from ocsod.core.configuration import load_config
 from ocsod.core.progress import silent
 from ocsod.schemas.credits import NOT_STATED

@@ -1,6 +1,9 @@
+import json
+from pathlib import Path
+
 import pytest
 
-from ocsod.core.configuration import load_config
+from ocsod.core.configuration import load_config, overrides
 from ocsod.core.files import open_database
 from ocsod.schemas.errors import OcsodError
 
@@ -17,6 +20,18 @@ def test_settings_merge_into_the_file_and_paths_start_at_its_folder(tmp_path):
     config = load(tmp_path, text, writer={"name": "b"})
     assert (config.limit, config.writer.name, config.writer.concurrency) == (7, "b", 3)
     assert (config.sources[0].path, config.workspace) == (tmp_path / "d", tmp_path / "workspace")
+
+
+def test_a_path_in_an_override_starts_at_the_working_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = tmp_path / "configs/ocsod.toml"
+    path.parent.mkdir()
+    path.write_text("limit = 7\n[review]\nfixations = 'gaze.csv'")
+    given = {"workspace": Path("out"), "sources": [{"kind": "duts", "path": "DUTS"}], "limit": None}
+    config = load_config(path, json.loads(json.dumps(overrides(path, given, "http://gpu/v1", "mine"))))
+    assert (config.workspace, config.sources[0].path) == (tmp_path / "out", tmp_path / "DUTS")
+    assert (config.limit, config.review.fixations) == (7, tmp_path / "configs/gaze.csv")
+    assert (config.verifier.name, config.verifier.endpoints) == ("mine", ("http://gpu/v1",))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
@@ -42,6 +57,10 @@ def test_one_changed_sampling_value_keeps_the_other_defaults_of_its_model(tmp_pa
     ("content", "message"),
     [
         ("[filter]\nmin_aera = 1", "filter: unknown key 'min_aera'; did you mean 'min_area'"),
+        ("max_calls = 9", "unknown key 'max_calls'; the keys here are workspace, seed, "),
+        ("[writer]\nmax_calls = 9", "unknown key 'max_calls'; the keys here are name, "),
+        ("[writer]\nside = 9", "did you mean 'image_side'"),
+        ("[writer]\nendpoint = 'x'", "did you mean 'endpoints'"),
         ("[Writer]", "did you mean 'writer'"),
         ("limit = 0", "limit: Input should be greater than or equal to 1"),
         ('[writer]\nendpoints = ["localhost:8000"]', r"writer\.endpoints\.0"),

@@ -7,7 +7,7 @@ import subprocess
 import httpx
 import pytest
 
-from ocsod.flows.agent import evaluate_agent
+from ocsod.flows.downstream import evaluate_agent
 from tests.flows.test_deployments import running
 from tests.support.command import OCSOD, free_port
 from tests.support.datasets import BOX, bitmap, photo, save

@@ -54,7 +54,8 @@ def shards(workspace):
 def test_a_cluster_that_loses_a_node_and_a_worker_gives_the_local_release(project, cluster, tmp_path):
     write_silhouettes(tmp_path / "salient", 60)
     project.add("masks", tmp_path / "salient").add_lvis(scenes(10))
-    (tmp_path / "tasks.py").write_text("raise SystemExit('the user\\'s own module was imported')")
+    for name in ("tasks.py", "datasets.py"):
+        (tmp_path / name).write_text("raise SystemExit('the user\\'s own module was imported')")
     (second,) = cluster.worker_nodes
 
     with subprocess.Popen([OCSOD, "build"], cwd=tmp_path) as build:

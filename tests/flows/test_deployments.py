@@ -34,6 +34,7 @@ def running(*command, **options):
 @pytest.fixture
 def no_server_set(project):
     (project.folder / "tasks.py").write_text("raise SystemExit('the wrong tasks')")
+    (project.folder / "datasets.py").write_text("raise SystemExit('the wrong datasets')")
     return {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
 
 

@@ -4,7 +4,7 @@ import json
 
 import httpx
 
-from ocsod.flows.training import train_saliency
+from ocsod.flows.downstream import train_saliency
 from ocsod.segment.boxes import boxes_from_mask
 from tests.support.saliency import write_backbone
 from tests.support.silhouettes import write_silhouettes

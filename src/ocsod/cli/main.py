@@ -1,68 +1,132 @@
 """The `ocsod` command."""
 
 import gc
-import sqlite3
+import re
 import sys
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperArgument, TyperCommand, TyperOption
 
+import ocsod
 from ocsod.cli.commands import (
     agent,
     build,
-    demo,
     download,
     evaluate_agent,
     evaluate_fixations,
     evaluate_masks,
     export,
-    init,
     inspect,
     predict,
     pseudolabel,
-    report,
     review,
-    serve,
     train_agent,
     train_saliency,
 )
-from ocsod.core.environment import turn_telemetry_off
-from ocsod.schemas.errors import ItemError, OcsodError
+from ocsod.core.environment import USER_ERRORS, turn_telemetry_off
 
-app = typer.Typer(
-    help="Turn segmentation datasets into observer-centric saliency data.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+
+class _Command(TyperCommand):
+    """Names arguments as the docs do. Typer would add braces and Python types, such as `<list[Path]>`."""
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        names = (_name(each) if each.required else f"[{_name(each)}]" for each in self._arguments())
+        return ["[OPTIONS]", *names]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        arguments = [(_name(each), each.help) for each in self._arguments()]
+        options = [_option_row(each, ctx) for each in self.get_params(ctx) if isinstance(each, TyperOption)]
+        for title, rows in (("Arguments", arguments), ("Options", list(filter(None, options)))):
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+    def _arguments(self) -> list[TyperArgument]:
+        return [each for each in self.params if isinstance(each, TyperArgument)]
+
+
+def _name(argument: TyperArgument) -> str:
+    name = (argument.metavar or argument.name or "").strip("[].").upper()
+    return name if argument.nargs == 1 else f"{name}..."
+
+
+def _option_row(option: TyperOption, ctx: Any) -> tuple[str, str] | None:
+    def value(typed: re.Match[str]) -> str:
+        choices = re.search(r"[\w-]+(\|[\w-]+)+", typed[0])
+        return choices[0] if choices else (option.name or "").upper()
+
+    row = option.get_help_record(ctx)
+    return row and (re.sub("<.*>", value, row[0]), row[1])
+
+
+def _group(help: str, commands: Mapping[str, Callable[..., None]]) -> typer.Typer:
+    group = typer.Typer(
+        help=help,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for name, command in commands.items():
+        group.command(name, cls=_Command)(command)
+    return group
+
+
+app = _group(
+    "Turn segmentation datasets into observer-centric saliency data.",
+    {
+        "demo": build.demo,
+        "init": build.init,
+        "download": download.download,
+        "build": build.build,
+        "serve": build.serve,
+        "review": review.review,
+        "status": inspect.status,
+        "explain": inspect.explain,
+        "report": inspect.report,
+        "pseudolabel": pseudolabel.pseudolabel,
+        "predict": predict.predict,
+        "agent": agent.agent,
+        "export": export.export,
+    },
+)
+app.add_typer(
+    _group(
+        "Train a model on a release.",
+        {"saliency": train_saliency.train_saliency, "agent": train_agent.train_agent},
+    ),
+    name="train",
+)
+app.add_typer(
+    _group(
+        "Score masks, fixation maps or the agent.",
+        {
+            "masks": evaluate_masks.evaluate_masks,
+            "fixations": evaluate_fixations.evaluate_fixations,
+            "gaze": evaluate_fixations.evaluate_gaze,
+            "agent": evaluate_agent.evaluate_agent,
+        },
+    ),
+    name="evaluate",
 )
 
-for command in (
-    demo.demo,
-    init.init,
-    download.download,
-    build.build,
-    serve.serve,
-    review.review,
-    inspect.status,
-    inspect.explain,
-    report.report,
-    pseudolabel.pseudolabel,
-    predict.predict,
-    agent.agent,
-    export.export,
-):
-    app.command()(command)
 
-train = typer.Typer(help="Train a model on a release.", no_args_is_help=True)
-evaluate = typer.Typer(help="Score masks, fixation maps or the agent.", no_args_is_help=True)
-train.command("saliency")(train_saliency.train_saliency)
-train.command("agent")(train_agent.train_agent)
-evaluate.command("masks")(evaluate_masks.evaluate_masks)
-evaluate.command("fixations")(evaluate_fixations.evaluate_fixations)
-evaluate.command("gaze")(evaluate_fixations.evaluate_gaze)
-evaluate.command("agent")(evaluate_agent.evaluate_agent)
-app.add_typer(train, name="train")
-app.add_typer(evaluate, name="evaluate")
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"ocsod {ocsod.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
@@ -70,5 +134,5 @@ def main() -> None:
     gc.set_threshold(50_000)  # At the usual 700, collecting takes a fifth of the time of importing Prefect.
     try:
         app()
-    except (OcsodError, ItemError, OSError, sqlite3.DatabaseError) as error:
+    except USER_ERRORS as error:
         sys.exit(f"error: {error}")

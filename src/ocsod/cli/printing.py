@@ -1,4 +1,4 @@
-"""Results, on standard output."""
+"""Printing results on standard output."""
 
 import shlex
 
@@ -16,7 +16,7 @@ out = Console(markup=False, highlight=False, emoji=False)
 
 
 def say(text: str = "", style: str | None = None) -> None:
-    """Control characters are dropped, so that a model's text cannot command the terminal."""
+    """Print one line. Text from users and models cannot command the terminal."""
     out.print(printable(text), style=style, soft_wrap=True)
 
 

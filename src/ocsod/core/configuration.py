@@ -1,16 +1,20 @@
-"""A config file, with flags or Prefect's parameters laid over it."""
+"""The config file: finding it, reading it with overrides, and writing the one that a user starts from."""
 
+import json
 import re
+import textwrap
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
+from pydantic_core import to_jsonable_python
 
 from ocsod.core.text import read_text
 from ocsod.schemas.config import BuildConfig
-from ocsod.schemas.config.section import BACKSLASH_ADVICE
+from ocsod.schemas.config.section import BACKSLASH_ADVICE, Section
+from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import OcsodError
 
 DEFAULT_CONFIG = Path("ocsod.toml")
@@ -18,7 +22,7 @@ MAX_CONFIG_BYTES = 1 << 20
 
 
 def find_config(path: Path | None) -> Path | None:
-    """The file that was named, or else `ocsod.toml` if this folder has one."""
+    """Return the file that was named, or else `ocsod.toml` if the working folder has one."""
     if path is None and not DEFAULT_CONFIG.is_file():
         return None
     return (path or DEFAULT_CONFIG).resolve()
@@ -26,9 +30,48 @@ def find_config(path: Path | None) -> Path | None:
 
 def load_config(path: Path | None, settings: Mapping[str, Any]) -> BuildConfig:
     """Relative paths start at the file's folder. Tables merge key by key, and `settings` wins."""
+    return _validated(path, settings, path.parent if path else Path())
+
+
+def overrides(
+    path: Path | None,
+    settings: Mapping[str, object],
+    endpoint: str | Sequence[str] | None = None,
+    model: str | Path | None = None,
+) -> dict[str, Any]:
+    """Turn flags or keyword arguments into `settings` for `load_config`, as the JSON that Prefect stores.
+
+    A value of None is left out, and a relative path starts at the working folder. `endpoint` and `model` are
+    for both the writer and the verifier.
+    """
+    given = {key: value for key, value in settings.items() if value is not None}
+    given = to_jsonable_python(given, fallback=str)
+    config = _validated(path, given, Path())
+    roles: dict[str, dict[str, object]] = {}
+    for name, role in (("writer", config.writer), ("verifier", config.verifier)):
+        roles[name] = {} if model is None else {"name": str(model)}
+        if endpoint:
+            endpoints = [endpoint] if isinstance(endpoint, str) else list(endpoint)
+            roles[name] |= {"backend": "endpoint", "endpoints": endpoints}
+        elif model and role.backend == "endpoint" and not role.endpoints:
+            roles[name] |= {"backend": "embedded"}
+    return _merged(_with_absolute_paths(given, config), roles)
+
+
+def _with_absolute_paths(given: Any, validated: object) -> Any:
+    if isinstance(validated, Path):
+        return str(validated)
+    if isinstance(validated, Section) and isinstance(given, dict):
+        return {key: _with_absolute_paths(value, getattr(validated, key)) for key, value in given.items()}
+    if isinstance(validated, tuple) and isinstance(given, list):
+        return list(map(_with_absolute_paths, given, validated))
+    return given
+
+
+def _validated(path: Path | None, settings: Mapping[str, Any], folder: Path) -> BuildConfig:
     table = _merged(_read(path) if path else {}, settings)
     try:
-        return BuildConfig.model_validate(table, context={"folder": path.parent if path else Path()})
+        return BuildConfig.model_validate(table, context={"folder": folder})
     except ValidationError as error:
         faults = (
             f"\n  {'.'.join(map(str, fault['loc'])) or 'top level'}: "
@@ -41,7 +84,7 @@ def load_config(path: Path | None, settings: Mapping[str, Any]) -> BuildConfig:
 def _read(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_CONFIG_BYTES:
-            raise OcsodError(f"{path} is over 1 MB, which no config is. Name a source with --source.")
+            raise OcsodError(f"{path} is over 1 MB, so it is not a config. Name a source with --source.")
         return tomllib.loads(read_text(path))
     except OSError as error:
         raise OcsodError(f"Cannot read {path}: {error.strerror}. `ocsod init` writes a config.") from None
@@ -59,3 +102,49 @@ def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
         both_tables = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
         merged[key] = _merged(base[key], value) if both_tables else value
     return merged
+
+
+_HEAD = """\
+# Each setting is shown with its default: remove the # to change one. `...` means that it has none.
+# Relative paths start at this file's folder. Keys and tokens come from the environment."""
+
+_FILLED_IN: dict[str, object] = {
+    "sources.kind": "duts",
+    "sources.path": "data/DUTS",
+    "writer.endpoints": ["http://127.0.0.1:8000/v1"],
+    "verifier.endpoints": ["http://127.0.0.1:8000/v1"],
+}
+
+
+def starter_config() -> str:
+    """Write out every setting. They come from the model that validates them, so they are never stale."""
+    return "\n".join([_HEAD, "", *_table(BuildConfig, "", set())]) + "\n"
+
+
+def _table(section: type[Section], prefix: str, explained: set[str]) -> Iterator[str]:
+    """Yield a table's own keys, then the tables inside it. Each description is given only once."""
+    tables: list[tuple[str, str, type[Section]]] = []
+    for name, field in section.model_fields.items():
+        key, default = prefix + name, field.get_default(call_default_factory=True)
+        description = " ".join((field.description or "").split())
+        comment = "" if description in explained else _comment(description)
+        explained.add(description)
+        if key == "sources":
+            tables.append((f"{comment}[[{key}]]", key, SourceConfig))
+        elif isinstance(default, Section):
+            tables.append((f"{comment}[{key}]", key, type(default)))
+        elif key in _FILLED_IN:
+            yield f"{comment}{name} = {_toml(_FILLED_IN[key])}"
+        else:
+            yield f"{comment}# {name} = {_toml(default)}"
+    for header, key, table in tables:
+        yield f"\n{header}"
+        yield from _table(table, f"{key}.", explained)
+
+
+def _comment(text: str) -> str:
+    return "".join(f"## {line}\n" for line in textwrap.wrap(text, 105))
+
+
+def _toml(value: object) -> str:
+    return "..." if value is None else json.dumps(to_jsonable_python(value), separators=(", ", " = "))

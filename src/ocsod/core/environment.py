@@ -1,14 +1,18 @@
-"""What ocsod asks of the process that it runs in."""
+"""Setting up the process that ocsod runs in: telemetry, threads, open files and extras."""
 
 import os
+import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
 
-from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.errors import ItemError, OcsodError
 
-_PRIVATE_DEFAULTS = {
+USER_ERRORS = OcsodError, ItemError, OSError, sqlite3.DatabaseError
+"""The errors that end a process with one message, and no traceback."""
+
+_NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
     "HF_UPDATE_DOWNLOAD_COUNTS": "0",
@@ -31,13 +35,13 @@ _EXTRAS = {
 
 
 def turn_telemetry_off() -> None:
-    """Call before the first import of a dependency. A variable that the user has set wins."""
-    for name, value in _PRIVATE_DEFAULTS.items():
+    """Call this before any dependency is imported. A variable that the user has set wins."""
+    for name, value in _NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
 
 
 def keep_libraries_to_one_thread() -> None:
-    """For a command whose workers already fill the cores. Call before the first import of NumPy."""
+    """Call this before NumPy is imported, in a command whose own workers already fill the cores."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     import cv2
 
@@ -45,7 +49,7 @@ def keep_libraries_to_one_thread() -> None:
 
 
 def let_torch_threads_sleep() -> None:
-    """Call before torch is imported. Threads that spin are slower than one, if another process is busy."""
+    """Call this before torch is imported. On a busy machine, spinning threads are slower than one."""
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 
@@ -66,7 +70,7 @@ def quiet_transformers() -> Iterator[None]:
 
 
 def allow_open_files(count: int) -> None:
-    """Beside the 1,024 that a process usually has, and as far as the system lets it."""
+    """Allow `count` open files on top of the usual 1,024, as far as the system permits."""
     if sys.platform != "win32":
         import resource
 
@@ -76,7 +80,7 @@ def allow_open_files(count: int) -> None:
 
 
 def require_extra(extra: str, needed_by: str) -> None:
-    """Say what to install, before any work starts."""
+    """Stop before any work starts if an extra is missing, and say what to install."""
     if missing := [module for module in _EXTRAS[extra] if find_spec(module) is None]:
         raise OcsodError(
             f"{needed_by} needs {', '.join(missing)}. In ocsod's checkout, run: pip install '.[{extra}]'"

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 def stamp(path: Path) -> tuple[bytes, int, int, int] | None:
-    """Changes when the file does. Programs restore `mtime`, but none can restore `ctime`."""
+    """Return a value that changes when the file does. A program can restore `mtime`, but not `ctime`."""
     try:
         status = path.stat()
     except OSError:

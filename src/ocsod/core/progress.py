@@ -1,4 +1,4 @@
-"""How long work says where it stands."""
+"""Progress bars and log lines, on standard error."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,10 +15,10 @@ log = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap
 
 
 def silent(stage: str, done: int, total: int) -> None:
-    """Progress that nobody watches."""
+    """A `Progress` that shows nothing."""
 
 
-class _Rate(bars.ProgressColumn):
+class _SpeedColumn(bars.ProgressColumn):
     def render(self, task: bars.Task) -> Text:
         rate = f"{task.speed:,.2f}/s" if task.speed and not task.finished else ""
         return Text(rate, style="progress.data.speed")
@@ -26,12 +26,12 @@ class _Rate(bars.ProgressColumn):
 
 @contextmanager
 def terminal_progress() -> Iterator[Progress]:
-    """One bar a stage, with its rate and the time left. A log file gets a line every half minute."""
+    """Show one bar for each stage, with its rate and time left. A log file gets a line every half minute."""
     display = bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
         bars.MofNCompleteColumn(),
-        _Rate(),
+        _SpeedColumn(),
         bars.TimeRemainingColumn(elapsed_when_finished=True),
         console=log,
         speed_estimate_period=300,

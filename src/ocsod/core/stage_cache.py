@@ -1,4 +1,4 @@
-"""Knowing that a stage would come to what it came to last time, so that a rebuild can skip it."""
+"""Skipping a stage whose inputs have not changed since the last build."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -15,7 +15,7 @@ from ocsod.schemas.hashing import digest
 
 T = TypeVar("T")
 
-_LATER: dict[str, Any] = {
+_IGNORED_SETTINGS: dict[str, Any] = {
     "review": True,
     "ray": True,
     "include_unreviewed": True,
@@ -23,18 +23,20 @@ _LATER: dict[str, Any] = {
     "writer": {"endpoints"},
     "verifier": {"endpoints"},
 }
-"""Settings that change between rebuilds, and bear on no stage that is skipped. Any other runs it again."""
+"""These often change between rebuilds, and affect no cached stage. Any other setting runs a stage again."""
 
 
 class StageCache(Generic[T]):
-    """Holds while ocsod's code, the config and `inputs` are the same, and nobody has touched `outputs`."""
+    """A stage's last result. It holds until the code, the config, `inputs` or `outputs` change."""
 
     def __init__(
         self, stage: str, kind: type[T], config: BuildConfig, inputs: object, outputs: Sequence[Path]
     ) -> None:
         self._path = Workspace(config.workspace).build / f"{stage}.receipt"
         self._decoder = msgspec.json.Decoder(tuple[str, kind])  # type: ignore[valid-type]
-        self._inputs = digest(code_digest(), config.model_dump(mode="json", exclude=_LATER), inputs)
+        self._inputs = digest(
+            code_digest(), config.model_dump(mode="json", exclude=_IGNORED_SETTINGS), inputs
+        )
         self._outputs = outputs
 
     def result(self) -> T | None:
@@ -45,7 +47,7 @@ class StageCache(Generic[T]):
         return None
 
     def write(self, result: T) -> None:
-        """Not after a failure that another run might not meet."""
+        """Cache the result. Call this only if nothing failed for a passing cause."""
         write_records(self._path, [(self._key(), result)])
 
     def _key(self) -> str:

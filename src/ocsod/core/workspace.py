@@ -14,7 +14,7 @@ _LOCKED: ContextVar[Path | None] = ContextVar("locked", default=None)
 
 @dataclass(frozen=True)
 class Workspace:
-    """Replies, reviews and splits are kept for good. `cache/` and `build/` can be derived again."""
+    """Replies, reviews and splits are kept permanently. `cache/` and `build/` can be derived again."""
 
     root: Path
 
@@ -80,7 +80,7 @@ class Workspace:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keep a second build out. A command takes the lock at once, and its flow finds it taken."""
+        """Keep a second build out. The lock is re-entrant, as a command takes it before its flow does."""
         if _LOCKED.get() == self.root:
             yield
             return

@@ -54,7 +54,7 @@ def test_the_report_shows_markup_as_text_loads_nothing_and_filters(hostile):
         assert page.locator("figure:visible").count() == summary.count("pair", "rejected") == 10
         page.fill("[name=text]", "MUG")
         assert page.locator("figure:visible").count() == 5
-        assert "Objects a photo (mean 2.00)" in page.text_content("#contents")
+        assert "Objects per photo (mean 2.00)" in page.text_content("#contents")
     assert str(project.folder) not in project.workspace.report.read_text()
 
 

@@ -1,1 +1,1 @@
-"""One module a command. Each imports its work when it runs, so that `--help` answers at once."""
+"""The commands. Each imports what it needs only when it runs, so that `--help` answers at once."""

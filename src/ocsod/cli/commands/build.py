@@ -1,8 +1,10 @@
-"""`ocsod build`."""
+"""The commands that start a build: `ocsod demo`, `init`, `build` and `serve`."""
 
-from enum import StrEnum
+import shlex
+import shutil
+import sysconfig
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,10 +13,6 @@ from ocsod.schemas.errors import OcsodError
 
 LEFT_ALONE = 3
 """The exit status of a build that would have dropped curated rows."""
-
-
-class Until(StrEnum):
-    GENERATE = "generate"
 
 
 def _flag(name: str, help: str) -> Any:
@@ -27,7 +25,8 @@ def build(
         list[str] | None,
         typer.Option(
             metavar="KIND=PATH",
-            help="duts, lvis, paco, egoobjects, coco, masks or boxes. Repeatable. Replaces the config's.",
+            help="A source, such as duts=data/DUTS or coco=instances.json. Repeat it for more. It replaces "
+            "the config's sources.",
         ),
     ] = None,
     endpoint: Annotated[
@@ -37,52 +36,59 @@ def build(
     model: Annotated[
         str | None,
         typer.Option(
-            metavar="NAME", help="The writer and verifier. With no endpoint, it runs in this process."
+            metavar="NAME",
+            help="The writer and the verifier. With no endpoint, it runs in this process.",
         ),
     ] = None,
     workspace: WorkspaceOption = None,
-    limit: Annotated[int | None, typer.Option(metavar="N", help="The most photos from each source.")] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Take at most N photos from each source.",
+        ),
+    ] = None,
     include_unreviewed: Annotated[
         bool, _flag("--include-unreviewed", "Release pairs that await review.")
     ] = False,
     dry_run: Annotated[bool, _flag("--dry-run", "Show the filter's funnel and the expected cost.")] = False,
-    until: Annotated[Until | None, typer.Option(help="Stop before the verifier is needed.")] = None,
+    until: Annotated[
+        Literal["generate"] | None,
+        typer.Option(metavar="generate", help="Stop before the verifier is needed."),
+    ] = None,
     retry_failed: Annotated[bool, _flag("--retry-failed", "Ask again where replies were unusable.")] = False,
     pseudo_labels_only: Annotated[bool, _flag("--pseudo-labels-only", "Only make masks from boxes.")] = False,
     drop_curated: Annotated[bool, _flag("--drop-curated", "Publish even if curated rows are lost.")] = False,
 ) -> None:
-    """Build a release. Run it again to resume, to take up an edit, or to publish after review."""
-    from ocsod.core.configuration import find_config, load_config
+    """Build a release. Run it again to resume, to apply an edit, or to publish after review."""
+    from ocsod.core.configuration import find_config, load_config, overrides
 
     path = find_config(config)
     flags = {
         "sources": [_source(each) for each in source or ()] or None,
-        "workspace": workspace and str(workspace.resolve()),
+        "workspace": workspace,
         "limit": limit,
-        "until": until and until.value,
+        "until": until,
         "include_unreviewed": include_unreviewed or None,
         "retry_failed": retry_failed or None,
         "pseudo_labels_only": pseudo_labels_only or None,
         "drop_curated": drop_curated or None,
     }
-    settings: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
+    settings = overrides(path, flags, endpoint, model)
     loaded = load_config(path, settings)
-    for name, role in (("writer", loaded.writer), ("verifier", loaded.verifier)):
-        settings[name] = {"name": model} if model is not None else {}
-        if endpoint:
-            settings[name] |= {"backend": "endpoint", "endpoints": endpoint}
-        elif model and role.backend == "endpoint" and not role.endpoints:
-            settings[name] |= {"backend": "embedded"}
-
     if dry_run:
         from ocsod.cli.dryrun import print_dry_run
 
-        print_dry_run(load_config(path, settings))
+        print_dry_run(loaded)
         return
 
-    from ocsod.cli.building import run_build
+    from ocsod.cli.printing import print_summary
+    from ocsod.core.workspace import Workspace
+    from ocsod.launch import run_build
 
-    if run_build(path, settings).withheld and loaded.until is None:
+    summary = run_build(path, settings)
+    print_summary(summary, Workspace(loaded.workspace))
+    if summary.withheld and loaded.until is None:
         raise typer.Exit(LEFT_ALONE)
 
 
@@ -90,4 +96,64 @@ def _source(flag: str) -> dict[str, str]:
     kind, _, path = flag.partition("=")
     if not path:
         raise OcsodError(f"--source takes KIND=PATH, such as duts=data/DUTS, not '{flag}'.")
-    return {"kind": kind, "path": str(Path(path).expanduser().resolve())}
+    return {"kind": kind, "path": path}
+
+
+def demo(
+    workspace: Annotated[
+        Path, typer.Option(metavar="DIR", help="A new or empty folder, or that of an earlier demo.")
+    ] = Path("ocsod-demo"),
+) -> None:
+    """Build a small release from five real photos, with a small model on this machine."""
+    from ocsod.cli.demo import run_demo
+
+    run_demo(workspace.expanduser())
+
+
+def init(
+    prompts: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Copy the prompt templates here instead, to edit them.")
+    ] = None,
+) -> None:
+    """Write a commented ocsod.toml."""
+    from ocsod.core.configuration import DEFAULT_CONFIG, starter_config
+    from ocsod.prompts import BUILT_IN
+
+    target = prompts or DEFAULT_CONFIG
+    if target.exists():
+        raise OcsodError(f"{target} is already there, and was left as it is. Move it away first.")
+    if prompts:
+        shutil.copytree(BUILT_IN / "full", prompts, copy_function=shutil.copyfile)
+        print(f"Wrote the templates to {prompts}. Set `prompts` under [annotation] to that folder.")
+    else:
+        target.write_text(starter_config(), encoding="utf-8")
+        print(f"Wrote {target}. Name your sources and servers in it, then run `ocsod build --dry-run`.")
+
+
+def serve(config: ConfigArgument = None) -> None:
+    """Serve the Prefect deployments that build, sync reviews, train saliency and evaluate the agent."""
+    from ocsod.core.configuration import DEFAULT_CONFIG, load_config
+    from ocsod.tasks.scenes import check_sources
+
+    path = (config or DEFAULT_CONFIG).resolve()
+    loaded = load_config(path, {})
+    if loaded.sources:  # Training and evaluation need no source.
+        check_sources(loaded)
+
+    from ocsod.flows.server import serve_deployments
+
+    serve_deployments(path, loaded, _announce)
+
+
+def _announce(url: str) -> None:
+    from ocsod.cli.printing import say
+
+    # Installed as a tool, ocsod puts only its own command on the PATH.
+    ours = str(Path(sysconfig.get_path("scripts"), "prefect"))
+    prefect = "prefect" if shutil.which("prefect") == ours else shlex.quote(ours)
+    say(f"Prefect is at {url.removesuffix('/api')}. In another terminal, start a build with:")
+    say()
+    variables = f"PREFECT_API_URL={shlex.quote(url)} DO_NOT_TRACK=1"
+    say(f"  {variables} {prefect} deployment run build-ocsodbench/default")
+    say()
+    say("Add --watch to wait, or -p 'settings={\"limit\": 100}' to override the config.")

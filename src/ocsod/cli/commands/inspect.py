@@ -1,4 +1,4 @@
-"""`ocsod status` and `ocsod explain`."""
+"""The commands that look at the last build: `ocsod status`, `explain` and `report`."""
 
 import json
 from typing import Annotated
@@ -10,7 +10,9 @@ from ocsod.cli.commands.options import JsonOption, WorkspaceOption, workspace_at
 
 def status(
     workspace: WorkspaceOption = None,
-    reason: Annotated[str | None, typer.Option(help="List the items that ended with this reason.")] = None,
+    reason: Annotated[
+        str | None, typer.Option(metavar="WORD", help="List the items that ended with this reason.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Show the counts of the last build."""
@@ -21,7 +23,7 @@ def status(
 
     folder = workspace_at(workspace)
     if (stored := unfinished(folder)) is not None:
-        note = f"No build has finished yet; {stored:,} replies are stored. `ocsod build` goes on from there."
+        note = f"No build has finished yet; {stored:,} replies are stored. `ocsod build` resumes from there."
         print(json.dumps({"finished": False, "stored_replies": stored}) if as_json else note)
         return
     with open_ledger(folder, latest=True) as ledger:
@@ -46,3 +48,19 @@ def explain(
 
     for line in explanation(workspace_at(workspace), id):
         say(line)
+
+
+def report(
+    workspace: WorkspaceOption = None,
+    show: Annotated[bool, typer.Option("--open", help="Open it in the browser.")] = False,
+) -> None:
+    """Write the release's HTML report again, and print where it is."""
+    from ocsod.tasks.ledger import open_ledger
+    from ocsod.tasks.report.page import write_report
+
+    folder = workspace_at(workspace)
+    with open_ledger(folder) as ledger:
+        write_report(ledger, folder.report)
+    print(folder.report)
+    if show:
+        typer.launch(folder.report.as_uri())

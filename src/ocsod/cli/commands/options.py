@@ -10,16 +10,22 @@ if TYPE_CHECKING:
     from ocsod.schemas.config import BuildConfig
 
 ConfigArgument = Annotated[
-    Path | None, typer.Argument(metavar="[CONFIG]", help="A TOML file; ./ocsod.toml if there is one.")
+    Path | None,
+    typer.Argument(metavar="CONFIG", help="A TOML file. The default is ./ocsod.toml, if there is one."),
 ]
 WorkspaceOption = Annotated[
     Path | None,
-    typer.Option(metavar="DIR", help="The build's folder; the config's, or else ./workspace."),
+    typer.Option(metavar="DIR", help="The build's folder. The default is the config's, or else ./workspace."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one flat JSON object.")]
 WorkersOption = Annotated[
     int | None,
-    typer.Option(metavar="N", min=1, max=1024, help="Images at once; one for each core by default."),
+    typer.Option(
+        metavar="N",
+        min=1,
+        max=1024,
+        help="How many images to work on at once. The default is one for each core.",
+    ),
 ]
 FormatOption = Annotated[
     Literal["markdown", "latex", "csv", "json"] | None,
@@ -39,7 +45,7 @@ def workspace_at(folder: Path | None) -> "Workspace":
 
 
 def config_for(config: Path | None, workspace: Path | None) -> "BuildConfig":
-    """The config of a command that works on an existing workspace."""
+    """Load the config of a command that works on an existing workspace."""
     from ocsod.core.configuration import find_config, load_config
 
     return load_config(find_config(config), {"workspace": workspace.resolve()} if workspace else {})
