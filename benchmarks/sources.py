@@ -51,18 +51,19 @@ def write_repeated(sample: Path, path: Path, size: int) -> int:
 def ocsod_reader() -> Callable[[Path], Masks]:
     from ocsod.schemas.config.sources import SourceConfig
     from ocsod.schemas.errors import ItemError
-    from ocsod.tasks.ingest.catalogue import locate
-    from ocsod.tasks.ingest.listing import Instances, Listing, Region
+    from ocsod.tasks.ingest.listing import Listing, Region
+    from ocsod.tasks.ingest.shapes import ObjectLabels
+    from ocsod.tasks.ingest.sources import list_source
 
     def masks(listing: Listing, every: int) -> Iterator[bytes]:
-        for entry in listing.entries[::every]:
-            assert isinstance(entry.labels, Instances)
-            for region in entry.labels.regions():
+        for photo in listing.photos[::every]:
+            assert isinstance(photo.labels, ObjectLabels)
+            for region in photo.labels.regions():
                 assert isinstance(region, Region)
                 with suppress(ItemError):
-                    yield region.draw().counts.encode()
+                    yield region.rasterize().counts.encode()
 
-    return lambda path: partial(masks, locate(SourceConfig(kind="lvis", path=path, name="lvis"))())
+    return lambda path: partial(masks, list_source(SourceConfig(kind="lvis", path=path, name="lvis")))
 
 
 def lvis_reader() -> Callable[[Path], Masks]:

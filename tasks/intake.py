@@ -1,36 +1,176 @@
-"""The first step of a build: from the sources to the scenes that both branches read."""
+"""The first stage of a build, which turns the config's sources into scenes.
+
+It lists the photos, samples some, opens them, gives each a split, and filters their labels into targets.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from ocsod.core.concurrency import Cluster
-from ocsod.core.files import write_records
-from ocsod.core.progress import Progress
+from ocsod.core.files import stamp, write_records
+from ocsod.core.progress import Progress, log
 from ocsod.core.stage_cache import StageCache
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.credits import Credit
-from ocsod.schemas.records import Outcome, Record
-from ocsod.tasks.scenes import open_sources, prepare_scenes
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.hashing import stable_random
+from ocsod.schemas.records import Outcome, Record, Scene, Split, Target
+from ocsod.segment.methods import require_method
+from ocsod.tasks.filtering.boxed import with_labeller_masks
+from ocsod.tasks.filtering.rules import CategoryRules
+from ocsod.tasks.filtering.targets import candidate_targets, check_size, drop_duplicates
+from ocsod.tasks.ingest.listing import Listing, OpenedPhoto
+from ocsod.tasks.ingest.opening import open_photos, sample_photos
+from ocsod.tasks.ingest.sources import KINDS, credit_for, find_files, list_source, sources_to_read
+from ocsod.tasks.splits.assignment import SplitRequest, assign_splits
+
+T = TypeVar("T")
 
 
 class Intake(Record, frozen=True):
+    """What this stage gives besides its scenes."""
+
     outcomes: list[Outcome]
-    """The photos and targets that did not become part of a scene."""
+    """Each listed photo and target that did not become part of a scene has an outcome."""
     credits: list[Credit]
 
 
 def ingest(config: BuildConfig, progress: Progress, cluster: Cluster | None = None) -> None:
-    workspace, sources = Workspace(config.workspace), open_sources(config, progress)
+    """Write the workspace's scenes and intake, unless nothing that they are made from has changed."""
+    workspace, maker = Workspace(config.workspace), SceneMaker(config, progress)
     outputs = workspace.scenes, workspace.intake, workspace.splits
-    receipt = StageCache("intake", bool, config, sources.state, outputs)
-    if receipt.result():
+    cache = StageCache("intake", bool, config, maker.inputs, outputs)
+    if cache.result():
         return
-    prepared = prepare_scenes(sources, config, progress, cluster)
-    write_records(workspace.scenes, prepared.scenes)
-    write_records(workspace.intake, [Intake(prepared.outcomes, prepared.credits)])
-    if all((outcome.state, outcome.stage) != ("failed", "pseudo_label") for outcome in prepared.outcomes):
-        receipt.write(True)
+    scenes, intake = maker.make(cluster)
+    write_records(workspace.scenes, scenes)
+    write_records(workspace.intake, [intake])
+    if all((outcome.state, outcome.stage) != ("failed", "pseudo_label") for outcome in intake.outcomes):
+        cache.write(True)
 
 
 def read_intake(workspace: Workspace) -> Intake:
     return msgspec.json.decode(workspace.intake.read_bytes(), type=Intake)
+
+
+def check_sources(config: BuildConfig, *, dry_run: bool = False) -> None:
+    """Raise `OcsodError` for whatever can be seen to be wrong without opening a file."""
+    CategoryRules(config.filter)
+    for source in sources_to_read(config):
+        find_files(source)
+        if source.labeller and not (dry_run or config.pseudo_labels_only):
+            require_method(source.labeller)
+
+
+class SceneMaker:
+    """Creating it opens the sampled photos, which is quick after the first build. `make` does the rest.
+
+    A dry run stores no split. It also calls no labeller, so filled boxes stand in for the labeller's masks.
+    """
+
+    def __init__(self, config: BuildConfig, progress: Progress, *, dry_run: bool = False) -> None:
+        check_sources(config, dry_run=dry_run)
+        self._config, self._progress, self._dry_run = config, progress, dry_run
+        self._workspace, self._rules = Workspace(config.workspace), CategoryRules(config.filter)
+        self._listings = self._list_sources()
+        sampled, others = sample_photos(self._listings, config.seed, config.limit)
+        self._outcomes = [*(outcome for listing in self._listings for outcome in listing.outcomes), *others]
+        self._opened = self._passed(open_photos(sampled, self._workspace.cache, progress))
+
+    @property
+    def inputs(self) -> object:
+        """A value that changes whenever something changes that the scenes are made from."""
+        files = [stamp(path) for listing in self._listings for path in listing.files]
+        photos = [
+            (each.listed.origin, each.listed.splits, each.photo, each.salient_boxes, each.salient_mask)
+            for each in self._opened
+        ]
+        return files, photos, self._outcomes
+
+    def make(self, cluster: Cluster | None = None) -> tuple[list[Scene], Intake]:
+        photos = self._split_photos()
+        scenes = []
+        for (_, split), copies in photos.items():
+            scenes.append(self._scene(split, copies))
+            self._progress("Filtering", len(scenes), len(photos))
+        for listing in () if self._dry_run else self._listings:
+            scenes, doubtful = with_labeller_masks(
+                scenes, listing.source, self._config, self._progress, cluster
+            )
+            self._outcomes += doubtful
+        scenes = list(map(self._with_final_targets, scenes))
+        return scenes, Intake(_with_unique_ids(self._outcomes), list(map(credit_for, self._listings)))
+
+    def _list_sources(self) -> list[Listing]:
+        sources = sources_to_read(self._config)
+        listings: list[Listing] = []
+        self._progress("Reading annotations", 0, len(sources))
+        for source in sources:
+            listings.append(list_source(source))
+            self._progress("Reading annotations", len(listings), len(sources))
+        for warning in self._rules.misspelt(each for listing in listings for each in listing.categories):
+            log.print(warning)
+        return listings
+
+    def _split_photos(self) -> dict[tuple[str, Split], list[OpenedPhoto]]:
+        """Give each photo its split, and bring together the opened photos that have the same bytes."""
+        config, store = self._config, self._workspace.splits
+        requests = [
+            SplitRequest(each.photo.id, each.fingerprint, each.listed.split_groups, each.listed.splits)
+            for each in self._opened
+        ]
+        splits = assign_splits(requests, store, config.splits, config.seed, keep=not self._dry_run)
+        photos: dict[tuple[str, Split], list[OpenedPhoto]] = defaultdict(list)
+        for opened, split in zip(self._opened, splits, strict=True):
+            if isinstance(split, ItemError):
+                self._outcomes.append(
+                    opened.listed.outcome("rejected", "split", split.reason, split.detail, opened.photo.id)
+                )
+            else:
+                photos[opened.photo.id, split].append(opened)
+        return photos
+
+    def _scene(self, split: Split, copies: list[OpenedPhoto]) -> Scene:
+        copies = sorted(copies, key=lambda opened: list(KINDS).index(opened.listed.source.kind))
+        photo, settings = copies[0].photo, self._config.filter
+        targets: list[Target] = []
+        if not self._config.pseudo_labels_only:
+            candidates = self._passed(candidate_targets(copies, settings, self._rules))
+            boxed = {opened.listed.origin for opened in copies if opened.listed.source.labeller}
+            targets = self._passed(
+                check_size(photo, t, settings, boxes=t.origin in boxed) for t in candidates
+            )
+        origins = tuple(dict.fromkeys(opened.listed.origin for opened in copies))
+        salient = next((opened for opened in copies if opened.is_salient), copies[0])
+        return Scene(photo, origins, split, tuple(targets), salient.salient_boxes, salient.salient_mask)
+
+    def _with_final_targets(self, scene: Scene) -> Scene:
+        targets: list[Target] = self._passed(drop_duplicates(scene, self._config.filter))
+        targets.sort(key=lambda target: stable_random(self._config.seed, target.id))
+        return replace(scene, targets=tuple(targets))
+
+    def _passed(self, results: Iterable[T | Outcome]) -> list[T]:
+        """Record the outcomes among the results, and return the rest."""
+        passed = []
+        for result in results:
+            if isinstance(result, Outcome):
+                self._outcomes.append(result)
+            else:
+                passed.append(result)
+        return passed
+
+
+def _with_unique_ids(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    """A faulty file may give two annotations one id, or none."""
+    seen: Counter[tuple[str, str]] = Counter()
+    unique = []
+    for outcome in outcomes:
+        seen[outcome.level, outcome.id] += 1
+        count = seen[outcome.level, outcome.id]
+        unique.append(outcome if count == 1 else replace(outcome, id=f"{outcome.id}#{count}"))
+    return unique

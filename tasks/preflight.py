@@ -12,7 +12,7 @@ from ocsod.evaluate.fixations.recording import Recording
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.segment.methods import require_method
-from ocsod.tasks.scenes import check_sources
+from ocsod.tasks.intake import check_sources
 from ocsod.vlm.roles import check_models
 
 

@@ -10,34 +10,37 @@ from ocsod.schemas.records import Split
 
 SourceKind = Literal["duts", "lvis", "paco", "egoobjects", "coco", "masks", "boxes"]
 
+BOX_KINDS: tuple[SourceKind, ...] = "egoobjects", "boxes"
+"""These kinds of source have boxes and no masks, so a labeller makes their masks."""
+
 
 class SourceConfig(Section):
     kind: SourceKind
-    """The layout: duts, lvis, paco, egoobjects, coco, masks or boxes."""
+    """The kind of dataset: duts, lvis, paco, egoobjects, coco, masks or boxes."""
     path: ConfigPath
     """The root folder or the annotation file, as unpacked."""
     photos: ConfigPath | None = None
     """The folder of photos, if it is not beside the annotations or masks that `path` names."""
     name: str = ""
-    """What the release calls the source; its kind by default."""
+    """The name of the source in the release. The default is its kind."""
     quota: int | None = Field(None, ge=0)
-    """The most photos to draw."""
+    """The most photos to take from this source."""
     split: Split | None = None
-    """Pins every photo of this source to one split."""
+    """The one split for all photos of this source."""
     license: str = ""
-    """The terms of your own data, for the card and for each photo that has none of its own."""
+    """The licence of your own data. It goes on the card, and on each photo that has no licence of its own."""
     citation: str = ""
     """How the card cites your own data."""
     labeller: Method | None = None
-    """What makes masks from boxes: sam2 for egoobjects, and `pseudo_labels.method` for boxes."""
+    """The method that makes masks from boxes: `pseudo_labels.method` by default, or sam2 for egoobjects."""
     mask_origin: str = Field("source", min_length=1)
     """The model that made this source's own masks, if people did not draw them."""
 
     @model_validator(mode="after")
     def _masks_have_one_maker(self) -> Self:
-        if self.labeller and self.kind not in ("egoobjects", "boxes"):
+        if self.labeller and self.kind not in BOX_KINDS:
             raise ValueError(f"a {self.kind} source has its own masks, so it takes no labeller")
-        if self.mask_origin != "source" and self.kind in ("egoobjects", "boxes"):
+        if self.mask_origin != "source" and self.kind in BOX_KINDS:
             raise ValueError(f"a {self.kind} source has no masks of its own; set `labeller` instead")
         return self
 
@@ -48,9 +51,9 @@ class FilterConfig(Section):
     max_area: float = Field(0.98, ge=0, le=1)
     """The largest share of the photo that a target may cover."""
     max_instances: int = Field(5, ge=1)
-    """More instances of one category are a dense cluster; up to this many become one target."""
+    """The most instances of one category that form a target. More are dropped as a dense cluster."""
     same_object_iou: float = Field(0.7, gt=0, le=1)
-    """Two masks that overlap this much show one object, whatever they are called."""
+    """Two masks with at least this IoU show one object, whatever their names are."""
     min_mask_confidence: float = Field(0.6, ge=0, le=1)
     """The least confidence at which a mask made from a box becomes a target."""
     keep: tuple[str, ...] = ()

@@ -1,1 +1,1 @@
-"""Which annotations become targets: the paper's rule-based filter."""
+"""The paper's rule-based filter, which decides which annotations become targets."""

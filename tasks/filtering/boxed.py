@@ -1,4 +1,4 @@
-"""Masks for the targets of sources that have only boxes."""
+"""Making masks for the targets of sources that have only boxes, and dropping the doubtful ones."""
 
 from collections.abc import Iterator, Sequence
 
@@ -12,22 +12,21 @@ from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Box
 from ocsod.schemas.records import Outcome, PseudoLabel, Scene, Target
-from ocsod.tasks.filtering.candidates import with_instances
-from ocsod.tasks.filtering.masks import sized
+from ocsod.tasks.filtering.targets import check_size, with_instances
 from ocsod.tasks.pseudolabels.labelling import LabelJob, label_photos
 
 _UNTRUSTED = frozenset({"box_outside_photo", "flat_colour", "nothing_found", "short_of_box", "tiny_box"})
 """The flags that mean a filled box, a lost object or a fragment of one."""
 
 
-def with_made_masks(
+def with_labeller_masks(
     scenes: Sequence[Scene],
     source: SourceConfig,
     config: BuildConfig,
     progress: Progress,
     cluster: Cluster | None,
 ) -> tuple[list[Scene], list[Outcome]]:
-    """The scenes, with masks from the source's labeller, if it has one, in place of its filled boxes."""
+    """If the source has a labeller, replace the filled boxes of its targets with that labeller's masks."""
     waiting = {
         scene.photo.id: [t for t in scene.targets if t.origin.source == source.name] for scene in scenes
     }
@@ -87,4 +86,4 @@ def _judged(
             yield Outcome.of(target, photo, "rejected", "pseudo_label", "doubtful_mask", detail)
         else:
             made = with_instances(target, [label.mask for label in own])
-            yield sized(photo, replace(made, mask_confidence=confidence), config.filter)
+            yield check_size(photo, replace(made, mask_confidence=confidence), config.filter)

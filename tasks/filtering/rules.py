@@ -1,4 +1,4 @@
-"""Which categories are worth an instruction: the packaged rules, with the config's laid over them."""
+"""Deciding which categories are worth an instruction. The config's rules override the built-in ones."""
 
 import tomllib
 from collections.abc import Iterable
@@ -9,24 +9,23 @@ from importlib.resources import files
 
 from ocsod.schemas.config.sources import FilterConfig
 from ocsod.schemas.errors import OcsodError
-from ocsod.tasks.ingest.listing import Category
-from ocsod.tasks.ingest.names import plain, spaced
+from ocsod.tasks.ingest.categories import SourceCategory, normal_name, plain_name
 
 
 @cache
 def packaged_rules() -> dict[str, bool]:
     """Whether to keep each category that has a rule, by its plain name."""
     table = tomllib.loads(files(__package__).joinpath("rules.toml").read_text(encoding="utf-8"))
-    rules = dict.fromkeys(map(plain, table["objects"]["drop"]), False)
+    rules = dict.fromkeys(map(plain_name, table["objects"]["drop"]), False)
     for whole, verdicts in table["parts"].items():
         for verdict, parts in verdicts.items():
-            rules.update((plain(f"{whole}:{part}"), verdict == "keep") for part in parts)
+            rules.update((plain_name(f"{whole}:{part}"), verdict == "keep") for part in parts)
     return rules
 
 
-class Rules:
+class CategoryRules:
     def __init__(self, config: FilterConfig) -> None:
-        keep, drop = set(map(spaced, config.keep)), set(map(spaced, config.drop))
+        keep, drop = set(map(normal_name, config.keep)), set(map(normal_name, config.drop))
         if both := keep & drop:
             raise OcsodError(f"'{min(both)}' is in both filter.keep and filter.drop. Take it out of one.")
         # A whole name beats a pattern, a longer pattern a shorter one, and at a tie `drop` wins.
@@ -36,20 +35,20 @@ class Rules:
         )
         self._objections: dict[tuple[str, ...], str | None] = {}
 
-    def objection(self, category: Category) -> str | None:
-        """The rule that drops the category, if one does."""
+    def objection(self, category: SourceCategory) -> str | None:
+        """Say which rule drops the category, or return None if it is kept."""
         if category.rule_names not in self._objections:
             self._objections[category.rule_names] = self._look_up(category.rule_names)
         return self._objections[category.rule_names]
 
-    def misspelt(self, categories: Iterable[Category]) -> list[str]:
-        """A line on each of the config's rules that names no category of the sources or the package."""
+    def misspelt(self, categories: Iterable[SourceCategory]) -> list[str]:
+        """Return a warning for each rule of the config that matches no known category."""
         names = {name for category in categories for name in category.rule_names} | packaged_rules().keys()
         return [
             f"The filter's rule '{pattern}' matches no category; the nearest is "
             f"'{get_close_matches(pattern, sorted(names), n=1, cutoff=0)[0]}'."
             for pattern, _ in self._overrides
-            if plain(pattern) not in packaged_rules()
+            if plain_name(pattern) not in packaged_rules()
             and not any(fnmatchcase(name, pattern) for name in names)
         ]
 

@@ -1,4 +1,4 @@
-"""Sources of named objects: COCO, LVIS, PACO and EgoObjects."""
+"""The reader of sources that name their objects: COCO, LVIS, PACO and EgoObjects."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -11,22 +11,22 @@ import msgspec
 from ocsod.core.images.files import MAX_PIXELS
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError, OcsodError
-from ocsod.schemas.records import Origin, Outcome
+from ocsod.schemas.records import Outcome
+from ocsod.tasks.ingest.categories import SourceCategory, object_category, part_category
 from ocsod.tasks.ingest.cocofile import (
     AnnotationRecord,
+    AnnotationsByImage,
     CocoFile,
     ImageRecord,
     LicenseRecord,
     id_text,
+    index_coco_file,
     read_coco_file,
 )
-from ocsod.tasks.ingest.cocoindex import ByImage, index_coco_file
-from ocsod.tasks.ingest.credits import photo_terms
 from ocsod.tasks.ingest.layout import borrowed_folders, egoobjects_metadata, photo_folders
-from ocsod.tasks.ingest.listing import Category, Entry, Instances, Listing, Region, allowed_splits, unreadable
-from ocsod.tasks.ingest.names import object_category, part_category
+from ocsod.tasks.ingest.listing import ListedPhoto, Listing, Region, allowed_splits, read_failure
 from ocsod.tasks.ingest.photos import relative_names
-from ocsod.tasks.ingest.shapes import bbox_mask, segmentation_mask
+from ocsod.tasks.ingest.shapes import ObjectLabels, bbox_mask, segmentation_mask
 
 _IMAGE = msgspec.json.Decoder(ImageRecord, strict=False)
 _COCO_NAME = re.compile(r"(?:^|/|COCO_[a-z]+\d{4}_)(\d{12})\.jpe?g$", re.IGNORECASE)
@@ -49,7 +49,7 @@ def _list_file(listing: Listing, path: Path) -> None:
     file, annotations = index_coco_file(path)
     if file.images is None or file.annotations is None:
         raise OcsodError(f"{path} lacks the list `images` or `annotations`. Name a file of instances.")
-    reader = _Reader(source, path, _categories(source, path, file))
+    reader = _RegionReader(source, path, _categories(source, path, file))
     if annotations and not reader.categories:
         hint = " Put EgoObjectsV1_unified_metadata.json beside it." if source.kind == "egoobjects" else ""
         raise OcsodError(f"{path} has no `categories` with names.{hint}")
@@ -58,22 +58,21 @@ def _list_file(listing: Listing, path: Path) -> None:
     folders, splits = photo_folders(source, path), allowed_splits(source)
     coco_folders = folders + borrowed_folders(source, path)
     # Exporters number the photos of each split's file from 0.
-    taken = {entry.origin.image_id for entry in listing.entries}
+    taken = {photo.origin.image_id for photo in listing.photos}
     prefix = f"{path.parent.name}/{path.stem}/"
 
     for own_id, (image, names) in _images(listing, path, file.images, annotations).items():
         coco_id = _coco_id(own_id, names)
         image_id = prefix + own_id if own_id in taken and coco_id is None else own_id
         own = annotations.pop(own_id, ())
-        terms = licenses.get(id_text(image.license)) or photo_terms(source)
         regions = partial(reader.regions, image_id, image, own)
-        listing.entries.append(
-            Entry(
+        listing.photos.append(
+            ListedPhoto(
                 source,
-                Origin(source.name, image_id, terms),
+                listing.origin(image_id, licenses.get(id_text(image.license))),
                 coco_folders if all(map(_OFFICIAL_NAME.fullmatch, names)) else folders,
                 names,
-                Instances(image.width, image.height, regions),
+                ObjectLabels(image.width, image.height, regions),
                 splits,
                 annotated=bool(own),
                 coco_id=coco_id,
@@ -83,14 +82,14 @@ def _list_file(listing: Listing, path: Path) -> None:
     for image_id, dangling in annotations.items():
         error = ItemError("dangling_id", f"{path} has no usable image with the id {image_id}.")
         listing.outcomes += (
-            unreadable("target", source.name, image_id, id_text(a.id), error) for a in dangling
+            read_failure("target", source.name, image_id, id_text(a.id), error) for a in dangling
         )
 
 
 def _images(
-    listing: Listing, path: Path, records: list[msgspec.Raw], annotations: ByImage
+    listing: Listing, path: Path, records: list[msgspec.Raw], annotations: AnnotationsByImage
 ) -> dict[str, tuple[ImageRecord, tuple[str, ...]]]:
-    """The usable records and their file names. A bad one's outcome stands for its annotations too."""
+    """Return the usable records with their file names. A bad record's outcome covers its annotations too."""
     images: dict[str, tuple[ImageRecord, tuple[str, ...]]] = {}
     faults: dict[str, ItemError] = {}
     for index, record in enumerate(records):
@@ -121,12 +120,12 @@ def _id_of_bad(record: msgspec.Raw, index: int) -> str:
 
 
 @dataclass(frozen=True)
-class _Reader:
-    """Makes regions of one file's annotations."""
+class _RegionReader:
+    """It turns the annotations of one file into regions."""
 
     source: SourceConfig
     path: Path
-    categories: dict[str, Category]
+    categories: dict[str, SourceCategory]
 
     def regions(
         self, image_id: str, image: ImageRecord, stored: Iterable[AnnotationRecord]
@@ -145,17 +144,17 @@ class _Reader:
                 fault = ItemError("dangling_id", f"{self.path} has no object {annotation.obj_ann_id} here.")
             else:
                 if self.source.kind == "egoobjects":
-                    draw = partial(bbox_mask, annotation.bbox, image.width, image.height)
+                    rasterize = partial(bbox_mask, annotation.bbox, image.width, image.height)
                 else:
-                    draw = partial(segmentation_mask, annotation.segmentation, image.width, image.height)
+                    rasterize = partial(segmentation_mask, annotation.segmentation, image.width, image.height)
                 yield Region(
-                    id, category, draw, annotation.iscrowd in (1, "1"), category_id not in partial_ids
+                    id, category, rasterize, annotation.iscrowd in (1, "1"), category_id not in partial_ids
                 )
                 continue
-            yield unreadable("target", self.source.name, image_id, id, fault)
+            yield read_failure("target", self.source.name, image_id, id, fault)
 
 
-def _categories(source: SourceConfig, path: Path, file: CocoFile) -> dict[str, Category]:
+def _categories(source: SourceConfig, path: Path, file: CocoFile) -> dict[str, SourceCategory]:
     metadata = egoobjects_metadata(path) if source.kind == "egoobjects" else None
     vocabulary = read_coco_file(metadata) if metadata else file
     records = [record for record in vocabulary.cat_det_cats or vocabulary.categories if record.name.strip()]
@@ -184,7 +183,7 @@ def _file_names(image: ImageRecord) -> tuple[str, ...]:
 
 
 def _coco_id(image_id: str, file_names: tuple[str, ...]) -> int | None:
-    """The id, if the photo is one of COCO's: those are named by their ids, in twelve digits."""
+    """Return the id if the photo is one of COCO's, whose file names are their ids in twelve digits."""
     for name in file_names:
         if (found := _COCO_NAME.search(name)) and str(int(found[1])) == image_id:
             return int(image_id)

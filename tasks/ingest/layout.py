@@ -1,4 +1,4 @@
-"""Where a source keeps its files. Nothing here opens one, so a wrong path is refused at once."""
+"""Finding where a source keeps its files. Nothing here opens a file, so a wrong path is refused at once."""
 
 import re
 from collections.abc import Iterator
@@ -37,7 +37,7 @@ class FolderPair(NamedTuple):
     masks: Path
     splits: frozenset[Split]
     prefix: str = ""
-    """Keeps apart the ids of pairs that lie side by side, such as `train/` and `test/`."""
+    """It begins each photo's id, so that `train/1.jpg` and `test/1.jpg` get different ids."""
 
 
 class BoxFile(NamedTuple):
@@ -48,7 +48,7 @@ class BoxFile(NamedTuple):
 
 
 def annotation_files(source: SourceConfig) -> list[Path]:
-    """The file that the source names, or the ones of its kind in the folder and one level below."""
+    """Return the file that the source names, or the files of its kind in its folder and one level below."""
     if source.path.is_file():
         if source.path.suffix.lower() == ".zip":
             raise OcsodError(f"{source.path} is an archive. Unpack it, and name the folder or its JSON file.")
@@ -68,7 +68,7 @@ def egoobjects_metadata(annotations: Path) -> Path | None:
 
 
 def photo_folders(source: SourceConfig, annotations: Path) -> tuple[Path, ...]:
-    """Where the photos of an annotation file may lie, the likeliest first."""
+    """Return the folders in which the photos of an annotation file may lie, the likeliest first."""
     here = annotations.parent
     if source.photos:
         return _with_photo_folders([source.photos], annotations)
@@ -89,7 +89,7 @@ def borrowed_folders(source: SourceConfig, annotations: Path) -> tuple[Path, ...
 
 
 def _with_photo_folders(roots: list[Path], annotations: Path) -> tuple[Path, ...]:
-    """Another split's folder is never among them: it may hold other photos of the same names."""
+    """Add the roots' photo folders, except another split's: that may hold other photos of the same names."""
     own = set(SPLIT_WORD.findall(annotations.stem.lower()))
 
     def below(folder: Path) -> Iterator[Path]:
@@ -217,7 +217,7 @@ def _pair_in(folder: Path) -> tuple[Path, Path] | None:
 
 
 def _nested(pair: FolderPair) -> list[FolderPair]:
-    """The pair itself if it holds photos, and its like-named subfolders, such as `images/train`."""
+    """Return the pair if it holds photos, and the subfolders that both sides have, such as `train`."""
     inner = [
         FolderPair(child, pair.masks / child.name, pair.splits, f"{child.name}/")
         for child in subfolders(pair.photos)

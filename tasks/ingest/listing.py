@@ -1,72 +1,87 @@
-"""What a source says of its photos, before any of them is opened."""
+"""The records that the readers of all kinds of source share: a listed photo, and an opened one."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import get_args
+from typing import Protocol, TypeVar, get_args
 
-from msgspec import Struct
+from msgspec import Struct, msgpack
 
+from ocsod.core.cache import DiskCache
 from ocsod.schemas.config.sources import SourceConfig
+from ocsod.schemas.credits import NOT_STATED
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.geometry import Mask
-from ocsod.schemas.records import Level, Origin, Outcome, Split, Stage, State
-from ocsod.tasks.ingest.boxfiles import BoxIndex
-from ocsod.tasks.ingest.photos import find_photo, refuse_stray_links
+from ocsod.schemas.geometry import Box, Mask
+from ocsod.schemas.hashing import digest
+from ocsod.schemas.records import Level, Origin, Outcome, Photo, Split, Stage, State
+from ocsod.tasks.ingest.categories import SourceCategory
+from ocsod.tasks.ingest.photos import find_photo
+
+T = TypeVar("T")
 
 ANY_SPLIT: frozenset[Split] = frozenset(get_args(Split))
 
+_CACHE_REVISION = 1
+"""It is part of every key of `DecodeCache`. Raise it when the same file would be read differently."""
 
-class Category(Struct, frozen=True):
-    name: str
-    """In plain words: "car" for `car_(automobile)`, "mug handle" for `mug:handle`."""
-    whole: str
-    """For a part, the name of its object; otherwise empty."""
-    synonyms: tuple[str, ...]
-    rule_names: tuple[str, ...]
-    """What a rule may call it: "car (automobile):wheel" and "car:wheel"."""
+
+class DecodeCache(DiskCache[tuple[str, bytes]]):
+    """It keeps the result or the fault of decoding each file, so that a second build decodes none."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder / "probes.sqlite", tuple[str, bytes])
+
+    def result(self, kind: type[T], decode: Callable[[], T], *inputs: object) -> T:
+        """Return or raise what `decode` does for these inputs. An input of None is a missing file."""
+        if None in inputs:
+            return decode()
+        key = digest(_CACHE_REVISION, inputs, length=32)
+        if stored := self.get(key):
+            reason, content = stored
+            if reason:
+                raise ItemError(reason, msgpack.decode(content))
+            return msgpack.decode(content, type=kind)
+        try:
+            result = decode()
+        except ItemError as error:
+            # Damage lasts. A denied permission or a failing mount, which have an errno, may pass.
+            if getattr(error.__cause__, "errno", None) is None:
+                self[key] = error.reason, msgpack.encode(error.detail)
+            raise
+        self[key] = "", msgpack.encode(result)
+        return result
 
 
 class Region(Struct, frozen=True, gc=False):
-    """One annotation. Most are dropped by their category or their number, and so are never drawn."""
+    """One annotation of a named object. The filter drops most regions before their masks are needed."""
 
     id: str
-    category: Category
-    draw: Callable[[], Mask]
-    """Raises `ItemError` if the shape is bad. For a source of boxes, gives the filled box."""
+    category: SourceCategory
+    rasterize: Callable[[], Mask]
+    """It raises `ItemError` if the shape is bad. In a source of boxes, it gives the filled box."""
     crowd: bool = False
     exhaustive: bool = True
     """Whether every instance of its category in this photo is annotated."""
 
 
-class Instances(Struct, frozen=True, gc=False):
-    """The named objects of one photo, on the canvas that the annotation file gives."""
+class PhotoLabels(Protocol):
+    """The labels of one photo, in the form in which their source keeps them."""
 
-    width: int
-    height: int
-    regions: Callable[[], Iterator[Region | Outcome]]
-    """A bad annotation comes as its outcome."""
+    def attach(self, opened: "OpenedPhoto", cache: DecodeCache) -> "OpenedPhoto":
+        """Add the labels to the photo, in its upright frame. Raise `ItemError` if they do not fit it."""
 
 
-class SaliencyMask(Struct, frozen=True):
-    path: Path
-
-
-class SalientBoxes(Struct, frozen=True):
-    file: BoxIndex
-
-
-class Entry(Struct, frozen=True, eq=False, gc=False):
-    """One photo as one source lists it."""
+class ListedPhoto(Struct, frozen=True, eq=False, gc=False):
+    """One photo as one source lists it. Its file has not been opened, and may not exist."""
 
     source: SourceConfig
     origin: Origin
     folders: tuple[Path, ...]
     file_names: tuple[str, ...]
-    """The photo is the first of these that lies in one of the folders."""
-    labels: Instances | SaliencyMask | SalientBoxes
+    """The photo's file has the first of these names that exists in one of the folders."""
+    labels: PhotoLabels
     splits: frozenset[Split]
-    """Where it may go."""
+    """The splits that the photo may go to."""
     annotated: bool = True
     coco_id: int | None = None
     groups: Callable[[], Iterable[str]] = tuple
@@ -81,52 +96,64 @@ class Entry(Struct, frozen=True, eq=False, gc=False):
         return self.source.labeller or self.source.mask_origin
 
     @property
-    def relatives(self) -> frozenset[str]:
+    def split_groups(self) -> frozenset[str]:
         return frozenset(self.groups() if self.coco_id is None else [f"coco:{self.coco_id}"])
 
-    def path(self) -> Path | None:
+    def find_file(self) -> Path | None:
         return find_photo(self.folders, self.file_names)
-
-    def own_path(self) -> Path:
-        """Raises `ItemError` unless the photo is there, and belongs to the source."""
-        if (path := self.path()) is None:
-            advice = f"Run `ocsod download {self.source.kind}`, or set" if self.coco_id is not None else "Set"
-            raise ItemError(
-                "missing_photo",
-                f"{self.file_names[0]} was not found near {self.source.photos or self.source.path}. "
-                f"{advice} the source's `photos` to the folder that has it.",
-            )
-        if not isinstance(self.labels, SaliencyMask):  # There, no file's content chooses the photo.
-            refuse_stray_links(path, self.folders)
-        return path
 
     def outcome(self, state: State, stage: Stage, reason: str, detail: str = "", photo: str = "") -> Outcome:
         source, image_id = self.origin.source, self.origin.image_id
         return Outcome("photo", self.id, photo or self.id, source, state, stage, reason, detail, image_id)
 
 
+class OpenedPhoto(Struct, frozen=True, eq=False, gc=False):
+    """A listed photo whose file could be decoded, with its source's labels in the upright frame."""
+
+    listed: ListedPhoto
+    photo: Photo
+    orientation: int
+    fingerprint: bytes
+    salient_boxes: tuple[Box, ...] = ()
+    salient_mask: Mask | None = None
+    regions: Callable[[], Iterable[Region | Outcome]] = tuple
+    """It reads the named objects. An annotation that cannot be used comes as its outcome."""
+
+    @property
+    def is_salient(self) -> bool:
+        """Whether its source marks what is salient in it."""
+        return bool(self.salient_boxes or self.salient_mask)
+
+
 @dataclass
 class Listing:
-    source: SourceConfig
-    entries: list[Entry] = field(default_factory=list)
-    outcomes: list[Outcome] = field(default_factory=list)
-    """Of the files and records that belong to no entry."""
-    categories: list[Category] = field(default_factory=list)
-    files: list[Path] = field(default_factory=list)
-    """Those that the entries' regions were read from."""
+    """All the photos that one source lists."""
 
-    def add(self, entry: Entry) -> None:
-        if _printable(entry.id) == entry.id:
-            self.entries.append(entry)
+    source: SourceConfig
+    photos: list[ListedPhoto] = field(default_factory=list)
+    outcomes: list[Outcome] = field(default_factory=list)
+    """The outcomes of the files and records that belong to no listed photo."""
+    categories: list[SourceCategory] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+    """The annotation files that the regions are read from."""
+
+    def origin(self, image_id: str, own_license: str | None = None) -> Origin:
+        """A photo that has no licence of its own takes that of its source."""
+        published = "MIT" if self.source.kind == "egoobjects" else NOT_STATED
+        return Origin(self.source.name, image_id, own_license or self.source.license or published)
+
+    def add(self, photo: ListedPhoto) -> None:
+        if _printable(photo.id) == photo.id:
+            self.photos.append(photo)
         else:
-            self.fail(entry.origin.image_id, ItemError("bad_name", "Its file name is not UTF-8. Rename it."))
+            self.fail(photo.origin.image_id, ItemError("bad_name", "Its file name is not UTF-8. Rename it."))
 
     def fail(self, image_id: str, error: ItemError) -> None:
         image_id, error = _printable(image_id), ItemError(error.reason, _printable(error.detail))
-        self.outcomes.append(unreadable("photo", self.source.name, image_id, image_id, error))
+        self.outcomes.append(read_failure("photo", self.source.name, image_id, image_id, error))
 
 
-def unreadable(level: Level, source: str, image_id: str, label: str, error: ItemError) -> Outcome:
+def read_failure(level: Level, source: str, image_id: str, label: str, error: ItemError) -> Outcome:
     """The outcome of a bad photo record or annotation. `label` is its id in the source."""
     photo = f"{source}:{image_id}"
     id = photo if level == "photo" else f"{photo}:{label}"

@@ -1,14 +1,14 @@
-"""From the name that an annotation file gives a photo to a file of its source, and to no other."""
+"""Finding the photo that an annotation file names, without ever leaving the source."""
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
 from ocsod.core.images.folders import PHOTO_SUFFIXES
+from ocsod.core.names import NameIndex
 from ocsod.schemas.errors import ItemError
 
 PHOTO_FOLDER = re.compile(r"image|img|photo|jpe?g|rgb|(?<![a-z])im(?![a-z])", re.IGNORECASE)
@@ -19,7 +19,7 @@ _URL = re.compile(r"\w{2,}://[^/]*([^?#]*)")
 
 
 def relative_names(given: Iterable[str | None]) -> tuple[str, ...]:
-    """Each name as a path that stays below its folder, and then as the bare file name."""
+    """Give each name as a path that stays below its folder, and then as the bare file name."""
     names = []
     for name in filter(None, given):
         if _PLAIN_PATH.fullmatch(name):
@@ -35,7 +35,7 @@ def relative_names(given: Iterable[str | None]) -> tuple[str, ...]:
 
 
 def find_photo(folders: Sequence[Path], names: Sequence[str]) -> Path | None:
-    """The first name that lies in one of the folders, or else the first that would on Windows or macOS."""
+    """Find the first name that exists in one of the folders. If none does, ignore letter case."""
     for find in (Path.joinpath, _in_any_case):
         for name in names:
             for folder in folders:
@@ -46,7 +46,7 @@ def find_photo(folders: Sequence[Path], names: Sequence[str]) -> Path | None:
 
 
 def refuse_stray_links(path: Path, folders: Sequence[Path]) -> None:
-    """People link a folder of photos, or fill one with links. A lone link to elsewhere is neither."""
+    """Refuse a lone link that leaves the source. A linked folder of photos, or a folder of links, passes."""
     for step in (path, *path.parents):
         if step in folders:
             return
@@ -63,34 +63,25 @@ def refuse_stray_links(path: Path, folders: Sequence[Path]) -> None:
 def _in_any_case(folder: Path, name: str) -> Path:
     for part in name.split("/"):
         try:
-            folder /= _spellings(folder, _modified(folder)).get(_folded(part)) or part
+            folder /= _names_in(folder, _modified(folder)).find(part) or part
         except (OSError, ValueError):
             folder /= part
     return folder
 
 
 def _modified(folder: Path) -> int:
-    """In the key of what is remembered of a folder."""
+    """The cached functions below take this time, so that they read a changed folder again."""
     return folder.stat().st_mtime_ns
 
 
 @lru_cache(64)
-def _spellings(folder: Path, modified: int) -> dict[str, str | None]:
-    """None where two names differ only in case."""
-    spellings: dict[str, str | None] = {}
-    for name in os.listdir(folder):  # noqa: PTH208
-        key = _folded(name)
-        spellings[key] = None if key in spellings else name
-    return spellings
-
-
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFC", name).casefold()
+def _names_in(folder: Path, modified: int) -> NameIndex[str]:
+    return NameIndex((name, name) for name in os.listdir(folder))  # noqa: PTH208
 
 
 @lru_cache(64)
 def _has_only_links(folder: Path, modified: int) -> bool:
-    """As far as its photos and folders go."""
+    """Whether all the photos and folders in the folder are links."""
     with os.scandir(folder) as entries:
         own = (entry for entry in entries if not (entry.is_symlink() or entry.name.startswith(".")))
         return not any(entry.is_dir() or Path(entry.name).suffix.lower() in PHOTO_SUFFIXES for entry in own)

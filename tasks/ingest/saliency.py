@@ -1,19 +1,58 @@
-"""Sources that mark what is salient and name nothing: DUTS, folders of masks, and files of boxes."""
+"""The readers of sources that mark what is salient and name nothing: DUTS, masks and boxes."""
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+from msgspec import Struct
+from msgspec.structs import replace
+
+from ocsod.core.files import stamp
 from ocsod.core.images.folders import list_images, stem_clashes
+from ocsod.core.images.masks import read_mask_for
+from ocsod.core.images.orientation import swaps_sides, turned_box
+from ocsod.core.names import NameIndex, folded
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.records import Origin
-from ocsod.tasks.ingest.boxfiles import read_boxes
-from ocsod.tasks.ingest.credits import photo_terms
+from ocsod.schemas.geometry import Box, Mask
+from ocsod.segment.boxes import boxes_from_mask, clipped
+from ocsod.tasks.ingest.boxfiles import BoxIndex, read_boxes
 from ocsod.tasks.ingest.layout import BoxFile, FolderPair
-from ocsod.tasks.ingest.listing import Entry, Listing, SaliencyMask, SalientBoxes, allowed_splits
+from ocsod.tasks.ingest.listing import DecodeCache, ListedPhoto, Listing, OpenedPhoto, allowed_splits
 
 _MASK_ENDING = re.compile(r"[_.-](masks?|gt|label|seg|segmentation|jpe?g|png)$")
+
+
+class _MaskLabels(Struct, frozen=True):
+    path: Path
+
+    def attach(self, opened: OpenedPhoto, cache: DecodeCache) -> OpenedPhoto:
+        def read() -> tuple[tuple[Box, ...], Mask]:
+            bitmap = read_mask_for(self.path, opened.photo)
+            if not bitmap.any():
+                raise ItemError("empty_mask", f"{self.path} marks nothing.")
+            return boxes_from_mask(bitmap), Mask.from_bitmap(bitmap)
+
+        boxes, mask = cache.result(tuple[tuple[Box, ...], Mask], read, "mask", stamp(self.path), opened.photo)
+        return replace(opened, salient_boxes=boxes, salient_mask=mask)
+
+
+class _BoxLabels(Struct, frozen=True):
+    file: BoxIndex
+
+    def attach(self, opened: OpenedPhoto, cache: DecodeCache) -> OpenedPhoto:
+        photo, orientation = opened.photo, opened.orientation
+        stored = replace(photo, width=photo.height, height=photo.width)
+        canvases = {box.photo_size for box in self.file.entries[Path(photo.path).stem]}
+        if swaps_sides(orientation) and stored != photo and canvases == {(stored.width, stored.height)}:
+            turn = partial(turned_box, orientation=orientation, width=photo.width, height=photo.height)
+            boxes = tuple(sorted(map(turn, self.file.of(stored))))
+        else:
+            boxes = self.file.of(photo)
+        if not any(clipped(box, photo.width, photo.height) for box in boxes):
+            raise ItemError("bad_box", f"{self.file.path}: every box of {photo.path} lies outside the photo.")
+        return replace(opened, salient_boxes=boxes)
 
 
 def list_masks(source: SourceConfig, pairs: Sequence[FolderPair]) -> Listing:
@@ -33,11 +72,12 @@ def list_boxes(source: SourceConfig, files: Sequence[BoxFile]) -> Listing:
             if photo in clashes:
                 listing.fail(file.prefix + photo.name, clashes[photo])
                 continue
-            origin = Origin(source.name, file.prefix + photo.stem, photo_terms(source))
+            origin = listing.origin(file.prefix + photo.stem)
             place = (file.photos,), (photo.name,)
             annotated = photo.stem in boxes.entries
-            entry = Entry(source, origin, *place, SalientBoxes(boxes), allowed_splits(source), annotated)
-            listing.add(entry)
+            listing.add(
+                ListedPhoto(source, origin, *place, _BoxLabels(boxes), allowed_splits(source), annotated)
+            )
         for name in boxes.orphans:
             error = ItemError(
                 "missing_photo", f"{file.boxes} has boxes for {name}, which {file.photos} lacks."
@@ -57,16 +97,12 @@ def _list_pair(listing: Listing, pair: FolderPair) -> None:
         # A JPEG among the masks of DUTS is a stray photo.
         masks = list(filter(_is_png, files))
 
-    # The first to claim a name has it: the exact stem, then the stem in any case, then without its ending.
-    mask_of: dict[str, Path] = {}
-    for spelling in (str, str.lower, lambda stem: _MASK_ENDING.sub("", stem.lower())):
-        for path in masks:
-            mask_of.setdefault(spelling(path.stem), path)
-
+    by_stem = NameIndex((path.stem, path) for path in masks)
+    without_ending = NameIndex((_MASK_ENDING.sub("", folded(path.stem)), path) for path in masks)
     users: dict[Path, list[Path]] = {}
     for photo in photos:
-        if mask := mask_of.get(photo.stem) or mask_of.get(photo.stem.lower()):
-            users.setdefault(mask, []).append(photo)
+        if found := by_stem.matches(photo.stem) or without_ending.matches(photo.stem):
+            users.setdefault(found[0], []).append(photo)
         else:
             listing.fail(
                 pair.prefix + photo.stem,
@@ -79,9 +115,9 @@ def _list_pair(listing: Listing, pair: FolderPair) -> None:
                     pair.prefix + mask.name, ItemError("orphan_mask", f"{mask} belongs to no photo.")
                 )
             case [photo]:
-                origin = Origin(source.name, pair.prefix + photo.stem, photo_terms(source))
-                entry = Entry(source, origin, (pair.photos,), (photo.name,), SaliencyMask(mask), pair.splits)
-                listing.add(entry)
+                origin = listing.origin(pair.prefix + photo.stem)
+                place = (pair.photos,), (photo.name,)
+                listing.add(ListedPhoto(source, origin, *place, _MaskLabels(mask), pair.splits))
             case rivals:
                 names = " or ".join(photo.name for photo in rivals)
                 error = ItemError("ambiguous_name", f"{mask} could belong to {names}. Rename one of them.")

@@ -1,26 +1,33 @@
-"""COCO's polygons, run lengths and boxes as masks, pixel for pixel as pycocotools draws them.
+"""From the polygons, run lengths and boxes of named objects to masks in the photo's upright frame.
 
-pycocotools trusts its input: run lengths that do not add up hang it, and a far-off point exhausts memory.
-So each shape is checked first.
+The masks equal those of pycocotools, pixel for pixel. That library trusts its input: run lengths that do not
+add up hang it, and a far-off point exhausts memory. So each shape is checked first.
 """
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial, reduce
 from typing import Annotated
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 from pycocotools import mask as rle
 
+from ocsod.core.images.masks import turn_of_labels
+from ocsod.core.images.orientation import UPRIGHT, turned
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.geometry import Box, Mask, run_lengths
+from ocsod.schemas.geometry import Bitmap, Box, Mask, run_lengths
+from ocsod.schemas.records import Outcome
+from ocsod.tasks.ingest.listing import DecodeCache, OpenedPhoto, Region
 
 _WHOLE_RLE = re.compile("[0-o]*[0-O]")
 _MAX_OUTLINE = 10_000_000
 _LONG_RING = 100
-"""Fewer coordinates than this cannot make a longer outline."""
+"""A ring with fewer coordinates than this cannot be longer than `_MAX_OUTLINE`."""
 
 _Coordinate = Annotated[float, msgspec.Meta(ge=-50_000, le=50_000)]
 _Run = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
@@ -33,6 +40,46 @@ class _Runs(msgspec.Struct):
 
 _SEGMENTATION = msgspec.json.Decoder(list[list[_Coordinate] | _Coordinate] | _Runs | None, strict=False)
 _BOX = msgspec.json.Decoder(tuple[_Coordinate, _Coordinate, _Coordinate, _Coordinate], strict=False)
+
+
+class ObjectLabels(msgspec.Struct, frozen=True, gc=False):
+    """The named objects of one photo, on a canvas of the size that the annotation file states."""
+
+    width: int
+    height: int
+    regions: Callable[[], Iterator[Region | Outcome]]
+
+    def attach(self, opened: OpenedPhoto, cache: DecodeCache) -> OpenedPhoto:
+        turn = self._turn(opened, cache)
+        return replace(opened, regions=self.regions if turn == UPRIGHT else partial(self._turned, turn))
+
+    def _turn(self, opened: OpenedPhoto, cache: DecodeCache) -> int:
+        """Find the EXIF orientation that brings the regions into the upright frame."""
+        listed, size = opened.listed, (self.width, self.height)
+        labels = f"The record of {listed.id}"
+        turn = partial(turn_of_labels, opened.photo, opened.orientation, size, labels=labels)
+        if opened.orientation == UPRIGHT or listed.source.labeller:
+            return turn(None)
+        masks = []
+        for region in self.regions():
+            if isinstance(region, Region):
+                with suppress(ItemError):  # The filter meets the same error, and reports it.
+                    masks.append(region.rasterize())
+        if not masks:
+            return turn(None)
+
+        def outlines() -> Bitmap:
+            # Unlike a union, this keeps the border of an object that lies on another.
+            return reduce(np.logical_xor, (mask.bitmap() for mask in set(masks)))
+
+        return cache.result(int, partial(turn, outlines), "turn", opened.photo, listed.id, masks)
+
+    def _turned(self, turn: int) -> Iterator[Region | Outcome]:
+        def rasterize(region: Region) -> Mask:
+            return Mask.from_bitmap(turned(region.rasterize().bitmap(), turn))
+
+        for each in self.regions():
+            yield replace(each, rasterize=partial(rasterize, each)) if isinstance(each, Region) else each
 
 
 def segmentation_mask(segmentation: msgspec.Raw, width: int, height: int) -> Mask:
@@ -50,7 +97,7 @@ def segmentation_mask(segmentation: msgspec.Raw, width: int, height: int) -> Mas
 
 
 def bbox_mask(bbox: msgspec.Raw, width: int, height: int) -> Mask:
-    """The filled box, cut to the photo."""
+    """Fill the part of the box that lies inside the photo."""
     try:
         x, y, across, down = _BOX.decode(bbox)
     except ValueError as error:

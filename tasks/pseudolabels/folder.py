@@ -17,11 +17,11 @@ from ocsod.schemas.config.pseudolabels import PseudoLabelConfig
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Box
-from ocsod.schemas.records import Outcome, Photo, PseudoLabel
+from ocsod.schemas.records import Outcome, PseudoLabel
 from ocsod.segment.methods import require_method
 from ocsod.tasks.ingest.layout import BoxFile, FolderPair
-from ocsod.tasks.ingest.listing import ANY_SPLIT, Listing
-from ocsod.tasks.ingest.opening import Salience, open_photos
+from ocsod.tasks.ingest.listing import ANY_SPLIT, Listing, OpenedPhoto
+from ocsod.tasks.ingest.opening import open_photos
 from ocsod.tasks.ingest.saliency import list_boxes, list_masks
 from ocsod.tasks.pseudolabels.labelling import STAGE, LabelJob, label_stream, worker_count
 from ocsod.tasks.pseudolabels.scoring import LabelQuality, ScoredLabel, quality, write_contact_sheet
@@ -85,16 +85,17 @@ def label_folder(
     claim_folder(out, CACHE)
     run, scored = LabelledFolder(), []
     photos, ahead = tee(_open(listing, out / CACHE, run, worker_count(config)))
-    jobs = (LabelJob(photo, (salience.boxes,)) for photo, salience in ahead)
-    progress(STAGE, 0, total := len(listing.entries))
+    jobs = (LabelJob(opened.photo, (opened.salient_boxes,)) for opened in ahead)
+    progress(STAGE, 0, total := len(listing.photos))
     with closing(label_stream(jobs, config.method, config, out / CACHE)) as results:
-        for result, (photo, salience) in zip(results, photos, strict=True):
+        for result, opened in zip(results, photos, strict=True):
+            photo = opened.photo
             if isinstance(result, ItemError):
                 run.skipped.append(Skipped(Path(photo.path).stem, result.reason, result.detail))
             else:
                 run.rows.append(_write_mask(out, Path(photo.path), result[0]))
-                if salience.mask:
-                    scored.append(ScoredLabel(photo, result[0], salience.mask))
+                if opened.salient_mask:
+                    scored.append(ScoredLabel(photo, result[0], opened.salient_mask))
             progress(STAGE, len(run.rows) + len(run.skipped), total)
     progress(STAGE, total, total)
 
@@ -109,20 +110,18 @@ def label_folder(
     return run
 
 
-def _open(
-    listing: Listing, cache: Path, run: LabelledFolder, workers: int
-) -> Iterator[tuple[Photo, Salience]]:
+def _open(listing: Listing, cache: Path, run: LabelledFolder, workers: int) -> Iterator[OpenedPhoto]:
     """Open a few photos at a time. Reading holds the GIL, so it costs least while the workers segment."""
     step = READ_AHEAD * workers
-    for start in range(0, len(listing.entries), step):
-        entries = listing.entries[start : start + step]
+    for start in range(0, len(listing.photos), step):
+        entries = listing.photos[start : start + step]
         bare = (entry.origin.image_id for entry in entries if not entry.annotated)
         run.skipped += (Skipped(name, "no_boxes", "No box is given for it.") for name in bare)
         for item in list(open_photos([[entry] for entry in entries if entry.annotated], cache, silent)):
             if isinstance(item, Outcome):
                 run.skipped.append(_skipped(item))
-            elif item.salience:
-                yield item.photo, item.salience
+            else:
+                yield item
 
 
 def _skipped(outcome: Outcome) -> Skipped:
@@ -139,9 +138,7 @@ def _write_mask(out: Path, photo: Path, label: PseudoLabel) -> IndexRow:
 
 def _set_stale_masks_aside(listing: Listing, out: Path, run: LabelledFolder) -> None:
     """A photo that has lost its boxes would otherwise keep the mask that was made from them."""
-    unlabelled = {f"{entry.origin.image_id}.png" for entry in listing.entries} - {
-        row.mask for row in run.rows
-    }
+    unlabelled = {f"{entry.origin.image_id}.png" for entry in listing.photos} - {row.mask for row in run.rows}
     for name in unlabelled:
         if (out / name).exists():
             (out / STALE).mkdir(exist_ok=True)

@@ -9,7 +9,7 @@ from ocsod.core.configuration import load_config
 from ocsod.core.progress import silent
 from ocsod.schemas.credits import NOT_STATED
 from ocsod.schemas.errors import OcsodError
-from ocsod.tasks.scenes import open_sources, prepare_scenes
+from ocsod.tasks.intake import SceneMaker
 from tests.support.command import ocsod
 
 
@@ -19,9 +19,9 @@ def released(folder, name=None):
 
 def test_the_demo_is_an_ordinary_project_with_credited_photos_and_model_made_masks(tmp_path):
     config = load_config(write_project(tmp_path), {})
-    prepared = prepare_scenes(open_sources(config, silent), config, silent)
-    targets = [target for scene in prepared.scenes for target in scene.targets]
-    assert (config.workspace, len(prepared.scenes), list(prepared.outcomes)) == (tmp_path, 5, [])
+    scenes, intake = SceneMaker(config, silent).make()
+    targets = [target for scene in scenes for target in scene.targets]
+    assert (config.workspace, len(scenes), intake.outcomes) == (tmp_path, 5, [])
     assert {target.kind for target in targets} == {"object", "part", "saliency"}
     assert all(target.model_made for target in targets)
     assert all(target.origin.license != NOT_STATED for target in targets)

@@ -1,12 +1,13 @@
 """Preparing scenes from sources, and looking at the result."""
 
 from collections import Counter
+from types import SimpleNamespace
 
 import pytest
 
 from ocsod.core.configuration import load_config
 from ocsod.core.progress import silent
-from ocsod.tasks.scenes import open_sources, prepare_scenes
+from ocsod.tasks.intake import SceneMaker
 
 
 @pytest.fixture
@@ -16,8 +17,8 @@ def prepare(tmp_path):
     def prepared(*sources, workspace="workspace", dry_run=False, **settings):
         tables = [dict(*more, kind=kind, path=path) for kind, path, *more in sources]
         config = load_config(None, {"sources": tables, "workspace": tmp_path / workspace, **settings})
-        sources = open_sources(config, silent, dry_run=dry_run)
-        result = prepare_scenes(sources, config, silent, dry_run=dry_run)
+        scenes, intake = SceneMaker(config, silent, dry_run=dry_run).make()
+        result = SimpleNamespace(scenes=scenes, outcomes=intake.outcomes, credits=intake.credits)
         ids = [("target", target.id) for scene in result.scenes for target in scene.targets]
         ids += [("photo", scene.photo.id) for scene in result.scenes]
         ids += [(outcome.level, outcome.id) for outcome in result.outcomes]

@@ -1,4 +1,4 @@
-"""What a build would take and cost."""
+"""The dry run, which prints what a build would accept and what it would cost."""
 
 from ocsod.cli.printing import print_table, say
 from ocsod.core.progress import terminal_progress
@@ -6,16 +6,14 @@ from ocsod.core.tables import Table
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.records import Outcome
 from ocsod.tasks.annotation.estimate import estimate
+from ocsod.tasks.intake import SceneMaker
 from ocsod.tasks.report.findings import count_outcomes, funnel_table
-from ocsod.tasks.scenes import open_sources, prepare_scenes
 
 
 def print_dry_run(config: BuildConfig) -> None:
     with terminal_progress() as progress:
-        prepared = prepare_scenes(
-            open_sources(config, progress, dry_run=True), config, progress, dry_run=True
-        )
-    scenes, outcomes = prepared.scenes, list(prepared.outcomes)
+        scenes, intake = SceneMaker(config, progress, dry_run=True).make()
+    outcomes = list(intake.outcomes)
     for scene in scenes:
         outcomes += [
             Outcome.of(target, scene.photo, "accepted", "filter", "passed") for target in scene.targets
@@ -41,6 +39,8 @@ def print_dry_run(config: BuildConfig) -> None:
     say()
     header = "stage", "fewest calls", "most calls", "prompt tokens", "completion tokens"
     print_table(Table("Expected cost", header, rows))
-    say("The fewest calls are made if every scene is simple, the most if none is. Tokens are for the most.")
+    say(
+        "Simple scenes need the fewest calls, and complex scenes the most. The tokens are for the most calls."
+    )
     say("Stored replies cost nothing, and a target whose text the rules reject costs one call more.")
-    say("The length of a reply is assumed: `ocsod build --limit 50` measures it for your models.")
+    say("The length of a reply is a guess. `ocsod build --limit 50` measures it for your models.")

@@ -4,7 +4,7 @@ import pytest
 
 from ocsod.schemas.errors import OcsodError
 from ocsod.tasks.filtering.rules import packaged_rules
-from ocsod.tasks.ingest.names import plain
+from ocsod.tasks.ingest.categories import plain_name
 from tests.support.datasets import BOX, write_lvis, write_paco
 from tests.support.preparing import reasons, targets
 
@@ -99,6 +99,6 @@ def test_targets_keep_their_order_when_others_come_and_go(prepare, tmp_path):
 
 def test_each_part_of_paco_has_one_rule(real_data):
     categories = json.loads((real_data / "PACO/paco_vocabulary.json").read_text())["categories"]
-    parts = {plain(category["name"]) for category in categories if category["supercategory"] == "PART"}
+    parts = {plain_name(category["name"]) for category in categories if category["supercategory"] == "PART"}
     assert {name for name in packaged_rules() if ":" in name} == parts
     assert len(parts) == 456

@@ -8,7 +8,7 @@ from ocsod.core import environment
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.geometry import Mask
-from ocsod.tasks.scenes import check_sources
+from ocsod.tasks.intake import check_sources
 from tests.support.datasets import (
     BOX,
     bitmap,

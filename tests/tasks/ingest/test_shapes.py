@@ -10,8 +10,8 @@ from hypothesis.extra.numpy import arrays
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Mask
-from ocsod.tasks.ingest.catalogue import locate
 from ocsod.tasks.ingest.shapes import bbox_mask, segmentation_mask
+from ocsod.tasks.ingest.sources import list_source
 
 
 def raw(value):
@@ -79,8 +79,8 @@ def test_a_box_is_cut_to_the_photo():
 )
 def test_masks_match_the_reference_pixel_for_pixel(real_data, kind, name):
     reference = pytest.importorskip("lvis").LVIS(str(real_data / name))
-    listing = locate(SourceConfig(kind=kind, path=real_data / name))()
-    regions = [region for entry in listing.entries for region in entry.labels.regions()]
+    listing = list_source(SourceConfig(kind=kind, path=real_data / name))
+    regions = [region for photo in listing.photos for region in photo.labels.regions()]
     assert len(regions) == len(reference.anns)
     for region in regions:
-        assert region.draw() == Mask.from_rle(reference.ann_to_rle(reference.anns[int(region.id)]))
+        assert region.rasterize() == Mask.from_rle(reference.ann_to_rle(reference.anns[int(region.id)]))

@@ -133,7 +133,7 @@ def init(
 def serve(config: ConfigArgument = None) -> None:
     """Serve the Prefect deployments that build, sync reviews, train saliency and evaluate the agent."""
     from ocsod.core.configuration import DEFAULT_CONFIG, load_config
-    from ocsod.tasks.scenes import check_sources
+    from ocsod.tasks.intake import check_sources
 
     path = (config or DEFAULT_CONFIG).resolve()
     loaded = load_config(path, {})

@@ -1,4 +1,4 @@
-"""`ocsod download`."""
+"""The command `ocsod download`."""
 
 import shlex
 from pathlib import Path
@@ -12,19 +12,21 @@ _FAULTS_SHOWN = 10
 
 
 def download(
-    source: Annotated[str, typer.Argument(metavar="SOURCE", help="duts, lvis, paco or coco.")],
+    source: Annotated[str, typer.Argument(metavar="SOURCE", help="The dataset: duts, lvis, paco or coco.")],
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="Where to put it; the config's path, or else data/SOURCE."),
+        typer.Option(
+            metavar="DIR", help="The folder to fill. The default is the config's path, or data/SOURCE."
+        ),
     ] = None,
     limit: Annotated[
-        int | None, typer.Option(metavar="N", help="Get only the photos that `ocsod build --limit N` draws.")
+        int | None, typer.Option(metavar="N", help="Get only the photos that `ocsod build --limit N` takes.")
     ] = None,
     config: Annotated[
         Path | None,
         typer.Option(
             metavar="FILE",
-            help="The build's config, for its paths, quotas and seed; ./ocsod.toml if there is one.",
+            help="The config that gives the paths, quotas and seed. The default is ./ocsod.toml.",
         ),
     ] = None,
     mirror: Annotated[
@@ -38,8 +40,7 @@ def download(
     from ocsod.core.configuration import find_config, load_config
     from ocsod.core.progress import log, terminal_progress
     from ocsod.schemas.config.sources import SourceConfig
-    from ocsod.tasks.ingest.download.archives import downloadable_kind
-    from ocsod.tasks.ingest.download.datasets import download_source
+    from ocsod.tasks.ingest.download import download_source, downloadable_kind
 
     kind = downloadable_kind(source)
     build = load_config(find_config(config), {} if limit is None else {"limit": limit})

@@ -1,4 +1,4 @@
-"""Pixels as the bytes of a file."""
+"""Encoding photos and masks as the bytes of image files."""
 
 import cv2
 import numpy as np
@@ -12,6 +12,6 @@ def jpeg_bytes(pixels: Pixels, quality: int = 90) -> bytes:
 
 
 def png_bytes(bitmap: Bitmap) -> bytes:
-    """A mask as an 8-bit greyscale PNG of 0 and 255."""
+    """Encode a mask as an 8-bit greyscale PNG of 0 and 255."""
     unfiltered = cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE  # A filter would double a mask's size.
     return cv2.imencode(".png", bitmap.view(np.uint8) * np.uint8(255), unfiltered)[1].tobytes()

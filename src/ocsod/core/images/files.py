@@ -1,4 +1,4 @@
-"""Image files, and photos. Whatever is wrong with one raises `ItemError`, and so costs that item alone."""
+"""Reading image files and photos. A bad file raises `ItemError`, so that it costs only its own item."""
 
 import hashlib
 import io
@@ -45,17 +45,17 @@ class Preview(NamedTuple):
     photo: Photo
     orientation: int
     image: Image.Image
-    """Upright, RGB, and as small as the format decodes cheaply."""
+    """It is upright, in RGB, and as small as its format can decode cheaply."""
 
 
 def read_photo(file: ImageFile | Photo) -> Pixels:
-    """The upright RGB photo. What is transparent in the file is white."""
+    """Read the photo upright and in RGB. Transparent pixels become white."""
     with opened_image(photo_file(file) if isinstance(file, Photo) else file, "photo") as image:
         return np.asarray(upright_rgb(image))
 
 
 def photo_file(photo: Photo) -> PackedFile:
-    """The bytes that the photo's id stands for. Whatever is made from others would be kept under that id."""
+    """Read the photo's bytes, and check them against its id, under which results are stored."""
     with _faults_of(photo.path, "photo"):
         content = Path(photo.path).read_bytes()
     if not hashlib.sha256(content).hexdigest().startswith(photo.id):
@@ -72,12 +72,12 @@ def is_bare_jpeg(file: PackedFile) -> bool:
 
 
 def probe_photo(path: Path | str) -> Photo:
-    """The photo's id and upright size. The whole file is checked, so a truncated one is caught here."""
+    """Find the photo's id and upright size. The whole file is decoded, so a truncated one is caught here."""
     return preview_photo(path).photo
 
 
 def preview_photo(path: Path | str) -> Preview:
-    """All that `probe_photo` learns on its way."""
+    """Do what `probe_photo` does, and also return the orientation and a small copy of the picture."""
     with opened_image(path, "photo") as image, Path(path).open("rb") as file:
         orientation = _orientation(image)
         width, height = _upright_size(image)
@@ -87,14 +87,14 @@ def preview_photo(path: Path | str) -> Preview:
 
 
 def read_size(path: ImageFile, what: str) -> tuple[int, int]:
-    """The upright width and height, from the file's header."""
+    """Read the upright width and height from the file's header."""
     with opened_image(path, what) as image:
         # Pillow would decode a PNG, to look for an orientation behind its pixels.
         return image.size if image.format == "PNG" and "exif" not in image.info else _upright_size(image)
 
 
 def read_orientation(path: ImageFile) -> int:
-    """The photo's EXIF orientation, from 1 to 8."""
+    """Read the photo's EXIF orientation, from 1 to 8."""
     with opened_image(path, "photo") as image:
         return _orientation(image)
 

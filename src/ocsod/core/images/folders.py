@@ -11,12 +11,12 @@ PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".
 
 
 def list_images(folder: Path) -> list[Path]:
-    """The image files directly in `folder`, by name."""
+    """List the image files directly in `folder`, sorted by name."""
     return [folder / name for name in image_names(folder)]
 
 
 def image_names(folder: Path, suffixes: Container[str] = PHOTO_SUFFIXES) -> list[str]:
-    """Sorted. Hidden files, such as macOS's `._*`, are left out."""
+    """List the names in sorted order. Hidden files, such as macOS's `._*`, are left out."""
     try:
         with os.scandir(folder) as entries:
             names = [entry.name for entry in entries if not (entry.name.startswith(".") or entry.is_dir())]

@@ -22,7 +22,7 @@ def swaps_sides(orientation: int) -> bool:
 
 
 def turned(stored: Bitmap, orientation: int) -> Bitmap:
-    """A mask of the stored pixels, turned as a viewer turns the photo."""
+    """Turn a mask of the stored pixels in the way that a viewer turns the photo."""
     bitmap = stored.T if swaps_sides(orientation) else stored
     rows = -1 if orientation in _REVERSES_ROWS else 1
     columns = -1 if orientation in _REVERSES_COLUMNS else 1
@@ -30,7 +30,7 @@ def turned(stored: Bitmap, orientation: int) -> Bitmap:
 
 
 def turned_box(stored: Box, orientation: int, width: int, height: int) -> Box:
-    """The same for a box. `width` and `height` are those of the upright photo."""
+    """Turn a box on the stored pixels. `width` and `height` are those of the upright photo."""
     x0, y0, x1, y1 = (stored.y0, stored.x0, stored.y1, stored.x1) if swaps_sides(orientation) else stored
     if orientation in _REVERSES_ROWS:
         y0, y1 = height - y1, height - y0

@@ -1,4 +1,4 @@
-"""One file over HTTP, taken up where the last try left off."""
+"""Downloading one file over HTTP, and resuming where the last try stopped."""
 
 import asyncio
 from collections.abc import Callable
@@ -11,7 +11,7 @@ import aiohttp
 from ocsod.schemas.errors import ItemError, OcsodError
 
 RETRY_WAITS = 0.5, 1, 2, 4
-"""Seconds. A try that gains any bytes starts the list again."""
+"""The seconds to wait before each retry. A try that gains any bytes starts the list again."""
 
 
 def open_session() -> aiohttp.ClientSession:
@@ -38,7 +38,7 @@ async def fetch(
 ) -> None:
     """Complete the file at `path`.
 
-    Raises `ItemError` if the server refuses it, and `OcsodError` if the server is down.
+    Raise `ItemError` if the server refuses it, and `OcsodError` if the server is down.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     path.touch()
@@ -52,7 +52,7 @@ async def fetch(
             if failures == len(RETRY_WAITS):
                 raise OcsodError(
                     f"Cannot get {url}: {str(error) or 'timed out'}. "
-                    "What has arrived is kept; run the command again to go on."
+                    "What has arrived is kept; run the command again to resume."
                 ) from None
             await asyncio.sleep(RETRY_WAITS[failures])
             failures += 1

@@ -1,9 +1,9 @@
-"""Category names in the words that people use."""
+"""The categories of a source, named in the words that people use."""
 
 import re
 from collections.abc import Iterable
 
-from ocsod.tasks.ingest.listing import Category
+from msgspec import Struct
 
 _QUALIFIER = re.compile(r"\([^()]*\)")
 
@@ -39,30 +39,40 @@ _PART_SPELLINGS = {
 }
 
 
-def spaced(name: str) -> str:
-    """A name without the differences of case and spacing that tell no two categories apart."""
+class SourceCategory(Struct, frozen=True):
+    name: str
+    """The name in plain words: "car" for `car_(automobile)`, and "mug handle" for `mug:handle`."""
+    whole: str
+    """For a part, this is the name of its object. For an object, it is empty."""
+    synonyms: tuple[str, ...]
+    rule_names: tuple[str, ...]
+    """The names by which a filter rule can match it: "car (automobile):wheel" and "car:wheel"."""
+
+
+def normal_name(name: str) -> str:
+    """The name in lower case, with single spaces in place of underscores."""
     return ":".join(" ".join(half.replace("_", " ").lower().split()) for half in name.split(":"))
 
 
-def plain(name: str) -> str:
-    """ "car" for `car_(automobile)`."""
-    return spaced(_QUALIFIER.sub(" ", name)) or spaced(name)
+def plain_name(name: str) -> str:
+    """The name without its qualifiers: "car" for `car_(automobile)`."""
+    return normal_name(_QUALIFIER.sub(" ", name)) or normal_name(name)
 
 
-def object_category(name: str, synonyms: Iterable[str] = ()) -> Category:
-    words = plain(name)
-    others = (*map(plain, synonyms), *_EVERYDAY_NAMES.get(words, ()))
-    return Category(words, "", _besides(words, others), (spaced(name), words))
+def object_category(name: str, synonyms: Iterable[str] = ()) -> SourceCategory:
+    words = plain_name(name)
+    others = (*map(plain_name, synonyms), *_EVERYDAY_NAMES.get(words, ()))
+    return SourceCategory(words, "", _besides(words, others), (normal_name(name), words))
 
 
-def part_category(name: str) -> Category:
-    """`name` is `object:part`."""
+def part_category(name: str) -> SourceCategory:
+    """`name` has the form `object:part`."""
     whole_name, part_name = name.split(":", 1)
     whole = object_category(whole_name)
-    part = _PART_SPELLINGS.get(plain(part_name), plain(part_name))
+    part = _PART_SPELLINGS.get(plain_name(part_name), plain_name(part_name))
     words = part if part.startswith(f"{whole.name} ") else f"{whole.name} {part}"
     synonyms = _besides(words, (part, whole.name, *whole.synonyms))
-    return Category(words, whole.name, synonyms, (spaced(name), plain(name)))
+    return SourceCategory(words, whole.name, synonyms, (normal_name(name), plain_name(name)))
 
 
 def _besides(name: str, others: Iterable[str]) -> tuple[str, ...]:

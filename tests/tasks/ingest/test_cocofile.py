@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ocsod.schemas.errors import OcsodError
-from ocsod.tasks.ingest import cocoindex
-from ocsod.tasks.ingest.cocoindex import index_coco_file
+from ocsod.tasks.ingest import cocofile
+from ocsod.tasks.ingest.cocofile import index_coco_file
 from tests.support.datasets import BOX, instances, write_json, write_lvis
 
 TRICKY = st.sampled_from(
@@ -47,7 +47,7 @@ def test_any_file_reads_as_the_json_module_reads_it(
         expected[str(each["image_id"]).removesuffix(".0")].append((each["id"], each["segmentation"]))
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(cocoindex, "_PIECE_BYTES", piece)
+        patch.setattr(cocofile, "_PIECE_BYTES", piece)
         file, by_image = index_coco_file(path)
     read = {id: [(a.id, json.loads(bytes(a.segmentation))) for a in own] for id, own in by_image.items()}
     assert (read, len(file.images), file.annotations) == (expected, 2, [])
@@ -69,7 +69,7 @@ def test_scenes_hold_on_to_nothing_of_the_file(prepare, tmp_path):
     path = write_lvis(tmp_path / "lvis", {1: [("mug", BOX)], 2: [("mug", BOX)]})
 
     def indexes():
-        return sum(type(each) is cocoindex._Index and each.path == path for each in gc.get_objects())
+        return sum(type(each) is cocofile._AnnotationIndex and each.path == path for each in gc.get_objects())
 
     prepared = prepare(("lvis", path), limit=1)
     assert (len(prepared.scenes), indexes()) == (1, 0)

@@ -9,9 +9,8 @@ import pytest
 from ocsod.core.progress import silent
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import OcsodError
-from ocsod.tasks.ingest.download import transfer
-from ocsod.tasks.ingest.download.archives import ARCHIVES
-from ocsod.tasks.ingest.download.datasets import download_source
+from ocsod.tasks.ingest import transfer
+from ocsod.tasks.ingest.download import ARCHIVES, download_source
 from tests.support.command import free_port, ocsod
 from tests.support.datasets import BOX, write_coco, write_duts, write_lvis, write_paco
 from tests.support.preparing import reason_counts

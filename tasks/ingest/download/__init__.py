@@ -1,1 +1,0 @@
-"""Getting the official files of a source, and those of its photos that a build will draw."""

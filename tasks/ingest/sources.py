@@ -1,0 +1,153 @@
+"""The table of source kinds, and from the config's sources to their listings and credits.
+
+To add a kind, add its name to `SourceKind`, and give it a row in `KINDS`.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from msgspec.structs import replace
+
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.config.pseudolabels import Method
+from ocsod.schemas.config.sources import BOX_KINDS, SourceConfig, SourceKind
+from ocsod.schemas.credits import NOT_STATED, Credit
+from ocsod.schemas.errors import OcsodError
+from ocsod.tasks.ingest import layout
+from ocsod.tasks.ingest.instances import list_instances
+from ocsod.tasks.ingest.listing import Listing
+from ocsod.tasks.ingest.saliency import list_boxes, list_masks
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class KindSpec(Generic[T]):
+    find_files: Callable[[SourceConfig], T]
+    """It opens no file, so a wrong path is refused at once."""
+    list_photos: Callable[[SourceConfig, T], Listing]
+    salient: bool = False
+    """Whether the source marks what is salient. Otherwise, it names objects."""
+    labeller: Method | None = None
+    """What makes masks from the source's boxes by default, in place of `pseudo_labels.method`."""
+
+
+KINDS: dict[SourceKind, KindSpec[Any]] = {
+    "duts": KindSpec(layout.duts_folders, list_masks, salient=True),
+    "masks": KindSpec(layout.mask_folders, list_masks, salient=True),
+    "lvis": KindSpec(layout.annotation_files, list_instances),
+    "paco": KindSpec(layout.annotation_files, list_instances),
+    "coco": KindSpec(layout.annotation_files, list_instances),
+    "boxes": KindSpec(layout.box_files, list_boxes, salient=True),
+    "egoobjects": KindSpec(layout.annotation_files, list_instances, labeller="sam2"),
+}
+"""The kinds with the most careful masks come first, and win where several sources label one object."""
+
+_FLICKR = "Each photo keeps its own Flickr licence, which its rows give."
+
+_PUBLISHED = {
+    credit.source: credit
+    for credit in (
+        Credit(
+            "duts",
+            "DUTS",
+            "No licence is stated. The authors reserve all rights to the masks; the photos are from ImageNet "
+            "and SUN.",
+            "Wang et al., Learning to Detect Salient Objects with Image-level Supervision, CVPR 2017",
+            "http://saliencydetection.net/duts/",
+        ),
+        Credit(
+            "lvis",
+            "LVIS",
+            f"Annotations: CC BY 4.0. The photos are COCO's. {_FLICKR}",
+            "Gupta, Dollár and Girshick, LVIS: A Dataset for Large Vocabulary Instance Segmentation, "
+            "CVPR 2019",
+            "https://www.lvisdataset.org/",
+        ),
+        Credit(
+            "paco",
+            "PACO-LVIS",
+            "Part annotations: not stated apart from the repository's licence. The object masks are LVIS's "
+            f"(CC BY 4.0), and the photos COCO's. {_FLICKR}",
+            "Ramanathan et al., PACO: Parts and Attributes of Common Objects, CVPR 2023",
+            "https://github.com/facebookresearch/paco",
+        ),
+        Credit(
+            "egoobjects",
+            "EgoObjects",
+            "MIT",
+            "Zhu et al., EgoObjects: A Large-Scale Egocentric Dataset for Fine-Grained Object Understanding, "
+            "ICCV 2023",
+            "https://github.com/facebookresearch/EgoObjects",
+        ),
+        Credit(
+            "coco",
+            "COCO",
+            f"Annotations: CC BY 4.0. {_FLICKR}",
+            "Lin et al., Microsoft COCO: Common Objects in Context, ECCV 2014",
+            "https://cocodataset.org/",
+        ),
+    )
+}
+"""The authors and terms of each public dataset, as its authors state them."""
+
+
+def sources_to_read(config: BuildConfig) -> list[SourceConfig]:
+    """The sources that this build reads, each with a name of its own and, if it needs one, a labeller."""
+    if not config.sources:
+        raise OcsodError("No source is named. Pass --source KIND=PATH, or add [[sources]] to the config.")
+    kinds = Counter(source.kind for source in config.sources if not source.name)
+    sources: dict[str, SourceConfig] = {}
+    for source in config.sources:
+        name = source.name or (
+            source.kind if kinds[source.kind] == 1 else f"{source.kind}-{source.path.stem}"
+        )
+        if name in sources:
+            raise OcsodError(
+                f"{sources[name].path} and {source.path} are both called '{name}'. "
+                "Give each source its own `name` in the config."
+            )
+        labeller = None
+        if source.kind in BOX_KINDS:
+            labeller = source.labeller or KINDS[source.kind].labeller or config.pseudo_labels.method
+        sources[name] = source.model_copy(update={"name": name, "labeller": labeller})
+    if not config.pseudo_labels_only:
+        return list(sources.values())
+    if salient := [source for source in sources.values() if KINDS[source.kind].salient]:
+        return salient
+    raise OcsodError(
+        "Pseudo-labels come from boxes around salient objects, and no source has any. "
+        "Add a duts, masks or boxes source, or build without --pseudo-labels-only."
+    )
+
+
+def find_files(source: SourceConfig) -> object:
+    """Find the source's files without opening any. Raise `OcsodError` if they are not there."""
+    for path in filter(None, (source.path, source.photos)):
+        if not path.exists():
+            raise OcsodError(f"{path} does not exist. Correct the path of the source '{source.name}'.")
+    if source.photos and not source.photos.is_dir():
+        raise OcsodError(f"{source.photos} is a file, but `photos` names a folder.")
+    if source.kind in ("duts", "masks") and not source.path.is_dir():
+        raise OcsodError(f"{source.path} is a file, but a {source.kind} source is an unpacked folder.")
+    return KINDS[source.kind].find_files(source)
+
+
+def list_source(source: SourceConfig) -> Listing:
+    return KINDS[source.kind].list_photos(source, find_files(source))
+
+
+def credit_for(listing: Listing) -> Credit:
+    """A file in COCO's format is credited to COCO only if its photos are COCO's."""
+    source = listing.source
+    credit = _PUBLISHED.get(source.kind)
+    if credit is None or (source.kind == "coco" and all(photo.coco_id is None for photo in listing.photos)):
+        credit = Credit(source.name, source.name, NOT_STATED, "", "")
+    return replace(
+        credit,
+        source=source.name,
+        license=source.license or credit.license,
+        citation=source.citation or credit.citation,
+    )

@@ -1,3 +1,0 @@
-from tests.support.preparing import prepare
-
-__all__ = ["prepare"]
