@@ -21,9 +21,10 @@ from tests.support.releases import pair_of, write_release
 OBSERVERS = ("free_viewing", ""), ("intent", "I want a closer look"), ("intent", "I need a picture of it")
 FORMATS = ["masks", "coco", "reasonseg", "qwen-vl"]
 ONE_EPOCH = """
-import pathlib, tasks.release.reading as reading, tasks.training.agent.stream as stream
-draws = stream.Stream(reading.Release(pathlib.Path("release")), "train", 2, 0)
-assert sum(draws[place].turn for place in range(draws.epoch_length)) == draws.epoch_length // 2
+import ocsod
+from ocsod.training.agent.batches import ExampleStream
+stream = ExampleStream(ocsod.Release("release"), "train", 2, 0)
+assert sum(stream[index].turn for index in range(stream.epoch_length)) == stream.epoch_length // 2
 """
 
 

@@ -21,14 +21,14 @@ import numpy as np
 from msgspec.structs import replace
 from pydantic import ValidationError
 
-from ocsod.cli.commands.train_agent import tutor_for
+from ocsod.cli.commands.train_agent import example_builder
 from ocsod.core.concurrency import cores
 from ocsod.core.environment import turn_telemetry_off
 from ocsod.core.files import read_records, write_records
 from ocsod.core.images.folders import list_images
 from ocsod.core.images.masks import read_mask
 from ocsod.dataset.answers import prediction
-from ocsod.dataset.examples import Case, cases
+from ocsod.dataset.examples import Sample, samples
 from ocsod.dataset.reading import Release
 from ocsod.schemas.agent import GRID, Prediction
 from ocsod.schemas.errors import ItemError
@@ -68,11 +68,11 @@ def ask(model: str, release: Path, threads: int, share: slice) -> list[Boxes]:
     from ocsod.vlm.decoder import Decoder
 
     torch.set_num_threads(threads)
-    tutor = tutor_for(None, {"name": model}, {})
-    decoder, sampling = Decoder(tutor.agent.model), tutor.agent.model.sampling
+    builder = example_builder(None, {"name": model}, {})
+    decoder, sampling = Decoder(builder.agent.model), builder.agent.model.sampling
 
-    def boxes(case: Case) -> Boxes:
-        prompt, image, _ = tutor.example(case, turn=0)
+    def boxes(sample: Sample) -> Boxes:
+        prompt, image, _ = builder.example(sample, turn=0)
         schema = prompt.schema or json_schema(Prediction)
         request = Request(prompt.instructions, image, prompt.question, schema, sampling, 0)
         try:
@@ -81,7 +81,7 @@ def ask(model: str, release: Path, threads: int, share: slice) -> list[Boxes]:
             return []
         return [found.box for found in reply.objects]
 
-    return [boxes(case) for case in list(cases(list(Release(release).rows(split="test"))))[share]]
+    return [boxes(sample) for sample in list(samples(list(Release(release).rows(split="test"))))[share]]
 
 
 def answers(model: str, release: Path, kept: Path, scored: slice, jobs: int) -> list[Boxes]:

@@ -15,7 +15,7 @@ MAX_REASONING = 400
 
 
 def on_grid(box: Box, width: int, height: int) -> Box:
-    """A box of pixels as a `bbox_2d`."""
+    """Convert a box in pixels to a `bbox_2d`."""
     return _rescaled(box, (width, height), (GRID, GRID))
 
 
@@ -24,7 +24,7 @@ def in_pixels(bbox_2d: Box, width: int, height: int) -> Box:
 
 
 def _rescaled(box: Box, old: tuple[int, int], new: tuple[int, int]) -> Box:
-    """No box shrinks to nothing."""
+    """The result is always at least one unit wide and high."""
     x0, y0, x1, y1 = (round(value * new[i % 2] / old[i % 2]) for i, value in enumerate(box))
     x0, y0 = min(x0, new[0] - 1), min(y0, new[1] - 1)
     return Box(x0, y0, max(x1, x0 + 1), max(y1, y0 + 1))
@@ -35,9 +35,9 @@ class Found(Reply):
     """The referring description."""
     bbox_2d: Annotated[
         tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat],
-        AfterValidator(lambda corners: _mended(*corners)),
+        AfterValidator(lambda corners: _repaired(*corners)),
         PlainSerializer(list),
-        # Not every server holds a model to the grammar, so what `_mended` can put right is still taken.
+        # Not every server holds a model to the grammar, so a box that can be repaired is accepted.
         WithJsonSchema(
             {
                 "type": "array",
@@ -50,17 +50,17 @@ class Found(Reply):
 
     @property
     def box(self) -> Box:
-        """On the grid."""
+        """The box on the grid."""
         return Box(*map(int, self.bbox_2d))
 
 
-def _mended(*corners: float) -> Box:
+def _repaired(*corners: float) -> Box:
     x0, y0, x1, y1 = (min(max(round(value), 0), GRID) for value in corners)
     return Box(min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1))
 
 
 def _usable(objects: list[Found]) -> list[Found]:
-    """Each box once. A reply that names objects and boxes none has failed: it does not say "no object"."""
+    """Keep each box once. A reply whose objects all have empty boxes has failed, and is not "no object"."""
     by_box: dict[Box, Found] = {}
     for found in objects:
         if found.box.width and found.box.height:
@@ -88,5 +88,5 @@ class Reflection(Reply):
 
 
 def as_written(reply: Prediction | Reflection) -> str:
-    """The reply with the spacing that the embedded back end holds a model to."""
+    """Return the reply with the spacing that the embedded back end holds a model to."""
     return json.dumps(reply.model_dump(), ensure_ascii=False)

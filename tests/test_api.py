@@ -11,7 +11,10 @@ from pathlib import Path
 import pytest
 
 import ocsod
+from tests.support.agent import Oracle, segmenter  # noqa: F401
+from tests.support.datasets import photo, save
 from tests.support.project import scenes
+from tests.support.still_lifes import write_still_lifes
 
 PAGE = (Path(__file__).parents[1] / "docs/api.md").read_text()
 EXAMPLES = {
@@ -24,6 +27,26 @@ EXAMPLES = {
 @pytest.fixture
 def for_build(project):
     project.add_lvis(scenes(8))
+
+
+@pytest.fixture
+def for_read_a_release(tmp_path):
+    write_still_lifes(tmp_path / "workspace")
+
+
+@pytest.fixture
+def for_predict_saliency(tmp_path):
+    from tests.support.saliency import write_untrained_run
+
+    write_untrained_run(tmp_path / "runs/first")
+    save(photo(1), tmp_path / "photo.jpg")
+
+
+@pytest.fixture
+def for_ask_the_agent(tmp_path, endpoint, segmenter):  # noqa: F811
+    endpoint.script, endpoint.models = Oracle({"": [[100, 100, 500, 500]]}), ["Qwen/Qwen3-VL-8B-Instruct"]
+    save(photo(1), tmp_path / "photo.jpg")
+    return {"URL": endpoint.url}
 
 
 @pytest.mark.parametrize("section", EXAMPLES)

@@ -11,7 +11,7 @@ from ocsod.schemas.records import Split
 
 
 class GreedySampling(Sampling):
-    """A box has one right place, and a presence penalty would push a digit away from it."""
+    """The agent samples greedily. A presence penalty would push a box's digits away from the right ones."""
 
     temperature: float = Field(0, ge=0)
 
@@ -26,11 +26,11 @@ class AgentEvaluation(Section):
     """The release to score on; the workspace's by default."""
     split: Split = "test"
     modes: tuple[Mode, ...] = ()
-    """Any of free_viewing, preference and intent; all by default."""
+    """The modes to score; all by default."""
     limit: int | None = Field(None, ge=1)
     """The most photos to score, each with all its pairs."""
     models: tuple[dict[str, JsonValue], ...] = ()
-    """The models to compare. Each is a table that is laid over agent.model, such as {name = "..."}."""
+    """The models to compare. Each table overrides keys of agent.model, such as {name = "..."}."""
     masks: tuple[ConfigPath, ...] = ()
     """Folders of other methods' masks, named by pair id. With these and no `models`, the agent is not run."""
     out: ConfigPath = Field(Path("agent-scores"), validate_default=True)
@@ -49,8 +49,8 @@ class AgentConfig(Section):
     prompts: ConfigPath | None = None
     """A folder whose predict.jinja and reflect.jinja replace the built-in ones."""
     attempts: int = Field(3, ge=1)
-    """Tries for a reply that is cut off, unparsable, or has no usable box."""
+    """The number of tries for a reply that is cut off, is unparsable, or has no usable box."""
     model: AgentModelConfig = AgentModelConfig()
-    """The model that draws and corrects the boxes."""
+    """The model that predicts and corrects the boxes."""
     evaluation: AgentEvaluation = AgentEvaluation()
-    """For `ocsod evaluate agent` and the `evaluate-agent` deployment."""
+    """The settings of `ocsod evaluate agent` and the `evaluate-agent` deployment."""

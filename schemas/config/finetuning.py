@@ -1,4 +1,4 @@
-"""Fine-tuning the agent's model. The model, its prompts and its picture size are those of `[agent]`."""
+"""The settings for fine-tuning. `[agent]` names the model, its prompts and its picture size."""
 
 from typing import Any, Literal
 
@@ -27,43 +27,43 @@ class FinetuneConfig(Section):
     train_vision: bool = False
     """Also train the vision encoder."""
     blur: float = Field(0, ge=0, le=1000)
-    """How far a coordinate's target is spread on the 0-1000 grid. For a model that cannot draw boxes yet."""
+    """The spread of a coordinate's target on the 0-1000 grid. It helps a model that knows no boxes yet."""
     text_weight: float = Field(1, gt=0, le=1)
-    """The weight in the loss of an answer's words and punctuation, where its coordinates have 1."""
+    """The loss weight of an answer's words and punctuation. Its coordinates have the weight 1."""
     epochs: float = Field(1, gt=0, le=1000)
-    """Passes over the train split."""
+    """The number of passes over the train split."""
     steps: int | None = Field(None, ge=1, le=10**8)
     """The number of updates, in place of `epochs`."""
     learning_rate: float = Field(1e-4, gt=0, le=1)
-    """The peak of a cosine schedule."""
+    """The peak learning rate of a cosine schedule."""
     warmup: float = Field(0.03, ge=0, lt=1)
     """The share of the steps over which the learning rate rises."""
     batch_size: int = Field(2, ge=1, le=4096)
-    """Examples that each GPU holds at once."""
+    """The number of examples that each GPU holds at once."""
     accumulation: int = Field(8, ge=1, le=4096)
-    """Batches in one update."""
+    """The number of batches in one update."""
     weight_decay: float = Field(0, ge=0, le=1)
-    """AdamW's. At 0 it is Adam."""
+    """The weight decay of AdamW. At 0 the optimizer is Adam."""
     max_grad_norm: float = Field(1, gt=0)
     """Gradients are clipped to this norm."""
     seed: int = Field(0, ge=0, lt=2**32)
-    """Of the order, the disturbed boxes and the adapter's first weights."""
+    """The seed for the order, the perturbed boxes and the adapter's first weights."""
 
     reflections: int = Field(1, ge=0, le=16)
-    """Reflection examples for each pair, beside its one prediction."""
+    """The number of reflection examples for each pair, beside its one prediction."""
     finish_share: float = Field(0.5, ge=0, le=1)
     """The share of reflections that show right boxes."""
     contours: Literal["simulated", "segmenter"] = "simulated"
     """Where a reflection's contours come from. `segmenter` runs the agent's SAM 2 on each one."""
 
     checkpoint_steps: int = Field(200, ge=1)
-    """Steps between checkpoints. Each also measures the validation loss."""
+    """The number of steps between checkpoints. Each checkpoint also measures the validation loss."""
     validation_examples: int = Field(256, ge=0)
     """The most examples that the validation loss is measured on."""
     gradient_checkpointing: bool = True
-    """Recompute activations: slower, in far less GPU memory."""
+    """Recompute activations. It is slower, and takes far less GPU memory."""
     workers: int | None = Field(None, ge=0, le=256)
-    """Processes that prepare each GPU's examples; up to 4 by default, and none on a CPU."""
+    """The number of processes that prepare each GPU's examples. The default is up to 4, or 0 on a CPU."""
 
     @model_validator(mode="before")
     @classmethod

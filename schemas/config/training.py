@@ -1,4 +1,4 @@
-"""Training a saliency model on a release's pseudo-labels."""
+"""The settings for training a saliency model on a release's pseudo-labels."""
 
 from typing import Any, Literal
 
@@ -48,45 +48,45 @@ class Recipe(Section):
     model_config = ConfigDict(allow_inf_nan=False)
 
     preset: Preset = "frozen"
-    """Fills in the keys that this table leaves out: frozen, finetuned, paper, fgcut, gcut or bndbox."""
+    """The preset that fills in the keys left out: frozen, finetuned, paper, fgcut, gcut or bndbox."""
     backbone: str = Field("vit_small_patch14_reg4_dinov2.lvd142m", min_length=1)
     """A ViT or a convolutional network, by its name in timm, or a folder such as "./resnet50"."""
     side: int = Field(336, ge=32, le=LARGEST_SIDE)
     """Photos are squeezed to a square of this side: a multiple of the backbone's patch or stride."""
     epochs: float | None = Field(None, gt=0, le=10_000)
-    """Passes over the train split; by default 8, but within 300 and 4,000 steps."""
+    """The number of passes over the train split. The default is 8, kept between 300 and 4,000 steps."""
     steps: int | None = Field(None, ge=1, le=10**8)
     """The number of updates, in place of `epochs`."""
     batch_size: int = Field(8, ge=1, le=4096)
-    """Photos in one update, over all processes together."""
+    """The number of photos in one update, over all processes together."""
     learning_rate: float = Field(2e-3, gt=0, le=1)
-    """The decoder's, at its peak."""
+    """The decoder's peak learning rate."""
     backbone_rate: float = Field(0, ge=0, le=1)
     """The backbone's learning rate, as a share of the decoder's. At 0 it is frozen."""
     schedule: Literal["linear", "step"] = "linear"
-    """`linear` warms up and then falls to 0; `step` loses a tenth after every 20 epochs."""
+    """`linear` warms up and then falls to 0; `step` lowers the rate by a tenth after every 20 epochs."""
     weight_decay: float = Field(0.05, ge=0, le=1)
-    """Of AdamW, which at 0 is Adam."""
+    """The weight decay of AdamW. At 0 the optimizer is Adam."""
     max_grad_norm: float | None = Field(1, gt=0)
     """The norm that gradients are clipped to."""
     zoom: float = Field(1, ge=1, le=4)
     """Photos are moved, and enlarged or shrunk by up to this factor. Half are mirrored in any case."""
     target: Literal["mask", "boxes"] = "mask"
-    """What the model learns to draw: the pseudo-label, or the filled boxes."""
+    """What the model learns to predict: the pseudo-label, or the filled boxes."""
     correction: float = Field(0.6, ge=0, lt=1)
-    """The share of the target that, late in the run, is the model's own map within the boxes."""
+    """Late in the run, the model's own map within the boxes replaces this share of the target."""
     confidence_power: float = Field(0, ge=0, le=20)
-    """Each photo's loss is weighed by its label's confidence to this power."""
+    """Each photo's loss is weighted by its label's confidence to this power."""
     reverse_loss: float = Field(0, ge=0)
-    """The weight of the reverse cross-entropy. The cross-entropy's own is 1."""
+    """The weight of the reverse cross-entropy. The cross-entropy itself has the weight 1."""
     iou_loss: float = Field(1, ge=0)
-    """The weight of 1 less the soft IoU."""
+    """The weight of the soft IoU loss."""
     smoothness_loss: float = Field(0, ge=0)
-    """The weight of edges in the map where the boxed photo has none."""
+    """The weight of the loss on edges in the map where the photo has none."""
     background_loss: float = Field(0, ge=0)
-    """The weight of saliency outside the boxes."""
+    """The weight of the loss on saliency outside the boxes."""
     seed: int = Field(0, ge=0, lt=2**32)
-    """Of the decoder's first weights, the order of the photos and their augmentation."""
+    """The seed for the decoder's first weights, the order of the photos and their augmentation."""
 
     @field_validator("backbone")
     @classmethod
@@ -105,13 +105,13 @@ class Recipe(Section):
 
 class SaliencyConfig(Recipe):
     after_build: bool = False
-    """Train at the end of each build, unless these labels and settings have their model already."""
+    """Train at the end of each build, unless a model is already trained on these labels and settings."""
     out: ConfigPath | None = None
     """The run's folder; by default one under the workspace's `models/`, named by labels and settings."""
     workers: int | None = Field(None, ge=0, le=256)
-    """Processes that decode photos; one beside a CPU and up to 8 for each GPU by default."""
+    """The number of processes that decode photos. The default is 1 on a CPU, and up to 8 for each GPU."""
     save_seconds: float = Field(120, ge=0)
-    """How often the state to resume from, the curves and the samples are written."""
+    """The seconds between saves of the state to resume from, the curves and the samples."""
 
     @property
     def recipe(self) -> Recipe:

@@ -4,3 +4,8 @@ from .schemas.summary import Summary as Summary
 from .segment.api import masks_from_boxes as masks_from_boxes
 
 __version__: str
+from .agent.api import Agent as Agent
+from .agent.api import AgentResult as AgentResult
+from .dataset.reading import Release as Release
+from .dataset.reading import ReleaseRows as ReleaseRows
+from .training.saliency.prediction import SaliencyModel as SaliencyModel

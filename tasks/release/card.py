@@ -22,11 +22,11 @@ from ocsod.schemas.release import (
 from ocsod.schemas.summary import Summary
 from ocsod.tasks.report import findings
 
-Files = Mapping[str, Mapping[Split, Sequence[str]]]
+ShardListing = Mapping[str, Mapping[Split, Sequence[str]]]
 """The shards of each config and split."""
 
 
-def render_card(files: Files, summary: Summary, credits: Sequence[Credit]) -> str:
+def render_card(files: ShardListing, summary: Summary, credits: Sequence[Credit]) -> str:
     modes = [splits for name, splits in files.items() if name != PSEUDO_LABELS]
     union = {split: [path for splits in modes for path in splits.get(split, ())] for split in get_args(Split)}
     default = _config(PAIRS, union if modes else {"train": [NO_PAIRS]}) | {"default": True}

@@ -1,4 +1,4 @@
-"""Turning the draft ledger into the release."""
+"""Turn the draft ledger into the release."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,8 +10,9 @@ from typing import get_args
 
 import msgspec
 
+from ocsod.core.cache import DiskCache
 from ocsod.core.concurrency import Cluster, Threads, Workers, cores
-from ocsod.core.files import open_database, read_records, replacing, stamp, sweep
+from ocsod.core.files import read_records, replacing, stamp, sweep
 from ocsod.core.progress import Progress
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.credits import Credit
@@ -21,14 +22,13 @@ from ocsod.schemas.records import LabelledPhoto, Split
 from ocsod.schemas.release import PSEUDO_LABELS
 from ocsod.schemas.summary import Summary
 from ocsod.tasks.ledger import Ledger, open_ledger
-from ocsod.tasks.release.card import Files, render_card
-from ocsod.tasks.release.shards import Line, Shard, plan_shards, write_shard
+from ocsod.tasks.release.card import ShardListing, render_card
+from ocsod.tasks.release.shards import Shard, ShardRow, plan_shards, write_shard
 from ocsod.tasks.report.page import write_report
 
 STAGE = "Publishing"
-_TABLES = "CREATE TABLE stamps (shard TEXT PRIMARY KEY, stamp TEXT)"
 _MOST_THREADS = 4
-"""More would wait for the GIL, and each holds a row group's photos."""
+"""More threads would wait for the GIL, and each holds a row group's photos."""
 
 
 def publish(workspace: Workspace, progress: Progress, cluster: Cluster | None = None) -> None:
@@ -55,42 +55,41 @@ def publish(workspace: Workspace, progress: Progress, cluster: Cluster | None = 
 def _shards(workspace: Workspace, ledger: Ledger) -> Iterator[Shard]:
     for mode, split in product(MODES, get_args(Split)):
         photos, records = ledger.released(mode, split)
-        yield from plan_shards(mode, split, photos, starmap(Line, records))
+        yield from plan_shards(mode, split, photos, starmap(ShardRow, records))
     for split in get_args(Split):
         labelled = (
             each for each in read_records(workspace.pseudo_labels, LabelledPhoto) if each.split == split
         )
-        lines = [Line(each.photo, msgspec.json.encode(each)) for each in labelled]
-        yield from plan_shards(PSEUDO_LABELS, split, [line.photo for line in lines], lines)
+        rows = [ShardRow(each.photo, msgspec.json.encode(each)) for each in labelled]
+        yield from plan_shards(PSEUDO_LABELS, split, [row.photo for row in rows], rows)
 
 
 def _write_shards(
     workspace: Workspace, shards: Iterator[Shard], workers: Workers, progress: Progress, total: int
-) -> Files:
+) -> ShardListing:
     """A shard that is missing, or that anything has touched since it was written, is written again."""
     release = workspace.release
     files: defaultdict[str, defaultdict[Split, list[str]]] = defaultdict(lambda: defaultdict(list))
     done = 0
-    with closing(open_database(workspace.cache / "shards.sqlite", _TABLES, version=1)) as database:
-        stamps = dict(database.execute("SELECT * FROM stamps"))
+    with DiskCache(workspace.cache / "shards.sqlite", str) as stamps:
 
         def outdated() -> Iterator[Shard]:
             nonlocal done
             for shard in shards:
                 files[shard.config][shard.split].append(shard.name)
                 if stamps.get(shard.name) == digest(stamp(release / shard.name)):
-                    progress(STAGE, done := done + len(shard.lines), total)
+                    progress(STAGE, done := done + len(shard.rows), total)
                 else:
                     yield shard
 
         with closing(workers.map(partial(_written, release), outdated())) as written:
             for name, rows in written:
                 (release / name).stat()  # A worker's file has to be visible here, too.
-                database.execute("REPLACE INTO stamps VALUES (?, ?)", (name, digest(stamp(release / name))))
+                stamps[name] = digest(stamp(release / name))
                 progress(STAGE, done := done + rows, total)
     return files
 
 
 def _written(release: Path, shard: Shard) -> tuple[str, int]:
     write_shard(release, shard)
-    return shard.name, len(shard.lines)
+    return shard.name, len(shard.rows)

@@ -30,14 +30,14 @@ from ocsod.schemas.release import (
 )
 
 SHARD_BYTES = 64 << 20
-"""Small, so that a decision on one pair rewrites little."""
+"""Shards are small, so that a decision on one pair rewrites little."""
 GROUP_BYTES = 32 << 20
 GROUP_ROWS = 100
-_BESIDE_A_PHOTO = 8 << 10
-"""About the bytes of its masks and text."""
+_ROW_OVERHEAD = 8 << 10
+"""The rough size in bytes of a photo's masks and text."""
 
 
-class Line(NamedTuple):
+class ShardRow(NamedTuple):
     """One row of a shard, which is decoded only if that shard has to be written."""
 
     photo: Photo
@@ -50,26 +50,28 @@ class Line(NamedTuple):
 class Shard:
     config: str
     split: Split
-    lines: Sequence[Line]
+    rows: Sequence[ShardRow]
 
     @cached_property
     def name(self) -> str:
-        """Its path in the release. No photo is read, and where a photo lies makes no difference."""
+        """The shard's path in the release. It depends on the photos' ids, not on their paths."""
         content = hashlib.sha256(str(FORMAT_VERSION).encode())
-        for photo, lines in groupby(self.lines, attrgetter("photo")):
+        for photo, rows in groupby(self.rows, attrgetter("photo")):
             place = msgspec.json.encode(photo.path)
             content.update(
-                b"".join(f"{each.status}".encode() + each.record.replace(place, b"") for each in lines)
+                b"".join(f"{each.status}".encode() + each.record.replace(place, b"") for each in rows)
             )
         return f"data/{self.config}-{self.split}-{content.hexdigest()[:16]}.parquet"
 
 
-def plan_shards(config: str, split: Split, photos: Sequence[Photo], lines: Iterable[Line]) -> Iterator[Shard]:
-    """`photos` are those of the `lines`, and both are in the order of the photos' ids."""
+def plan_shards(
+    config: str, split: Split, photos: Sequence[Photo], rows: Iterable[ShardRow]
+) -> Iterator[Shard]:
+    """`photos` are those of the `rows`, and both are in the order of the photos' ids."""
     sized = [(int(photo.id, 16), _size(photo)) for photo in photos]
-    by_photo = (of_photo for _, of_photo in groupby(lines, attrgetter("photo")))
+    by_photo = (of_photo for _, of_photo in groupby(rows, attrgetter("photo")))
     for count in _halved(sized, 0, 16**16):
-        yield Shard(config, split, [line for of_photo in islice(by_photo, count) for line in of_photo])
+        yield Shard(config, split, [row for of_photo in islice(by_photo, count) for row in of_photo])
 
 
 def write_shard(release: Path, shard: Shard) -> None:
@@ -87,15 +89,15 @@ def write_shard(release: Path, shard: Shard) -> None:
             write_page_checksum=True,
         ) as writer,
     ):
-        for group in _row_groups(shard.lines):
+        for group in _row_groups(shard.rows):
             photo, mask = cache(_photo_cell), cache(_mask_cell)
-            rows = (_row(shard.config, line) for line in group)
-            cells = [row | {"image": photo(row["image"]), "mask": mask(row["mask"])} for row in rows]
+            decoded = (_row(shard.config, row) for row in group)
+            cells = [row | {"image": photo(row["image"]), "mask": mask(row["mask"])} for row in decoded]
             writer.write_table(pa.Table.from_pylist(cells, schema))
 
 
 def _halved(sized: Sequence[tuple[int, int]], low: int, high: int) -> Iterator[int]:
-    """How many photos each shard takes.
+    """Yield the number of photos in each shard.
 
     Ids are hashes, and their range is halved until each part fits. So a photo that comes or goes moves no
     other into another shard.
@@ -109,11 +111,11 @@ def _halved(sized: Sequence[tuple[int, int]], low: int, high: int) -> Iterator[i
         yield len(sized)
 
 
-def _row_groups(lines: Iterable[Line]) -> Iterator[list[Line]]:
-    """Cuts only between photos."""
-    group: list[Line] = []
+def _row_groups(rows: Iterable[ShardRow]) -> Iterator[list[ShardRow]]:
+    """Cut the rows into groups, and keep each photo's rows together."""
+    group: list[ShardRow] = []
     size = 0
-    for photo, of_photo in groupby(lines, attrgetter("photo")):
+    for photo, of_photo in groupby(rows, attrgetter("photo")):
         group += of_photo
         size += _size(photo)
         if len(group) >= GROUP_ROWS or size >= GROUP_BYTES:
@@ -124,13 +126,13 @@ def _row_groups(lines: Iterable[Line]) -> Iterator[list[Line]]:
 
 
 def _size(photo: Photo) -> int:
-    return os.stat(photo.path).st_size + _BESIDE_A_PHOTO  # noqa: PTH116 (a Path costs more)
+    return os.stat(photo.path).st_size + _ROW_OVERHEAD  # noqa: PTH116 (a Path costs more)
 
 
-def _row(config: str, line: Line) -> dict[str, Any]:
+def _row(config: str, row: ShardRow) -> dict[str, Any]:
     if config == PSEUDO_LABELS:
-        return pseudo_label_row(msgspec.json.decode(line.record, type=LabelledPhoto))
-    return pair_row(msgspec.json.decode(line.record, type=Pair), line.status)
+        return pseudo_label_row(msgspec.json.decode(row.record, type=LabelledPhoto))
+    return pair_row(msgspec.json.decode(row.record, type=Pair), row.status)
 
 
 def _photo_cell(photo: Photo) -> dict[str, Any]:

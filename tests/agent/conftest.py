@@ -3,18 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from ocsod.agent import masking
 from ocsod.cli.main import main
-from tests.support.agent import BoxFiller
-
-
-@pytest.fixture
-def segmenter(monkeypatch):
-    filler = BoxFiller()
-    monkeypatch.setattr(masking.Masker, "_load", lambda self: filler.load())
-    monkeypatch.setattr(masking, "find_checkpoint", lambda name: None)
-    monkeypatch.setattr(masking, "require_extra", lambda *extra: None)
-    return filler
+from tests.support.agent import segmenter  # noqa: F401
 
 
 @pytest.fixture

@@ -1,7 +1,12 @@
-"""`ocsod agent`, against a scripted server."""
+"""`ocsod agent` and `ocsod.Agent`, against a scripted server."""
 
+import asyncio
 import io
 import json
+import logging
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +14,11 @@ import pytest
 from aiohttp import web
 from PIL import Image
 
+import ocsod
 from ocsod.agent.opening import agent_config
 from ocsod.core.images.masks import read_mask
 from ocsod.schemas.modes import instruction_for
-from tests.support.agent import WRONG, Oracle, Replies, bbox, objects
+from tests.support.agent import WRONG, Oracle, Replies, bbox, objects, write_finetuned
 from tests.support.command import free_port
 from tests.support.datasets import bitmap, photo, save
 from tests.support.endpoint import chat
@@ -166,10 +172,49 @@ def test_a_models_text_cannot_command_the_terminal(agent):
     assert "\x1b" not in agent(Replies(first(TRUE) | {"reasoning": "\x1b[2J"}, FINISH)).out
 
 
-def test_a_fine_tuned_folder_is_asked_as_it_was_trained_unless_the_config_differs(monkeypatch):
-    trained = {"prompt_set": "full", "image_side": 448}
-    monkeypatch.setattr("ocsod.agent.opening.trained_settings", {"smolvlm-tuned": trained}.get)
+def test_a_fine_tuned_folder_is_asked_as_it_was_trained_unless_the_config_differs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_finetuned(Path("smolvlm-tuned"), prompt_set="full", image_side=448)
     model = agent_config(None, {}, {"name": "smolvlm-tuned"}).model
     assert (model.backend, model.prompt_set, model.image_side) == ("embedded", "full", 448)
     model = agent_config(None, {"agent": {"model": {"image_side": 640}}}, {"name": "smolvlm-tuned"}).model
     assert model.image_side == 640
+
+
+def test_the_api_answers_in_a_running_loop_and_leaves_the_process_alone(endpoint, segmenter):
+    def state():
+        return dict(os.environ), Path.cwd(), logging.root.level, list(logging.root.handlers)
+
+    async def notebook():
+        with ocsod.Agent(endpoint.url, model="scripted") as agent:
+            return agent(image, intent="I want a drink"), agent(np.asarray(image), portrait="A barista")
+
+    endpoint.script, image, before = Oracle({"": [TRUE]}, errs=True), photo(1, [BOX], SIZE), state()
+    for result in asyncio.run(notebook()):
+        assert np.array_equal(result.mask, TRUTH)
+        assert (result.objects, result.ending) == ([("the block", BOX)], "finished")
+    shown = np.asarray(Image.open(io.BytesIO(endpoint.calls[0].jpeg)), int)
+    assert np.abs(shown - np.asarray(image)).mean() < 4
+    assert (state(), segmenter.loads) == (before, 1)
+    assert not [thread for thread in threading.enumerate() if "portal" in thread.name]
+
+
+def test_threads_may_share_an_agent(endpoint, segmenter):
+    endpoint.script = Oracle({"drink": [TRUE], "": [WRONG]})
+    with ocsod.Agent(endpoint.url, model="scripted") as agent, ThreadPoolExecutor(4) as pool:
+        results = pool.map(lambda text: agent(photo(1, size=SIZE), intent=text), ["a drink", "a nap"] * 2)
+        assert [np.array_equal(result.mask, TRUTH) for result in results] == [True, False] * 2
+
+
+def test_the_api_raises_for_a_failed_call_and_asks_again_the_next_time(endpoint, segmenter, tmp_path):
+    image = save(photo(1, size=SIZE), tmp_path / "photo.png")
+    with ocsod.Agent(endpoint.url, model="scripted") as agent:
+        endpoint.script = Replies(lambda: chat("Sorry, no."))
+        with pytest.raises(ocsod.OcsodError, match="Round 1 failed"):
+            agent(image)
+        endpoint.script = Oracle({"": [TRUE]})
+        assert np.array_equal(agent(str(image)).mask, TRUTH)
+        with pytest.raises(ocsod.OcsodError, match="does not exist"):
+            agent(tmp_path / "other.png")
+    with pytest.raises(ocsod.OcsodError, match="closed"):
+        agent(image)

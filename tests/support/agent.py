@@ -1,9 +1,13 @@
 """A scripted model that knows the true boxes, and a segmenter that costs nothing."""
 
+import json
 import re
 import threading
 import weakref
 
+import pytest
+
+from ocsod.agent import masking
 from ocsod.schemas.geometry import Mask
 from ocsod.segment.boxes import filled
 from tests.support.endpoint import Script
@@ -18,6 +22,15 @@ def bbox(box, size):
 
 def objects(*boxes, label="the block"):
     return [{"label": label, "bbox_2d": list(box)} for box in boxes]
+
+
+def write_finetuned(folder, **keys):
+    """A folder with no weights, whose record is that of version 1."""
+    record = {"format": 1, "model": "base", "prompt_set": "compact", "templates": "0", "image_side": 96}
+    record |= {"segmenter": None, "release": "0", "processes": 1, "finetune": {}, "finished": True}
+    folder.mkdir()
+    (folder / "ocsod-agent.json").write_text(json.dumps(record | keys))
+    return folder
 
 
 def is_reflection(call):
@@ -79,6 +92,15 @@ class BoxFiller:
         with self._lock:
             self.boxes += len(boxes)
         return [Mask.from_bitmap(filled([box], encoding.shape)) for box in boxes]
+
+
+@pytest.fixture
+def segmenter(monkeypatch):
+    filler = BoxFiller()
+    monkeypatch.setattr(masking.Masker, "_load", lambda self: filler.load())
+    monkeypatch.setattr(masking, "find_checkpoint", lambda name: None)
+    monkeypatch.setattr(masking, "require_extra", lambda *extra: None)
+    return filler
 
 
 class _Encoding:

@@ -13,7 +13,7 @@ from ocsod.schemas.review import Agreement
 from ocsod.schemas.summary import Summary
 from ocsod.segment.boxes import boxes_from_mask
 from ocsod.tasks.release.card import render_card
-from ocsod.tasks.release.shards import Line, plan_shards, write_shard
+from ocsod.tasks.release.shards import ShardRow, plan_shards, write_shard
 
 
 def pair_of(
@@ -32,8 +32,8 @@ def label_of(photo_file, bitmap, *, split="train", confidence=0.9):
 
 
 def write_release(folder, pairs=(), labels=()):
-    parts = [(pair.mode, pair.split, Line(pair.photo, encode(pair), "verified")) for pair in pairs]
-    parts += [(PSEUDO_LABELS, each.split, Line(each.photo, encode(each))) for each in labels]
+    parts = [(pair.mode, pair.split, ShardRow(pair.photo, encode(pair), "verified")) for pair in pairs]
+    parts += [(PSEUDO_LABELS, each.split, ShardRow(each.photo, encode(each))) for each in labels]
     parts.sort(key=lambda part: (*part[:2], part[2].photo.id))
     files = {}
     for (config, split), part in groupby(parts, key=lambda part: part[:2]):

@@ -8,6 +8,9 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
+from ocsod.training.saliency.checkpoints import save_model
+from ocsod.training.saliency.network import SaliencyNetwork
+from ocsod.training.saliency.run import MODEL, TrainingInputs
 from tests.support.datasets import save
 from tests.support.releases import label_of, write_release
 from tests.support.silhouettes import silhouette
@@ -22,6 +25,11 @@ def write_backbone(folder, architecture, seed=0):
     (folder / "config.json").write_text(json.dumps(config))
     save_file(model.state_dict(), folder / "model.safetensors")
     return folder
+
+
+def write_untrained_run(folder):
+    network = SaliencyNetwork(timm.create_model("test_vit"), 32)
+    save_model(folder / MODEL, network, TrainingInputs(recipe={}, release="", labels=""), 0, None)
 
 
 def off_centre(seed):

@@ -46,5 +46,5 @@ def write_still_lifes(folder, train=4, validation=1, test=1):
     return write_release(folder / "release", pairs), pairs
 
 
-def tutor(model=None, **finetune):
+def builder_with(model=None, **finetune):
     return ExampleBuilder(AgentConfig(model=model or {}), FinetuneConfig(**finetune))

@@ -6,13 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
-import msgspec
 import numpy as np
 
 from ocsod.agent.model_folder import weights_in
+from ocsod.core.cache import DiskCache
 from ocsod.core.concurrency import in_background
 from ocsod.core.environment import require_extra
-from ocsod.core.files import open_database
 from ocsod.core.images.files import ImageFile, read_photo
 from ocsod.core.progress import log
 from ocsod.schemas.agent import Found, in_pixels
@@ -27,12 +26,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-VERSION = 1
 THREADS = 8
 """This many threads fill the GPU's next batch while it encodes one."""
-_TABLES = (
-    "CREATE TABLE IF NOT EXISTS masks (segmenter TEXT, key TEXT, mask BLOB, PRIMARY KEY (segmenter, key))"
-)
 
 
 class Masker:
@@ -40,34 +35,28 @@ class Masker:
 
     def __init__(self, name: str, store: Path) -> None:
         self._name, self._identity = name, name + weights_in(name)
-        self._database = open_database(store, _TABLES, VERSION)
+        self._cache = DiskCache(store, Mask)
         # Threads that wait for SAM 2 would otherwise hold up the pictures that the model waits for.
         self._threads = ThreadPoolExecutor(THREADS, "masker")
         self._loaded: asyncio.Task[Segmenter] | None = None
 
     def check(self) -> None:
         """Refuse a wrong name before any model call. A run whose masks are cached needs no SAM 2."""
-        if not self._database.execute(
-            "SELECT 1 FROM masks WHERE segmenter = ?", (self._identity,)
-        ).fetchone():
+        if self._identity not in self._cache:
             require_extra("sam2", "The agent")
             find_checkpoint(self._name)
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
-        self._database.close()
+        self._cache.close()
 
     def stored(self, photo: str, box: Box) -> Mask | None:
-        query = "SELECT mask FROM masks WHERE segmenter = ? AND key = ?"
-        row = self._database.execute(query, (self._identity, digest(photo, box, length=32))).fetchone()
-        return msgspec.json.decode(row[0], type=Mask) if row else None
+        return self._cache.get(digest(self._identity, photo, box, length=32))
 
     def store(self, photo: str, boxes: Sequence[Box], masks: Sequence[Mask]) -> None:
-        rows = [
-            (self._identity, digest(photo, box, length=32), msgspec.json.encode(mask))
-            for box, mask in zip(boxes, masks, strict=True)
-        ]
-        self._database.executemany("INSERT OR REPLACE INTO masks VALUES (?, ?, ?)", rows)
+        for box, mask in zip(boxes, masks, strict=True):
+            # The segmenter's own key records that it has made a mask.
+            self._cache[digest(self._identity, photo, box, length=32)] = self._cache[self._identity] = mask
 
     async def run(self, work: Callable[["Segmenter"], T]) -> T:
         """Run `work` in a thread, after SAM 2 has loaded."""

@@ -1,67 +1,56 @@
-"""What a run's folder says of itself: how it was trained, and so how to ask the model in it."""
+"""What a model's folder tells the agent: which weights it holds, and how they were fine-tuned."""
 
+import math
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from ocsod.core.files import replacing, stamp
-from ocsod.schemas.errors import OcsodError
+from ocsod.core.files import stamp
+from ocsod.core.versioned import decode_versioned
 from ocsod.schemas.hashing import digest
 
-STAMP = "ocsod-agent.json"
+RECORD = "ocsod-agent.json"
 TEMPLATES = "prompts"
 FORMAT_VERSION = 1
 
+_FREE_TO_CHANGE = {"checkpoint_steps", "validation_examples", "gradient_checkpointing", "workers"}
 
-class _Versioned(msgspec.Struct, frozen=True, kw_only=True):
+
+class FinetuneRecord(msgspec.Struct, frozen=True, kw_only=True):
+    """The file that `ocsod train agent` leaves beside the weights."""
+
     format: int = FORMAT_VERSION
-
-
-class Stamp(_Versioned, frozen=True, kw_only=True):
     model: str
     """The model that training began from."""
     prompt_set: str
     templates: str
-    """The digest of those in the folder."""
+    """The digest of the templates in the folder."""
     image_side: int
     segmenter: str | None
-    """None if the contours were simulated."""
+    """It is None if the contours were simulated."""
     release: str
     """The release's digest."""
     processes: int
     finetune: dict[str, Any]
     finished: bool = False
 
-    def write(self, folder: Path) -> None:
-        with replacing(folder / STAMP) as scratch:
-            scratch.write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+    def settings(self) -> dict[str, Any]:
+        """Return the settings that a resumed run must keep."""
+        settings = msgspec.structs.asdict(self)
+        settings |= settings.pop("finetune")
+        # An update is the same however it is divided, so a run may move to other GPUs.
+        settings["batch_size x accumulation x GPUs"] = math.prod(
+            settings.pop(key) for key in ("batch_size", "accumulation", "processes")
+        )
+        return {key: settings[key] for key in settings if key not in {*_FREE_TO_CHANGE, "finished"}}
 
 
-def read_stamp(folder: Path) -> Stamp | None:
-    if not (path := folder / STAMP).is_file():
+def read_record(name: str) -> FinetuneRecord | None:
+    """Return None unless the model `name` is a folder that `ocsod train agent` wrote."""
+    if not (path := Path(name, RECORD)).is_file():
         return None
-    try:
-        if msgspec.json.decode(path.read_bytes(), type=_Versioned).format > FORMAT_VERSION:
-            raise OcsodError(f"{folder} was trained by a newer ocsod. Upgrade ocsod.")
-        return msgspec.json.decode(path.read_bytes(), type=Stamp)
-    except msgspec.DecodeError as error:
-        raise OcsodError(f"{path} is damaged: {error}. Copy it again.") from None
-
-
-def trained_settings(name: str) -> dict[str, Any]:
-    """The settings that the model `name` was trained with, if it is the folder of a run."""
-    if not (info := read_stamp(Path(name))):
-        return {}
-    if not info.finished:
-        raise OcsodError(f"{name} is not fully trained. Run its `ocsod train agent` command again to go on.")
-    return {"prompt_set": info.prompt_set, "image_side": info.image_side}
-
-
-def trained_prompts(name: str) -> Path | None:
-    """The templates that the model `name` was trained on, if it is the folder of a run."""
-    folder = Path(name, TEMPLATES)
-    return folder if read_stamp(Path(name)) and folder.is_dir() else None
+    return decode_versioned(path.read_bytes(), FinetuneRecord, FORMAT_VERSION, path)
 
 
 def weights_in(name: str) -> str:

@@ -1,4 +1,4 @@
-"""The right answers to a pair, in the agent's own reply types."""
+"""The answers that the agent should give for a pair, in its own reply types."""
 
 import re
 from collections.abc import Sequence
@@ -16,16 +16,16 @@ COLUMNS = (
     *("id", "image_id", "image", "mask", "instruction", "mode", "text_origin"),
     *("object_name", "referring", "reasoning", "mask_origin", "source_annotation_ids"),
 )
-"""Those of the release that an example is made from."""
+"""The columns of the release that an example is made from."""
 
-FITS = 0.85
-"""Contours with this IoU are right: a segmenter comes little closer to the mask of a right box."""
+GOOD_IOU = 0.85
+"""Contours with this IoU count as right, since a segmenter does little better with a true box."""
 
 _CONTROL_TOKEN = re.compile(r"<(?=[^<>\s]+>)|\[(?=SEG\])")
 
 
-def inert(text: str) -> str:
-    """Keeps text that spells some model's control token, such as `<image>`, from acting as one."""
+def without_control_tokens(text: str) -> str:
+    """Put a space into any control token that the text spells, such as `<image>`, so that it stays text."""
     return _CONTROL_TOKEN.sub(r"\g<0> ", text)
 
 
@@ -34,7 +34,7 @@ def label_of(row: Row) -> str:
 
 
 def reasoning_of(row: Row) -> str:
-    """The writer's, unless a reviewer has rewritten the text that it explains."""
+    """Return the writer's reasoning, unless a reviewer has rewritten the text that it explains."""
     written = row["text_origin"] == "writer" and row["reasoning"]
     return _cut(written or f"The observer looks at {label_of(row)}.", MAX_REASONING)
 
@@ -54,9 +54,9 @@ def approval(right: Sequence[Found]) -> Reflection:
 
 
 def reflection(right: Sequence[Found], truth: Bitmap, shown: Bitmap) -> Reflection:
-    """The verdict follows from the contours that are shown, however their boxes came about."""
+    """Judge the contours that are shown, whichever boxes they were made from."""
     shared, missed, added = (np.count_nonzero(p) for p in (truth & shown, truth & ~shown, shown & ~truth))
-    if shared >= FITS * (shared + missed + added):
+    if shared >= GOOD_IOU * (shared + missed + added):
         return approval(right)
     if shared < min(missed, added) / 4:
         fault = "are not on"
@@ -66,9 +66,9 @@ def reflection(right: Sequence[Found], truth: Bitmap, shown: Bitmap) -> Reflecti
 
 
 def instance_boxes(bitmap: Bitmap, most: int) -> list[Box]:
-    """A box for each separate piece, from left to right.
+    """Return a box for each separate piece of the mask, from left to right.
 
-    More pieces than instances means that something hides part of one. So the nearest pieces are joined.
+    If there are more pieces than instances, something hides part of one, so the nearest pieces are joined.
     """
     boxes = list(boxes_from_mask(bitmap))
     while len(boxes) > most:
@@ -81,8 +81,8 @@ def instance_boxes(bitmap: Bitmap, most: int) -> list[Box]:
 
 
 def _cut(text: str, length: int) -> str:
-    """At the last full stop that fits, or else between words."""
-    text = inert(" ".join(text.split()))
+    """Cut the text at the last full stop that fits, or else between words."""
+    text = without_control_tokens(" ".join(text.split()))
     if len(text) <= length:
         return text
     sentences, stop, _ = text[: length + 1].rpartition(". ")

@@ -1,4 +1,4 @@
-"""A pair as supervised examples: what the agent would be asked and shown, and what it should answer."""
+"""Turn a pair into supervised examples: the agent's prompt and picture, and the right answer."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ from ocsod.core.images.encoding import jpeg_bytes
 from ocsod.core.images.files import read_photo
 from ocsod.core.images.masks import read_mask
 from ocsod.dataset import answers
-from ocsod.dataset import perturb_boxes as mistakes
+from ocsod.dataset.perturb_boxes import jittered, perturbed, simulated_mask
 from ocsod.dataset.reading import Row
 from ocsod.prompts import Prompt, Prompts
 from ocsod.schemas.agent import Found, Prediction, Reflection, as_written, in_pixels
@@ -41,39 +41,40 @@ class Example(NamedTuple):
     answer: str
 
 
-class Case(NamedTuple):
-    """A pair, and the pairs of its photo that lie beside it in the release."""
+class Sample(NamedTuple):
+    """A row of the release, with the other rows of its photo."""
 
     row: Row
     neighbours: Sequence[Row]
 
 
-def cases(rows: Sequence[Row]) -> Iterator[Case]:
+def samples(rows: Sequence[Row]) -> Iterator[Sample]:
     for _, of_photo in groupby(rows, key=itemgetter("image_id")):
         neighbours = list(of_photo)
-        yield from (Case(row, neighbours) for row in neighbours)
+        yield from (Sample(row, neighbours) for row in neighbours)
 
 
-class _Target(NamedTuple):
+class _Truth(NamedTuple):
     answer: Prediction
     bitmap: Bitmap
-    """At the size that the model sees."""
+    """The mask at the size that the model sees."""
 
 
 @dataclass
 class ExampleBuilder:
-    """Makes examples. Each depends on its pair, its turn, the epoch and the settings alone."""
+    """Makes examples. An example depends on its pair, its turn, the epoch and the settings alone."""
 
     agent: AgentConfig
     config: FinetuneConfig
 
     @property
     def turns(self) -> int:
-        """The examples of one pair. Turn 0 is its prediction, and the others are reflections."""
+        """The number of examples for one pair. Turn 0 is its prediction, and the others are reflections."""
         return 1 + self.config.reflections
 
     @property
     def segments(self) -> bool:
+        """Whether the contours come from SAM 2 itself."""
         return self.config.contours == "segmenter" and self.config.reflections > 0
 
     @cached_property
@@ -84,36 +85,36 @@ class ExampleBuilder:
         """Another process loads templates and a segmenter of its own."""
         return ExampleBuilder, (self.agent, self.config)
 
-    def example(self, case: Case, turn: int, epoch: int = 0) -> Example:
-        """Raises `ItemError` if the pair's photo or mask is of no use."""
-        row = case.row
+    def example(self, sample: Sample, turn: int, epoch: int = 0) -> Example:
+        """Raises `ItemError` if the pair's photo or mask cannot be used."""
+        row = sample.row
         pixels = shrunk(read_photo(row["image"]), self.agent.model.image_side)
-        target = _target(row, pixels)
+        truth = _truth(row, pixels)
         random = Random(digest(self.config.seed, row["id"], turn, epoch))
         written = random.choice(_SPACINGS)
         if not turn:
             prompt = prediction_prompt(self.prompts, row["mode"], row["instruction"])
-            return Example(prompt, jpeg_bytes(pixels), written(target.answer))
-        shown, mask, answer = self._round(case, pixels, target, random)
+            return Example(prompt, jpeg_bytes(pixels), written(truth.answer))
+        shown, mask, answer = self._round(sample, pixels, truth, random)
         picture = reflection_picture(pixels, shown, mask)
         prompt = reflection_prompt(self.prompts, row["instruction"], shown)
         return Example(prompt, jpeg_bytes(picture), written(answer))
 
     def _round(
-        self, case: Case, pixels: Pixels, target: _Target, random: Random
+        self, sample: Sample, pixels: Pixels, truth: _Truth, random: Random
     ) -> tuple[list[Found], Mask, Reflection]:
-        right = target.answer.objects
+        right = truth.answer.objects
         finishes = random.random() < self.config.finish_share
-        rivals = [] if finishes else _rivals(case, pixels, random)
-        segment = self._segmenting(pixels, [each.bitmap for each in (target, *rivals)])
+        rivals = [] if finishes else _rivals(sample, pixels, random)
+        segment = self._segmenting(pixels, [each.bitmap for each in (truth, *rivals)])
         if finishes:
-            # Even where the segmenter errs on these boxes, there are no better ones to teach.
-            shown = mistakes.nearly_right(right, random)
+            # These boxes are right even if the segmenter's mask for them is wrong.
+            shown = jittered(right, random)
             return shown, segment(shown), answers.approval(right)
         for _ in range(_TRIES):
-            shown = mistakes.disturbed(right, rivals[0].answer.objects if rivals else [], random)
+            shown = perturbed(right, rivals[0].answer.objects if rivals else [], random)
             mask = segment(shown)
-            if (answer := answers.reflection(right, target.bitmap, mask.bitmap())).answer != "finish":
+            if (answer := answers.reflection(right, truth.bitmap, mask.bitmap())).answer != "finish":
                 break
         return shown, mask, answer
 
@@ -125,7 +126,7 @@ class ExampleBuilder:
             boxes = [in_pixels(found.box, width, height) for found in objects]
             if encoding is not None:
                 return Mask.union(self._segmenter.masks(encoding, boxes))
-            return Mask.union(Mask.from_bitmap(mistakes.simulated(pixels, box, known)) for box in boxes)
+            return Mask.union(Mask.from_bitmap(simulated_mask(pixels, box, known)) for box in boxes)
 
         return segment
 
@@ -137,13 +138,13 @@ class ExampleBuilder:
         return Segmenter(self.agent.segmenter)
 
 
-def _target(row: Row, pixels: Pixels) -> _Target:
+def _truth(row: Row, pixels: Pixels) -> _Truth:
     bitmap = read_mask(row["mask"])
     seen = bitmap if bitmap.shape == pixels.shape[:2] else fitted(Mask.from_bitmap(bitmap), pixels) > 0
-    return _Target(answers.prediction(row, bitmap), seen)
+    return _Truth(answers.prediction(row, bitmap), seen)
 
 
-def _rivals(case: Case, pixels: Pixels, random: Random) -> list[_Target]:
-    """Another target of the photo, or none: the likeliest thing for a model to box by mistake."""
-    rows = [row for row in case.neighbours if row["object_name"] != case.row["object_name"]]
-    return [_target(random.choice(rows), pixels)] if rows else []
+def _rivals(sample: Sample, pixels: Pixels, random: Random) -> list[_Truth]:
+    """Pick another target of the photo, if it has one. A model is most likely to box that by mistake."""
+    rows = [row for row in sample.neighbours if row["object_name"] != sample.row["object_name"]]
+    return [_truth(random.choice(rows), pixels)] if rows else []

@@ -1,4 +1,4 @@
-"""Boxes as a model gets them nearly right or wrong, and the masks that a segmenter makes of them."""
+"""Perturb true boxes as a model would err, and simulate the masks that SAM 2 makes of them."""
 
 from collections.abc import Sequence
 from random import Random
@@ -11,23 +11,23 @@ from ocsod.schemas.geometry import Bitmap, Box, Pixels
 from ocsod.segment import grabcut
 from ocsod.segment.boxes import region, span
 
-_UNSTEADY = 0.02
-"""How far a side of a right box strays, as a share of the box's size."""
+_JITTER = 0.02
+"""The standard deviation of each side of a right box, as a share of the box's size."""
 _ON_TARGET, _OFF_TARGET = 0.65, 0.15
-"""The share of a box that a target spans, above which SAM 2 takes the target and below which the ground."""
+"""SAM 2 masks a target that spans over the first share of its box, and the ground below the second."""
 
 
-def nearly_right(objects: Sequence[Found], random: Random) -> list[Found]:
-    """A model never draws the very box of the mask, so that must not be what tells it to finish."""
-    return [_moved(found, [random.gauss(0, _UNSTEADY) for _ in range(4)]) for found in objects]
+def jittered(objects: Sequence[Found], random: Random) -> list[Found]:
+    """Move each box a little. A model never gives the exact box, and must learn to finish without it."""
+    return [_moved(found, [random.gauss(0, _JITTER) for _ in range(4)]) for found in objects]
 
 
-def disturbed(objects: Sequence[Found], rival: Sequence[Found], random: Random) -> list[Found]:
-    """One mistake. `rival` is another target of the photo, if it has one."""
-    shown = nearly_right(objects, random)
+def perturbed(objects: Sequence[Found], rival: Sequence[Found], random: Random) -> list[Found]:
+    """Make one mistake in the boxes. `rival` is another target of the photo, if it has one."""
+    shown = jittered(objects, random)
     (index,) = random.choices(range(len(shown)), [found.box.width * found.box.height for found in shown])
     found = shown[index]
-    other = nearly_right(rival, random) or [_elsewhere(found, random)]
+    other = jittered(rival, random) or [_elsewhere(found, random)]
     match random.choice(["tight", "loose", "shifted", "other", "extra"] + ["missing"] * 2 * (len(shown) > 1)):
         case "tight":
             sides = random.sample(range(4), random.randint(1, 2))
@@ -47,8 +47,8 @@ def disturbed(objects: Sequence[Found], rival: Sequence[Found], random: Random) 
     return sorted(shown, key=lambda each: each.box)
 
 
-def simulated(pixels: Pixels, box: Box, known: Sequence[Bitmap]) -> Bitmap:
-    """Roughly what SAM 2 makes of a box. `known` holds the true masks of the photo's targets."""
+def simulated_mask(pixels: Pixels, box: Box, known: Sequence[Bitmap]) -> Bitmap:
+    """Imitate SAM 2's mask for a box. `known` holds the true masks of the photo's targets."""
     mask = np.zeros(pixels.shape[:2], np.bool_)
     inside = max((np.ascontiguousarray(target[region(box)]) for target in known), key=span)
     if (spanned := span(inside)) < _ON_TARGET:

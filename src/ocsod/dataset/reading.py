@@ -1,23 +1,33 @@
 """Read a release straight from its Parquet shards."""
 
+import operator
+from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property, lru_cache
+from io import BytesIO
+from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsIndex
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
+from PIL import Image, ImageOps
 
 from ocsod.core.environment import allow_open_files
 from ocsod.core.images.files import PackedFile
 from ocsod.schemas.errors import OcsodError, first_line
 from ocsod.schemas.hashing import digest
+from ocsod.schemas.modes import MODES, Mode
 from ocsod.schemas.records import Split
 from ocsod.schemas.release import FORMAT_VERSION, NO_PAIRS, PAIRS, PSEUDO_LABELS
 
 Row = dict[str, Any]
 IMAGE_COLUMNS = "image", "mask"
+CACHED_GROUPS = 512
+"""A `ReleaseRows` keeps the text and masks of this many row groups, which is about 100 MB."""
 
 
 class OpenShard:
@@ -32,6 +42,10 @@ class OpenShard:
     def __reduce__(self) -> tuple[type["OpenShard"], tuple[Path]]:
         return OpenShard, (self._path,)
 
+    @cached_property
+    def columns(self) -> list[str]:
+        return list(self._metadata.schema.to_arrow_schema().names)
+
     def groups(self) -> list["RowGroup"]:
         listed = map(self._metadata.row_group, range(self._metadata.num_row_groups))
         return [RowGroup(self, at, each.num_rows, each.total_byte_size) for at, each in enumerate(listed)]
@@ -45,6 +59,25 @@ class OpenShard:
                 read_dictionary=[f"{name}.bytes" for name in IMAGE_COLUMNS],
                 page_checksum_verification=True,
             ).read_row_group(group, columns, use_threads=False)
+
+    def photo_spans(self, group: int) -> list[range] | None:
+        """Return where each row's photo is in the file, or None if another program has compressed them."""
+        chunks = map(self._metadata.row_group(group).column, range(self._metadata.num_columns))
+        chunk = next(each for each in chunks if each.path_in_schema == "image.bytes")
+        start = chunk.dictionary_page_offset or chunk.data_page_offset
+        stored = self.read_span(range(start, start + chunk.total_compressed_size))
+        photos = self.table(group, ["image"])["image"].combine_chunks().field("bytes")
+        spans, end = [], 0
+        for content in photos.dictionary.to_pylist():
+            if (found := stored.find(content, end)) < 0:
+                return None
+            end = found + len(content)
+            spans.append(range(start + found, start + end))
+        return [spans[index] for index in photos.indices.to_pylist()]
+
+    def read_span(self, span: range) -> bytes:
+        with self._reporting_damage():
+            return bytes(self._file.read_at(len(span), span.start))
 
     @contextmanager
     def _reporting_damage(self) -> Iterator[None]:
@@ -76,6 +109,43 @@ class RowGroup(NamedTuple):
         return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
 
+class ReleaseRows:
+    """Rows of a release, as `datasets.load_dataset` gives them. It has a length, and takes an index.
+
+    It writes no cache. A row group is read whole and checked once, and after that each photo is read alone,
+    so a shuffled order costs no more than any other.
+    """
+
+    def __init__(self, groups: Sequence[RowGroup]) -> None:
+        self._groups = groups
+        self._starts = [0, *accumulate(group.rows for group in groups)]
+        self._spans = lru_cache(None)(lambda at: groups[at].shard.photo_spans(groups[at].number))
+        self._cells = lru_cache(CACHED_GROUPS)(lambda at: _without_photos(groups[at]))
+
+    def __reduce__(self) -> tuple[type["ReleaseRows"], tuple[Sequence[RowGroup]]]:
+        return ReleaseRows, (self._groups,)
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __iter__(self) -> Iterator[Row]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, index: SupportsIndex) -> Row:
+        if not -len(self) <= (position := operator.index(index)) < len(self):
+            raise IndexError(f"There is no row {position:,}, as there are {len(self):,} rows.")
+        position %= len(self)
+        at = bisect_right(self._starts, position) - 1
+        group, number = self._groups[at], position - self._starts[at]
+        if spans := self._spans(at):
+            photo = group.shard.read_span(spans[number])
+        else:
+            photo = group.read(["image"])[number]["image"].content
+        packed, mask = self._cells(at)[number]
+        row: Row = msgspec.msgpack.decode(packed)
+        return row | {"image": _decoded(photo), "mask": _decoded(mask)}
+
+
 class Release:
     """A release that `ocsod build` wrote. `path` is its folder, or the workspace that holds it."""
 
@@ -89,6 +159,18 @@ class Release:
         self.listed = _listed_shards(card) if card.is_file() else {}
         """The shards of each config and split, as the card names them."""
         self._opened: dict[Path, list[RowGroup]] = {}
+
+    def pairs(self, split: Split | None = None, mode: Mode | None = None) -> ReleaseRows:
+        """Return the pairs of one split and one mode. All splits and all modes are the default."""
+        if mode is not None and mode not in MODES:
+            raise OcsodError(f"There is no mode {mode!r}. The modes are {', '.join(MODES)}.")
+        self.require(mode or PAIRS, split)
+        return ReleaseRows(self.groups(mode or PAIRS, split))
+
+    def pseudo_labels(self, split: Split | None = None) -> ReleaseRows:
+        """Return the photos of one split, or of all, with their boxes and the masks made from those."""
+        self.require(PSEUDO_LABELS, split)
+        return ReleaseRows(self.groups(PSEUDO_LABELS, split))
 
     @property
     def digest(self) -> str:
@@ -156,6 +238,21 @@ def _shard_name(name: str) -> str:
     if Path(name).parent != Path("data"):
         raise ValueError(name)
     return name
+
+
+def _without_photos(group: RowGroup) -> list[tuple[bytes, bytes]]:
+    """Return each row's values as MessagePack, which takes little memory, and its mask's PNG."""
+    columns, empty = group.shard.columns, dict.fromkeys(IMAGE_COLUMNS)
+    rows = group.read([name for name in columns if name != "image"])
+    return [
+        (msgspec.msgpack.encode(dict.fromkeys(columns) | row | empty), row["mask"].content) for row in rows
+    ]
+
+
+def _decoded(content: bytes) -> Image.Image:
+    image = Image.open(BytesIO(content))
+    ImageOps.exif_transpose(image, in_place=True)  # This also loads the pixels.
+    return image
 
 
 def _files(column: pa.StructArray) -> list[PackedFile]:

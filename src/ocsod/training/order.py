@@ -1,4 +1,4 @@
-"""The order in which a trainer meets a release's examples."""
+"""The order in which a trainer is given a release's examples."""
 
 from collections.abc import Iterator, Sequence
 from itertools import count
@@ -8,15 +8,15 @@ import numpy as np
 
 
 class Window(NamedTuple):
-    """The examples of as many row groups as are in memory at once, shuffled."""
+    """The shuffled examples of the row groups that are in memory together."""
 
     epoch: int
     examples: list[tuple[int, int]]
-    """Each one's group, and its place in that group."""
+    """Each example's group, and its index in that group."""
 
 
 def windows(sizes: Sequence[int], width: int, seed: int) -> Iterator[Window]:
-    """Epoch after epoch, of `width` groups each. `sizes` counts the examples of every group.
+    """Yield windows of `width` groups, epoch after epoch. `sizes` counts the examples of every group.
 
     Shards are sorted by a hash, so a few groups are a fair sample to mix.
     """

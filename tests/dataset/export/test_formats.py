@@ -14,15 +14,22 @@ from pycocotools.cocoeval import COCOeval
 
 from ocsod.core.concurrency import Threads
 from ocsod.core.progress import silent
-from ocsod.dataset.examples import cases
-from ocsod.dataset.export.folder import FORMATS, export
+from ocsod.dataset.examples import samples
+from ocsod.dataset.export import FORMATS, export
 from ocsod.dataset.reading import Release
 from ocsod.schemas.agent import Prediction, Reflection, in_pixels
 from ocsod.schemas.errors import OcsodError
 from tests.support.command import ocsod
 from tests.support.lisa import painted
 from tests.support.releases import label_of, write_release
-from tests.support.still_lifes import HOSTILE, SIZE, still_life, still_life_pairs, tutor, write_still_lifes
+from tests.support.still_lifes import (
+    HOSTILE,
+    SIZE,
+    builder_with,
+    still_life,
+    still_life_pairs,
+    write_still_lifes,
+)
 
 OF_PAIRS = [form for form in FORMATS if form != "pseudo-labels"]
 
@@ -34,7 +41,7 @@ def made(tmp_path_factory):
 
 def exported(release, form, out, *, modes=(), splits=(), workers=2, progress=silent):
     chosen = {"modes": modes, "splits": splits, "threads": Threads(workers)}
-    export(Release(release), form, out, tutor=tutor(), progress=progress, **chosen)
+    export(Release(release), form, out, builder=builder_with(), progress=progress, **chosen)
     return out
 
 
@@ -116,8 +123,8 @@ def test_qwen_gets_the_trainers_own_examples_with_one_picture_each(made, tmp_pat
     release, pairs = made
     out, by_id = exported(release, "qwen-vl", tmp_path), {pair.id: pair for pair in pairs}
     examples = [
-        tutor().example(case, turn)
-        for case in cases(list(Release(release).rows(split="train")))
+        builder_with().example(sample, turn)
+        for sample in samples(list(Release(release).rows(split="train")))
         for turn in (0, 1)
     ]
     entries = lines(out / "train.jsonl")

@@ -9,7 +9,7 @@ from PIL import Image
 
 from ocsod.schemas.errors import ItemError
 from ocsod.tasks.release import shards
-from ocsod.tasks.release.shards import Line, plan_shards, write_shard
+from ocsod.tasks.release.shards import ShardRow, plan_shards, write_shard
 from tests.support.datasets import BOX, bitmap, save
 from tests.support.releases import pair_of
 
@@ -23,7 +23,9 @@ def photos(tmp_path_factory):
 
 def lines_of(photos):
     pairs = [pair_of(photo, bitmap(BOX), text=f"I want thing {n}") for photo in photos for n in range(9)]
-    return sorted((Line(pair.photo, encode(pair), "verified") for pair in pairs), key=lambda x: x.photo.id)
+    return sorted(
+        (ShardRow(pair.photo, encode(pair), "verified") for pair in pairs), key=lambda x: x.photo.id
+    )
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +50,7 @@ def test_a_shard_stores_each_photo_about_once(photos, lines, tmp_path):
 @given(place=st.integers(0, 29), most_bytes=st.integers(1, 2_000_000))
 def test_a_decision_leaves_the_other_shards_alone(lines, place, most_bytes):
     before = planned(lines, most_bytes)
-    assert [line for shard in before.values() for line in shard.lines] == lines
+    assert [line for shard in before.values() for line in shard.rows] == lines
 
     curated = [line._replace(status="curated") if n == 9 * place else line for n, line in enumerate(lines)]
     assert len(planned(curated, most_bytes).keys() - before.keys()) == 1

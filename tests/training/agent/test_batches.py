@@ -5,27 +5,28 @@ import torch
 from PIL import Image
 from transformers import AutoModelForImageTextToText
 
-from ocsod.dataset.reading import Release
+from ocsod.dataset.reading import Release, RowGroup
 from ocsod.schemas.agent import Prediction, Reflection
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.replies import json_schema
-from ocsod.training.agent.batches import Encoded
+from ocsod.tasks.release import shards
+from ocsod.training.agent import batches
+from ocsod.training.agent.batches import ExampleDataset, ExampleStream
 from ocsod.training.agent.loss import IGNORED, AnswerLoss
-from ocsod.training.agent.stream import Stream
 from ocsod.vlm.backend import Request
 from ocsod.vlm.chat import Chat
 from ocsod.vlm.decoder import Decoder, Sampler
 from tests.support.datasets import bitmap, save
 from tests.support.releases import pair_of, write_release
-from tests.support.still_lifes import tutor
+from tests.support.still_lifes import builder_with, write_still_lifes
 
 SMOL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 def encoded(name, release):
-    teacher = tutor({"name": name, "prompt_set": "compact"})
-    stream = Stream(Release(release), "train", teacher.turns, 0)
-    return Encoded(stream, teacher, Chat(teacher.agent.model), stream.epoch_length)
+    builder = builder_with({"name": name, "prompt_set": "compact"})
+    stream = ExampleStream(Release(release), "train", builder.turns, 0)
+    return ExampleDataset(stream, builder, Chat(builder.agent.model), stream.epoch_length)
 
 
 @pytest.mark.parametrize(("name", "count"), [(None, 4), pytest.param(SMOL, 4, marks=pytest.mark.slow)])
@@ -37,17 +38,19 @@ def test_a_padded_batch_gives_the_logits_that_the_embedded_back_end_chooses_from
     examples = encoded(name, release)
     draws = {place: examples.stream[place] for place in range(len(examples))}
     # The other answers are spaced as vLLM's grammar demands.
-    places = [place for place, draw in draws.items() if '": ' in examples.tutor.example(*draw).answer][:count]
+    places = [place for place, draw in draws.items() if '": ' in examples.builder.example(*draw).answer][
+        :count
+    ]
     assert {draws[place].turn for place in places} == {0, 1}
     batch = examples.collate([examples[place] for place in places])
     assert not batch["attention_mask"].all()
     labels = batch.pop("labels")[:, 1:]
     with torch.no_grad():
         logits = AutoModelForImageTextToText.from_pretrained(name, dtype=torch.float32)(**batch).logits
-    decoder, choose, compared = Decoder(examples.tutor.agent.model), Sampler.choose, []
+    decoder, choose, compared = Decoder(examples.builder.agent.model), Sampler.choose, []
 
     for row, draw in enumerate(map(draws.get, places)):
-        prompt, image, answer = examples.tutor.example(*draw)
+        prompt, image, answer = examples.builder.example(*draw)
         taught = labels[row] != IGNORED
 
         def led(sampler, seen, tokens=labels[row, taught], trained=logits[row, taught]):
@@ -58,7 +61,7 @@ def test_a_padded_batch_gives_the_logits_that_the_embedded_back_end_chooses_from
         monkeypatch.setattr(Sampler, "choose", led)
         schema, sampling = (
             json_schema(Reflection if draw.turn else Prediction),
-            examples.tutor.agent.model.sampling,
+            examples.builder.agent.model.sampling,
         )
         reply = decoder.complete(
             Request(prompt.instructions, image, prompt.question, schema, sampling, 0), Event()
@@ -73,7 +76,7 @@ def test_the_loss_is_the_models_own_on_the_answer_and_its_end_alone(tiny, releas
     model, tokenizer = AutoModelForImageTextToText.from_pretrained(tiny), examples.chat.processor.tokenizer
     batch = examples.collate([examples[0]])
     labels = batch.pop("labels")
-    answer = examples.tutor.example(*examples.stream[0]).answer
+    answer = examples.builder.example(*examples.stream[0]).answer
     assert tokenizer.decode(labels[labels != IGNORED]) == f"{answer}<|im_end|>"
 
     count, own = (labels != IGNORED).sum(), batch["input_ids"].clone()
@@ -98,3 +101,26 @@ def test_a_photo_that_the_model_refuses_costs_its_own_examples_alone(tiny, tmp_p
     assert f"Skipped pair {pairs[0].id}: the model cannot take this picture" in capsys.readouterr().err
     with pytest.raises(OcsodError, match="in a row"):
         encoded(tiny, write_release(tmp_path / "none", pairs[:1]))[0]
+
+
+def test_each_epoch_holds_every_train_example_once_in_a_new_order(tmp_path, monkeypatch):
+    monkeypatch.setattr(shards, "GROUP_ROWS", 2)
+    monkeypatch.setattr(batches, "WINDOW_BYTES", 20_000)
+    folder, pairs = write_still_lifes(tmp_path, train=12)
+    reads, read = [], RowGroup.read
+    monkeypatch.setattr(RowGroup, "read", lambda group, columns: reads.append(group) or read(group, columns))
+
+    def drawn(places, seed=0):
+        examples = ExampleStream(Release(folder), "train", 2, seed)
+        return [(examples[place].sample.row["id"], examples[place].turn) for place in places]
+
+    first = drawn(range(72))
+    assert len(reads) == 18, "each row group is read once"
+    second = drawn(range(72, 144))
+    train = sorted((pair.id, turn) for pair in pairs if pair.split == "train" for turn in (0, 1))
+    assert sorted(first) == sorted(second) == train
+    assert first not in (second, drawn(range(72), seed=1))
+    assert drawn(range(143, 50, -7)) == (first + second)[143:50:-7]
+    reads.clear()
+    drawn([100])
+    assert len(reads) < 9, "a resumed run reads its own window alone"

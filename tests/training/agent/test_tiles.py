@@ -10,8 +10,8 @@ from ocsod.dataset.reading import Release
 from ocsod.training.agent import tiles
 from ocsod.vlm.chat import Chat
 from tests.support.tiny_qwen import noise
-from tests.tasks.training.agent.test_batches import SMOL
-from tests.tasks.training.agent.test_trainer import changed, small, stopped, trained, weights
+from tests.training.agent.test_batches import SMOL
+from tests.training.agent.test_trainer import changed, small, stopped, trained, weights
 
 SETTINGS = {"steps": 6, "batch_size": 4, "reflections": 0, "blur": 100, "validation_examples": 0}
 

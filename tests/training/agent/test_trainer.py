@@ -11,23 +11,23 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
-from ocsod.agent.model_folder import STAMP
+from ocsod.agent.model_folder import RECORD
 from ocsod.agent.opening import agent_config
 from ocsod.core.progress import silent
-from ocsod.dataset.examples import cases
+from ocsod.dataset.examples import samples
 from ocsod.dataset.reading import Release
 from ocsod.prompts import BUILT_IN
 from ocsod.schemas.agent import Prediction
 from ocsod.schemas.config.finetuning import FinetuneConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.replies import json_schema
-from ocsod.training.agent.run import open_run
+from ocsod.training.agent.run import FinetuneRun
 from ocsod.training.agent.trainer import train
 from ocsod.vlm.backend import Request
 from ocsod.vlm.roles import backend_for
 from tests.support.command import OCSOD, free_port, ocsod
 from tests.support.releases import write_release
-from tests.support.still_lifes import still_life_pairs, tutor, write_still_lifes
+from tests.support.still_lifes import builder_with, still_life_pairs, write_still_lifes
 from tests.support.tiny_qwen import save_tiny_qwen
 
 SHORT = {
@@ -40,15 +40,16 @@ SHORT = {
 
 
 def small(name, **finetune):
-    return tutor({"name": str(name), "prompt_set": "compact", "image_side": 96}, **SHORT | finetune)
+    return builder_with({"name": str(name), "prompt_set": "compact", "image_side": 96}, **SHORT | finetune)
 
 
-def trained(release, teacher, out, progress=silent):
-    with open_run(out, Release(release), teacher) as run:
-        return train(Release(release), teacher, run, progress)
+def trained(release, builder, out, progress=silent):
+    run = FinetuneRun(out, Release(release), builder)
+    with run.claimed():
+        return train(run, progress)
 
 
-def stopped(release, teacher, out):
+def stopped(release, builder, out):
     """A run that is interrupted one step after its first checkpoint."""
 
     def interrupt(stage, done, total):
@@ -56,7 +57,7 @@ def stopped(release, teacher, out):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        trained(release, teacher, out, interrupt)
+        trained(release, builder, out, interrupt)
 
 
 def weights(folder):
@@ -101,11 +102,11 @@ def by_heart(tiny, tmp_path_factory):
     """A model that has learnt one example, and that example."""
     folder = tmp_path_factory.mktemp("by-heart")
     release = write_release(folder / "release", still_life_pairs(folder, 0, "train")[:1])
-    teacher = small(
+    builder = small(
         tiny, steps=80, batch_size=1, reflections=0, checkpoint_steps=80, gradient_checkpointing=False
     )
-    trained(release, teacher, folder / "model")
-    return str(folder / "model"), teacher.example(next(cases(list(Release(release).rows()))), 0)
+    trained(release, builder, folder / "model")
+    return str(folder / "model"), builder.example(next(samples(list(Release(release).rows()))), 0)
 
 
 def test_the_folder_alone_lets_the_embedded_back_end_say_what_was_taught(by_heart):
@@ -118,7 +119,7 @@ def test_the_folder_alone_lets_the_embedded_back_end_say_what_was_taught(by_hear
 @pytest.mark.vllm
 def test_vllm_loads_the_folder_and_says_what_was_taught(by_heart):
     pytest.importorskip("vllm")
-    from tests.tasks.models.test_real_vllm import OPTIONS
+    from tests.vlm.test_real_vllm import OPTIONS
 
     folder, example = by_heart
     model = agent_config(None, {}, {"name": folder, "backend": "vllm", "options": OPTIONS}).model
@@ -135,7 +136,7 @@ def test_lora_changes_the_language_model_and_the_merger_alone(tiny, finished):
 
 
 def test_the_stamp_and_the_log_say_how_it_was_trained(release, finished):
-    stamp = json.loads((finished / STAMP).read_text())
+    stamp = json.loads((finished / RECORD).read_text())
     assert (stamp["format"], stamp["release"], stamp["finished"]) == (1, Release(release).digest, True)
     assert stamp["finetune"] == FinetuneConfig(**SHORT).model_dump()
     log = [json.loads(line) for line in (finished / "log.jsonl").read_text().splitlines()]
@@ -161,7 +162,7 @@ def test_a_run_that_stops_within_a_checkpoint_resumes_to_the_same_weights(
 @pytest.mark.slow
 def test_a_run_that_stops_while_merging_trains_no_further(tiny, release, finished, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
-        patch.setattr("ocsod.training.agent.weights.publish", lambda *_: sys.exit())
+        patch.setattr("ocsod.training.agent.weights.save_merged", lambda *_: sys.exit())
         trained(release, small(tiny), tmp_path)
     trained(release, small(tiny), tmp_path, lambda *_: pytest.fail("it trained again"))
     assert not changed(finished, tmp_path)
@@ -178,13 +179,13 @@ def test_a_run_may_go_on_with_its_updates_divided_otherwise(tiny, release, finis
 def test_the_papers_preset_trains_the_weights_themselves_and_resumes(tiny, release, tmp_path):
     paper = FinetuneConfig(preset="Paper")
     assert (paper.learning_rate, paper.batch_size, paper.accumulation, paper.warmup) == (3e-7, 2, 2, 0.03)
-    teacher = small(tiny, preset="paper")
-    trained(release, teacher, tmp_path / "whole")
+    builder = small(tiny, preset="paper")
+    trained(release, builder, tmp_path / "whole")
     names = changed(tiny, tmp_path / "whole")
     assert any("embed_tokens" in name for name in names)
     assert not any("visual.blocks" in name for name in names)
-    stopped(release, teacher, tmp_path / "resumed")
-    trained(release, teacher, tmp_path / "resumed")
+    stopped(release, builder, tmp_path / "resumed")
+    trained(release, builder, tmp_path / "resumed")
     assert not changed(tmp_path / "whole", tmp_path / "resumed")
 
 
@@ -193,9 +194,9 @@ def test_the_vision_encoder_and_own_templates_can_be_trained(tiny, release, tmp_
     (own / "predict.jinja").write_text(
         (BUILT_IN / "compact" / "predict.jinja").read_text().replace("Box", "Frame")
     )
-    teacher = small(tiny, train_vision=True, steps=1, warmup=0)
-    teacher.agent = teacher.agent.model_copy(update={"prompts": own})
-    trained(release, teacher, tmp_path / "out")
+    builder = small(tiny, train_vision=True, steps=1, warmup=0)
+    builder.agent = builder.agent.model_copy(update={"prompts": own})
+    trained(release, builder, tmp_path / "out")
     assert any("visual.blocks" in name for name in changed(tiny, tmp_path / "out"))
     kept = agent_config(None, {}, {"name": str(tmp_path / "out")}).prompts
     assert "Frame" in (kept / "predict.jinja").read_text()
@@ -210,7 +211,7 @@ def test_the_test_split_is_never_read(tiny, release, tmp_path):
 
 def test_runs_are_never_mixed_or_overwritten(tiny, release, finished, unfinished, tmp_path):
     other = write_still_lifes(tmp_path, train=2)[0]
-    for source, teacher, out, message in [
+    for source, builder, out, message in [
         (release, small(tiny), finished, "holds a finished run"),
         (release, small(tiny, seed=1), unfinished, "seed was 0 and is 1"),
         (release, small(tiny, batch_size=3), unfinished, "GPUs was 2 and is 3"),
@@ -219,16 +220,19 @@ def test_runs_are_never_mixed_or_overwritten(tiny, release, finished, unfinished
     ]:
         before = {path: path.stat().st_mtime_ns for path in out.rglob("*")}
         with pytest.raises(OcsodError, match=message):
-            trained(source, teacher, out)
+            trained(source, builder, out)
         assert before == {path: path.stat().st_mtime_ns for path in out.rglob("*")}
-    with open_run(unfinished, Release(release), small(tiny)), pytest.raises(OcsodError, match="Another"):
+    with (
+        FinetuneRun(unfinished, Release(release), small(tiny)).claimed(),
+        pytest.raises(OcsodError, match="Another"),
+    ):
         trained(release, small(tiny), unfinished)
 
 
 def test_the_agent_refuses_an_unfinished_or_newer_folder(unfinished, tmp_path):
     with pytest.raises(OcsodError, match="not fully trained"):
         agent_config(None, {}, {"name": str(unfinished)})
-    (tmp_path / STAMP).write_text('{"format": 2}')
+    (tmp_path / RECORD).write_text('{"format": 2}')
     with pytest.raises(OcsodError, match="newer ocsod"):
         agent_config(None, {}, {"name": str(tmp_path)})
 

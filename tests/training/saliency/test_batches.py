@@ -11,10 +11,9 @@ from hypothesis import strategies as st
 from ocsod.dataset.reading import Release, RowGroup
 from ocsod.schemas.config.training import Recipe
 from ocsod.tasks.release import shards
-from ocsod.training.saliency import labels as labels_module
-from ocsod.training.saliency.batches import Batch, augmented
-from ocsod.training.saliency.labels import Labels
-from ocsod.training.saliency.schedule import Schedule
+from ocsod.training.saliency import batches
+from ocsod.training.saliency.batches import Batch, LabelSplit, augmented
+from ocsod.training.saliency.learner import Schedule
 from tests.support.datasets import save
 from tests.support.releases import label_of, write_release
 from tests.support.saliency import write_labels
@@ -54,7 +53,7 @@ def test_a_rotated_photo_lines_up_with_its_target(tmp_path, target):
     upright[8:32, :16] = np.tri(24, 16, dtype=bool)
     save(np.rot90(upright), tmp_path / "a.png", orientation=6)
     write_release(tmp_path / "release", labels=[label_of(tmp_path / "a.png", upright)])
-    labels = Labels(Release(tmp_path), "train")
+    labels = LabelSplit(Release(tmp_path), "train")
     batch = Batch.decode([labels[labels.places[0]]], Recipe(side=32, target=target))
     assert torch.equal(batch.target, batch.photo[:, :1] if target == "mask" else batch.boxes)
     assert (batch.boxes[0, 0] > 127).nonzero()[[0, -1]].tolist() == [[4, 0], [15, 15]]
@@ -62,9 +61,9 @@ def test_a_rotated_photo_lines_up_with_its_target(tmp_path, target):
 
 def test_each_epoch_shows_every_photo_once_and_reads_each_group_once(tmp_path, monkeypatch):
     monkeypatch.setattr(shards, "GROUP_ROWS", 3)
-    monkeypatch.setattr(labels_module, "WINDOW", 2)
+    monkeypatch.setattr(batches, "WINDOW", 2)
     release, reads = Release(write_labels(tmp_path, train=17, validation=2, test=2)), []
-    labels, read = Labels(release, "train"), RowGroup.read
+    labels, read = LabelSplit(release, "train"), RowGroup.read
     monkeypatch.setattr(RowGroup, "read", lambda group, columns: reads.append(group) or read(group, columns))
     order = labels.shuffled(seed=1)
     first = [labels[place]["image_id"] for place in islice(order, 17)]

@@ -12,6 +12,7 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from typer.testing import CliRunner
 
+from ocsod import SaliencyModel
 from ocsod.cli.main import app
 from ocsod.schemas.errors import OcsodError
 from tests.support.datasets import save
@@ -57,6 +58,15 @@ def test_maps_are_grey_full_size_and_upright(model, photos, tmp_path):
 
     ocsod("predict", model / "model.safetensors", photos / "plain.png", "--out", tmp_path / "one")
     assert (tmp_path / "one/plain.png").read_bytes() == (tmp_path / "maps/plain.png").read_bytes()
+
+
+def test_the_api_gives_the_commands_map_for_any_kind_of_image(model, photos, tmp_path):
+    ocsod("predict", model, photos, "--out", tmp_path / "maps")
+    random_state = torch.get_rng_state()
+    predict, photo = SaliencyModel(str(model)), Image.open(photos / "plain.png")
+    assert torch.equal(torch.get_rng_state(), random_state)
+    for image in photos / "plain.png", photo, torch.tensor(np.array(photo)).permute(2, 0, 1) / 255:
+        assert np.abs(predict(image) * 255 - Image.open(tmp_path / "maps/plain.png")).max() < 0.501
 
 
 def test_a_bad_photo_costs_only_itself_and_keeps_no_old_map(model, photos, tmp_path):

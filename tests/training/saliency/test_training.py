@@ -14,9 +14,9 @@ from safetensors.torch import load_file
 from ocsod.core.files import exclusively
 from ocsod.dataset.reading import Release
 from ocsod.schemas.errors import OcsodError
-from ocsod.training.saliency.checkpoints import ModelStamp, read_stamp
-from ocsod.training.saliency.features import FeatureCache
+from ocsod.training.saliency.checkpoints import ModelHeader, read_header
 from ocsod.training.saliency.learner import Learner
+from ocsod.training.saliency.loader import FeatureCache
 from tests.support.command import OCSOD, free_port, ocsod
 from tests.support.releases import label_of, pair_of, write_release
 from tests.support.saliency import off_centre, write_backbone, write_labels
@@ -48,7 +48,7 @@ def test_the_default_learns_and_leaves_its_record(train, release, vit, tmp_path)
     assert (result.photos, result.steps, result.device) == (12, 60, "CPU")
     assert 0 < result.data_wait < 1
 
-    stamp = read_stamp(folder / "model.safetensors", ModelStamp)
+    stamp = read_header(folder / "model.safetensors", ModelHeader)
     assert (stamp.origin.release, stamp.origin.recipe["steps"]) == (Release(release).digest, 60)
     assert torch.equal(
         weights(folder)["backbone.blocks.0.attn.qkv.weight"], weights(vit)["blocks.0.attn.qkv.weight"]
@@ -100,14 +100,14 @@ def test_a_folder_belongs_to_one_run(train, tmp_path):
         train(few, out=out, batch_size=64, progress=until(1))
     with pytest.raises(KeyboardInterrupt):  # The first had saved nothing, so it gives way.
         train(few, out=out, save_seconds=0, progress=until(2))
-    with pytest.raises(OcsodError, match=r"holds a run with seed = 0 \(now 1\)"):
+    with pytest.raises(OcsodError, match=r"holds another run: seed was 0 and is 1"):
         train(few, out=out, seed=1)
     with exclusively(out / ".lock", ""), pytest.raises(OcsodError, match="Another run is training"):
         train(few, out=out)
 
     finished, written = train(few, out=out), (out / "model.safetensors").stat().st_mtime_ns
     assert train(few, out=out, workers=3) == finished
-    with pytest.raises(OcsodError, match="holds a run on other labels"):
+    with pytest.raises(OcsodError, match="holds another run: the labels' digest was"):
         train(out=out)
     with pytest.raises(OcsodError, match="holds other files"):
         train(out=tmp_path / "photos")

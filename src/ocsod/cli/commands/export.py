@@ -8,13 +8,14 @@ import typer
 
 from ocsod.cli.commands.agent import ConfigOption
 from ocsod.cli.commands.options import WorkersOption
-from ocsod.cli.commands.train_agent import ReleaseArgument, tutor_for
+from ocsod.cli.commands.train_agent import ReleaseArgument, example_builder
+from ocsod.schemas.modes import MODES
 
 SKIPS_SHOWN = 10
 
 # Typer takes no list of literals.
-Split = StrEnum("Split", ["train", "validation", "test"])
-Mode = StrEnum("Mode", ["free_viewing", "preference", "intent"])
+SplitChoice = StrEnum("SplitChoice", ["train", "validation", "test"])
+ModeChoice = StrEnum("ModeChoice", list(MODES))  # type: ignore[misc]
 
 
 def export(
@@ -22,17 +23,19 @@ def export(
     form: Annotated[
         Literal["coco", "masks", "pseudo-labels", "reasonseg", "qwen-vl"],
         typer.Option(
-            "--format", case_sensitive=False, help="masks and pseudo-labels are photos beside PNGs."
+            "--format",
+            case_sensitive=False,
+            help="The layout. masks and pseudo-labels are photos beside PNG files.",
         ),
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", help="A new or empty folder; exports/FORMAT by default.")
     ] = None,
     split: Annotated[
-        list[Split] | None, typer.Option(case_sensitive=False, help="Only this split; may be repeated.")
+        list[SplitChoice] | None, typer.Option(case_sensitive=False, help="Only this split; may be repeated.")
     ] = None,
     mode: Annotated[
-        list[Mode] | None, typer.Option(case_sensitive=False, help="Only this mode; may be repeated.")
+        list[ModeChoice] | None, typer.Option(case_sensitive=False, help="Only this mode; may be repeated.")
     ] = None,
     config: ConfigOption = None,
     workers: WorkersOption = None,
@@ -43,17 +46,21 @@ def export(
     from ocsod.cli.printing import say
     from ocsod.core.concurrency import Threads, cores
     from ocsod.core.progress import terminal_progress
-    from ocsod.dataset.export import folder
+    from ocsod.dataset.export import MANIFEST, export
     from ocsod.dataset.reading import Release
 
     cv2.setNumThreads(0)  # The workers already fill the cores.
     out = out or Path("exports", form)
     chosen: dict[str, Any] = {"modes": [*map(str, mode or ())], "splits": [*map(str, split or ())]}
-    opened, tutor, threads = Release(release), tutor_for(config, {}, {}), Threads(workers or cores(), 2)
+    opened, builder, threads = (
+        Release(release),
+        example_builder(config, {}, {}),
+        Threads(workers or cores(), 2),
+    )
     with terminal_progress() as progress:
-        job = folder.export(opened, form, out, tutor=tutor, threads=threads, progress=progress, **chosen)
+        job = export(opened, form, out, builder=builder, threads=threads, progress=progress, **chosen)
     for id, cause in list(job.skipped.items())[:SKIPS_SHOWN]:
         say(f"Skipped {id}: {cause}")
     if job.skipped:
-        say(f"{len(job.skipped):,} skipped in all: see {out / folder.MANIFEST}")
+        say(f"{len(job.skipped):,} skipped in all: see {out / MANIFEST}")
     say(f"Exported to {out}: {', '.join(f'{rows:,} {name}' for name, rows in job.written.items())}.")

@@ -16,33 +16,30 @@ def predict(
         Path, typer.Argument(metavar="CHECKPOINT", help="A run of `ocsod train saliency`, or its model.")
     ],
     images: Annotated[Path, typer.Argument(metavar="IMAGES", help="A folder of photos, or one photo.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Gets one STEM.png a photo.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the maps, one STEM.png a photo.")],
     as_json: JsonOption = False,
 ) -> None:
     """Write a full-size saliency map for each photo."""
     from ocsod.cli.printing import say
-    from ocsod.core.environment import let_torch_threads_sleep, require_extra
+    from ocsod.core.environment import let_torch_threads_sleep
     from ocsod.core.images.folders import list_images
     from ocsod.core.progress import log, terminal_progress
+    from ocsod.core.text import printable
     from ocsod.tasks.pseudolabels.folder import SKIPPED
+    from ocsod.training.saliency.prediction import SaliencyModel
 
     photos = [images] if images.is_file() else list_images(images)
     if not photos:
-        raise OcsodError(f"{images} holds no photos. Name the folder that they lie in directly.")
+        raise OcsodError(f"{images} holds no photos. Name the folder that directly holds them.")
     if out.resolve() == photos[0].parent.resolve():
         raise OcsodError(
             f"{out} is also the input, which maps could overwrite. Name a new folder with --out."
         )
-    require_extra("train", "Predicting")
     let_torch_threads_sleep()
-
-    from ocsod.training.saliency.checkpoints import load_model
-    from ocsod.training.saliency.prediction import predict_folder
-
     with terminal_progress() as progress:
-        run = predict_folder(load_model(checkpoint), photos, out, progress)
+        run = SaliencyModel(checkpoint).predict_folder(photos, out, progress)
     for skipped in run.skipped[:SKIPS_SHOWN]:
-        log.print("".join(filter(str.isprintable, f"Skipped: {skipped.detail}")))
+        log.print(printable(f"Skipped: {skipped.detail}"))
     if run.skipped:
         log.print(f"{len(run.skipped):,} skipped in all: see {out / SKIPPED}")
     if not run.maps:

@@ -19,7 +19,7 @@ ReleaseArgument = Annotated[Path, typer.Argument(metavar="RELEASE", help="A rele
 
 def train_agent(
     release: ReleaseArgument,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder that becomes the model.")] = Path(
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the trained model.")] = Path(
         "models/agent"
     ),
     model: Annotated[
@@ -28,14 +28,20 @@ def train_agent(
     ] = None,
     preset: Annotated[
         Literal["paper"] | None,
-        typer.Option(case_sensitive=False, help="The paper's settings, in place of LoRA."),
+        typer.Option(case_sensitive=False, help="Use the paper's settings in place of LoRA."),
     ] = None,
     epochs: Annotated[float | None, typer.Option(metavar="N", help="Passes over the train split.")] = None,
-    steps: Annotated[int | None, typer.Option(metavar="N", help="Updates, in place of --epochs.")] = None,
-    learning_rate: Annotated[float | None, typer.Option(metavar="RATE", help="The peak.")] = None,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", help="The number of updates, in place of --epochs.")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option(metavar="RATE", help="The peak learning rate.")
+    ] = None,
     batch_size: Annotated[int | None, typer.Option(metavar="N", help="Examples on each GPU.")] = None,
     accumulation: Annotated[int | None, typer.Option(metavar="N", help="Batches in one update.")] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Of the order and the examples.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="The seed for the examples and their order.")
+    ] = None,
     config: ConfigOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -45,26 +51,27 @@ def train_agent(
     from ocsod.core.progress import silent, terminal_progress
     from ocsod.dataset.reading import Release
     from ocsod.schemas.errors import OcsodError
-    from ocsod.training.agent.run import open_run
-    from ocsod.training.processes import leads
+    from ocsod.training.agent.run import FinetuneRun
+    from ocsod.training.run_folder import is_main_process
 
     if epochs is not None and steps is not None:
         raise OcsodError("Give either --epochs or --steps.")
     flags = given(preset=preset, epochs=epochs, steps=steps, learning_rate=learning_rate, seed=seed)
     flags |= given(batch_size=batch_size, accumulation=accumulation)
     # --epochs must also win over the file's `steps`.
-    tutor = tutor_for(config, given(name=model), flags | ({"steps": None} if epochs else {}))
+    builder = example_builder(config, given(name=model), flags | ({"steps": None} if epochs else {}))
     opened = Release(release)
     opened.require(split="train")
     require_extra("train", "Fine-tuning")
 
+    run = FinetuneRun(out, opened, builder)
     with (
-        open_run(out, opened, tutor) as run,
-        terminal_progress() if leads() else nullcontext(silent) as progress,
+        run.claimed(),
+        terminal_progress() if is_main_process() else nullcontext(silent) as progress,
     ):
         from ocsod.training.agent.trainer import train
 
-        if not (trained := train(opened, tutor, run, progress)):
+        if not (trained := train(run, progress)):
             return
     if as_json:
         print(json.dumps(trained._asdict()))
@@ -75,7 +82,7 @@ def train_agent(
     say(f"Score:  ocsod evaluate agent {shlex.quote(str(release))} --model {shlex.quote(str(out))}")
 
 
-def tutor_for(config: Path | None, model: dict[str, Any], finetune: dict[str, Any]) -> "ExampleBuilder":
+def example_builder(config: Path | None, model: dict[str, Any], finetune: dict[str, Any]) -> "ExampleBuilder":
     from ocsod.agent.opening import agent_config
     from ocsod.core.configuration import find_config, load_config
     from ocsod.dataset.examples import ExampleBuilder

@@ -30,14 +30,24 @@ def train_saliency(
     backbone: Annotated[
         str | None, typer.Option(metavar="NAME", help="A name in timm, or a folder such as ./resnet50.")
     ] = None,
-    side: Annotated[int | None, typer.Option(metavar="PX", help="Of the square that the model sees.")] = None,
+    side: Annotated[
+        int | None, typer.Option(metavar="PX", help="The side of the square that the model sees.")
+    ] = None,
     epochs: Annotated[float | None, typer.Option(metavar="N", help="Passes over the train split.")] = None,
-    steps: Annotated[int | None, typer.Option(metavar="N", help="Updates, in place of --epochs.")] = None,
-    batch_size: Annotated[int | None, typer.Option(metavar="N", help="Photos, over all GPUs.")] = None,
-    learning_rate: Annotated[float | None, typer.Option(metavar="RATE", help="The decoder's peak.")] = None,
-    seed: Annotated[int | None, typer.Option(metavar="N", help="Of the weights, order and views.")] = None,
+    steps: Annotated[
+        int | None, typer.Option(metavar="N", help="The number of updates, in place of --epochs.")
+    ] = None,
+    batch_size: Annotated[
+        int | None, typer.Option(metavar="N", help="Photos in one update, over all GPUs.")
+    ] = None,
+    learning_rate: Annotated[
+        float | None, typer.Option(metavar="RATE", help="The decoder's peak learning rate.")
+    ] = None,
+    seed: Annotated[
+        int | None, typer.Option(metavar="N", help="The seed for the weights, the order and augmentation.")
+    ] = None,
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="For its [saliency]; ./ocsod.toml if there is one.")
+        Path | None, typer.Option(metavar="FILE", help="A TOML file; ./ocsod.toml if there is one.")
     ] = None,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
@@ -81,7 +91,7 @@ def train_saliency(
 
 
 def _workspace_of(release: Path) -> Path | None:
-    """Nothing is written into a release, nor beside one that has left its workspace."""
+    """Return the workspace that holds the release, or None if the release was moved out of it."""
     from ocsod.core.workspace import Workspace
 
     return next(

@@ -1,4 +1,4 @@
-"""COCO JSON: one annotation a target, and under `pairs` the instructions that each one answers."""
+"""COCO JSON. Each target is an annotation, and the list `pairs` holds the instructions."""
 
 import json
 import shutil
@@ -10,16 +10,16 @@ from tempfile import TemporaryFile
 
 from ocsod.core.images.files import PackedFile
 from ocsod.core.images.masks import read_mask
-from ocsod.dataset.examples import Case
-from ocsod.dataset.export.job import Job, described, write_photo
+from ocsod.dataset.examples import Sample
+from ocsod.dataset.export.job import ExportJob, described, write_photo
 from ocsod.dataset.reading import Row
 from ocsod.schemas.geometry import Mask
 
 _LISTS = "licenses", "categories", "images", "annotations", "pairs"
 
 
-def write(job: Job) -> None:
-    # From the whole release, so that a category has one id in every split and selection.
+def write(job: ExportJob) -> None:
+    # The names come from the whole release, so that a category has one id in every export of it.
     names = sorted({_category(row) for row in job.release.rows(columns=["object_name"])})
     categories = {name: id for id, name in enumerate(names, 1)}
     for split in job.splits:
@@ -34,14 +34,14 @@ def _category(row: Row) -> str:
     return str(row["object_name"] or "salient object")
 
 
-def _pair(folder: Path, case: Case) -> tuple[Row, Mask]:
-    mask = _runs(case.row["mask"])
-    write_photo(case.row, folder)
-    return described(case.row), mask
+def _pair(folder: Path, sample: Sample) -> tuple[Row, Mask]:
+    mask = _encoded_mask(sample.row["mask"])
+    write_photo(sample.row, folder)
+    return described(sample.row), mask
 
 
 @lru_cache(maxsize=256)
-def _runs(mask: PackedFile) -> Mask:
+def _encoded_mask(mask: PackedFile) -> Mask:
     return Mask.from_bitmap(read_mask(mask))
 
 

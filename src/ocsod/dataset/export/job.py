@@ -1,4 +1,4 @@
-"""What the formats share: the chosen rows, converted on all cores, and their photos."""
+"""What all formats share: converting the chosen rows on all cores, and writing their photos."""
 
 import re
 from collections import Counter
@@ -14,8 +14,8 @@ from ocsod.core.images.encoding import jpeg_bytes
 from ocsod.core.images.files import PackedFile, read_orientation, read_photo
 from ocsod.core.images.orientation import UPRIGHT
 from ocsod.core.progress import Progress
-from ocsod.dataset.examples import Case, ExampleBuilder, cases
-from ocsod.dataset.reading import Release, Row, RowGroup
+from ocsod.dataset.examples import ExampleBuilder, Sample, samples
+from ocsod.dataset.reading import IMAGE_COLUMNS, Release, Row, RowGroup
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.records import Split
 
@@ -27,30 +27,30 @@ _FILE_NAME = re.compile(r"[\w-]+")
 
 
 @dataclass(frozen=True)
-class Job:
+class ExportJob:
     release: Release
     configs: Sequence[str]
     """The release's configs to take rows from."""
     wanted: Sequence[Split]
-    """All splits, if empty."""
+    """The splits to export. If it is empty, all are exported."""
     folder: Path
-    tutor: ExampleBuilder
+    builder: ExampleBuilder
     threads: Threads
     progress: Progress
     written: Counter[Split] = field(default_factory=Counter)
     skipped: dict[str, str] = field(default_factory=dict)
-    """Each row that is left out, and why."""
+    """The id of each row that is left out, and the reason."""
 
     @property
     def splits(self) -> list[Split]:
-        """Those that have rows."""
+        """The wanted splits that have rows."""
         return [split for split, groups in self._groups.items() if groups]
 
-    def convert(self, split: Split, work: Callable[[Case], T]) -> Iterator[T]:
-        """What `work`, which many threads call, makes of each row of a split."""
+    def convert(self, split: Split, work: Callable[[Sample], T]) -> Iterator[T]:
+        """Yield `work` of each row of the split. Many threads call `work` at once."""
 
         def of_group(group: RowGroup) -> list[tuple[str, T | ItemError]]:
-            return [(id_of(case.row), _tried(work, case)) for case in cases(group.read())]
+            return [(id_of(sample.row), _tried(work, sample)) for sample in samples(group.read())]
 
         done, total = 0, sum(group.rows for group in self._groups[split])
         with closing(self.threads.map(of_group, self._groups[split])) as groups:
@@ -65,7 +65,7 @@ class Job:
 
     @cached_property
     def _groups(self) -> dict[Split, list[RowGroup]]:
-        """Those of all splits at once, as a build may replace the last one while the first is written."""
+        """All splits are opened at once, as a build may replace the release during the export."""
         return {
             split: [group for config in self.configs for group in self.release.groups(config, split)]
             for split in get_args(Split)
@@ -74,17 +74,17 @@ class Job:
 
 
 def id_of(row: Row) -> str:
-    """A pseudo-label goes by its photo's id."""
+    """A pseudo-label has no id of its own, and takes its photo's."""
     return str(row.get("id", row["image_id"]))
 
 
 def described(row: Row) -> Row:
-    """The row without its pictures."""
-    return {name: value for name, value in row.items() if name not in ("image", "mask")}
+    """Return the row without its photo and mask."""
+    return {name: value for name, value in row.items() if name not in IMAGE_COLUMNS}
 
 
 def upright_jpeg(row: Row) -> bytes:
-    """The photo, so that it lines up with the mask whether or not its reader obeys EXIF."""
+    """Return a JPEG that lines up with the mask whether or not its reader obeys EXIF."""
     photo: PackedFile = row["image"]
     plain = photo.content.startswith(_JPEG) and read_orientation(photo) == UPRIGHT
     return photo.content if plain else jpeg_bytes(read_photo(photo), _QUALITY)
@@ -97,16 +97,16 @@ def write_photo(row: Row, folder: Path) -> Path:
 
 
 def write_once(path: Path, content: bytes) -> None:
-    """For a file that is named by its content, and that several threads may reach at once."""
+    """Write a file that is named by its content, unless another thread has done so."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with suppress(FileExistsError), path.open("xb") as file:
         file.write(content)
 
 
-def _tried(work: Callable[[Case], T], case: Case) -> T | ItemError:
-    if not _FILE_NAME.fullmatch(id_of(case.row) + case.row["image_id"]):
-        return ItemError("bad_id", "its id or image_id is no file name.")
+def _tried(work: Callable[[Sample], T], sample: Sample) -> T | ItemError:
+    if not _FILE_NAME.fullmatch(id_of(sample.row) + sample.row["image_id"]):
+        return ItemError("bad_id", "its id or image_id is not a valid file name.")
     try:
-        return work(case)
+        return work(sample)
     except ItemError as error:
         return ItemError(error.reason, error.detail)  # Its traceback would keep the whole group alive.

@@ -1,1 +1,1 @@
-"""Fine-tuning the agent's model on a release. Only `batches`, `weights` and `trainer` need torch."""
+"""Fine-tune the agent's model on a release. `run` needs no torch, so a wrong folder is refused at once."""

@@ -18,7 +18,7 @@ from ocsod.schemas.errors import OcsodError
 IGNORED = -100
 
 _BOX = re.compile(r'bbox_2d":[^[]*\[([^]]*)')
-"""No label can pass for this, as the quote would be escaped there."""
+"""This cannot match inside a label, where the quote would be escaped."""
 _NUMBER = re.compile(r"\d+")
 
 
@@ -30,7 +30,7 @@ class AnswerLoss:
     blur: float = 0
     """A coordinate's target is a bell curve this wide. At 0, 399 is as wrong for 400 as 12 is."""
     text_weight: float = 1
-    """Of all but the coordinates."""
+    """The weight of every token that is not part of a coordinate."""
 
     def __post_init__(self) -> None:
         if not self._plain and self.tokenizer.tokenize(digits) != list(digits):
@@ -43,21 +43,21 @@ class AnswerLoss:
         return not self.blur and self.text_weight == 1
 
     def __call__(self, outputs: Any, labels: torch.Tensor, num_items_in_batch: torch.Tensor) -> torch.Tensor:
-        """The mean over the answer tokens of a whole update, across its batches and processes.
+        """Return the mean over the answer tokens of a whole update, across its batches and processes.
 
         The labels begin with a spare column, as `Trainer` leaves the first one out of its count.
         """
-        log_chances, labels = outputs.logits.flatten(0, 1).float().log_softmax(dim=1), labels[:, 1:].flatten()
-        losses = self.text_weight * nll_loss(log_chances, labels, ignore_index=IGNORED, reduction="none")
+        log_probs, labels = outputs.logits.flatten(0, 1).float().log_softmax(dim=1), labels[:, 1:].flatten()
+        losses = self.text_weight * nll_loss(log_probs, labels, ignore_index=IGNORED, reduction="none")
         if not self._plain and (targets := list(self._targets(labels.tolist()))):
             places, tokens, shares = (
                 torch.tensor(each, device=labels.device) for each in zip(*targets, strict=True)
             )
-            losses = losses.index_put((places,), -(shares * log_chances[places[:, None], tokens]).sum(dim=1))
+            losses = losses.index_put((places,), -(shares * log_probs[places[:, None], tokens]).sum(dim=1))
         return losses.sum() / num_items_in_batch
 
     def _targets(self, labels: list[int]) -> Iterator[tuple[int, list[int], list[float]]]:
-        """At each place where a coordinate may go on or end: the tokens that do so, and their shares."""
+        """Yield each position in or just after a coordinate, with its possible tokens and their shares."""
         places = [place for place, label in enumerate(labels) if label != IGNORED]
         pieces = self.tokenizer.convert_ids_to_tokens([labels[place] for place in places])
         at_offset = dict(zip(accumulate(map(len, pieces), initial=0), places, strict=False))
@@ -71,7 +71,7 @@ class AnswerLoss:
 
 @cache
 def _shares(number: str, blur: float) -> list[list[float]]:
-    """After none to all of the number's digits: the chance of each digit, and of the number's end."""
+    """For each prefix of the number, return the probability of each next digit and of the number's end."""
     weights = [[0.0] * (len(digits) + 1) for _ in range(len(number) + 1)]
     for other in map(str, range(GRID + 1)):
         weight = math.exp(-(((int(other) - int(number)) / blur) ** 2) / 2) if blur else other == number

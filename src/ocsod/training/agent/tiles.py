@@ -1,4 +1,4 @@
-"""Making a model that sees each photo as one square tile, as SmolVLM does, cheap enough for a CPU."""
+"""Speed up a model that sees each photo as one square tile, as SmolVLM does, so that a CPU can train it."""
 
 import hashlib
 import math
@@ -16,7 +16,7 @@ def used_by(processor: Any) -> bool:
 
 
 def shrink(processor: Any, side: int) -> None:
-    """To the fewest tokens that hold `side` pixels. The processor is saved with the model, and so is this."""
+    """Shrink the tile to the fewest tokens that hold `side` pixels. The saved processor keeps this size."""
     images = processor.image_processor
     tokens_a_side = math.isqrt(processor.image_seq_len)
     pixels_a_token = images.max_image_size["longest_edge"] // tokens_a_side
@@ -37,12 +37,12 @@ def fit(model: Any, processor: Any) -> None:
 
 
 def encode_each_once(frozen: Any) -> None:
-    """On a CPU it costs as much as all the rest, and a photo comes back with each pair and each epoch."""
+    """Cache the frozen encoder's output. It is half a CPU's work, and photos repeat in pairs and epochs."""
     encode = frozen.forward
     kept: LRUCache[bytes, torch.Tensor] = LRUCache(KEPT_BYTES, lambda features: features.nbytes)
 
     def encoded(tile: torch.Tensor) -> torch.Tensor:
-        """Alone, so that its bits do not depend on its batch, and a resumed run gets the same."""
+        """Each tile is encoded alone, so that its features do not depend on the batch or on a resume."""
         key = hashlib.sha256(tile.numpy().tobytes()).digest()
         if key not in kept:
             kept[key] = encode(tile).last_hidden_state

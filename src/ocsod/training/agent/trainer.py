@@ -1,4 +1,4 @@
-"""Fine-tuning itself, on transformers' `Trainer`."""
+"""Fine-tune the agent's model with transformers' `Trainer`."""
 
 import math
 from typing import Any, NamedTuple
@@ -11,21 +11,19 @@ from ocsod.core.concurrency import cores
 from ocsod.core.files import write_records
 from ocsod.core.progress import Progress, log
 from ocsod.dataset.examples import ExampleBuilder
-from ocsod.dataset.reading import Release
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.records import Split
 from ocsod.training.agent import tiles, weights
-from ocsod.training.agent.batches import Encoded
+from ocsod.training.agent.batches import ExampleDataset, ExampleStream
 from ocsod.training.agent.loss import AnswerLoss
-from ocsod.training.agent.run import LOG, Run
-from ocsod.training.agent.stream import Stream
-from ocsod.training.processes import leads, processes
+from ocsod.training.agent.run import FinetuneRun
+from ocsod.training.run_folder import is_main_process, world_size
 from ocsod.vlm.chat import Chat
 
 STAGE = "Training"
 
 
-class Trained(NamedTuple):
+class FinetuneResult(NamedTuple):
     steps: int
     examples: int
     loss: float
@@ -33,54 +31,59 @@ class Trained(NamedTuple):
     validation_loss: float | None
 
 
-def train(release: Release, tutor: ExampleBuilder, run: Run, progress: Progress) -> Trained | None:
-    """Only the leading process gets the result."""
+def train(run: FinetuneRun, progress: Progress) -> FinetuneResult | None:
+    """Train in a folder that the run has claimed. Only the main process gets the result."""
+    builder = run.builder
     logging.disable_progress_bar()
     logging.set_verbosity_error()
-    name, config = tutor.agent.model.name, tutor.config
-    chat = Chat(tutor.agent.model)
+    name, config = builder.agent.model.name, builder.config
+    chat = Chat(builder.agent.model)
     if chat.thinks:
         raise OcsodError(f"{name} thinks before it answers, and a release holds no thinking. Use Instruct.")
     if tiles.used_by(chat.processor):
-        tiles.shrink(chat.processor, tutor.agent.model.image_side)
+        tiles.shrink(chat.processor, builder.agent.model.image_side)
 
-    def stream(split: Split) -> Stream:
-        return Stream(release, split, tutor.turns, config.seed)
+    def stream(split: Split) -> ExampleStream:
+        return ExampleStream(run.release, split, builder.turns, config.seed)
 
-    lessons, checks = stream("train"), stream("validation")
-    per_step = config.batch_size * config.accumulation * processes()
-    steps = config.steps or math.ceil(config.epochs * lessons.epoch_length / per_step)
-    examples = Encoded(lessons, tutor, chat, steps * per_step)
-    validation = Encoded(checks, tutor, chat, min(checks.epoch_length, config.validation_examples))
-    if leads():
-        log.print(f"{lessons.epoch_length:,} examples an epoch, {per_step:,} a step. Loading {name}.")
+    train_stream, validation_stream = stream("train"), stream("validation")
+    per_step = config.batch_size * config.accumulation * world_size()
+    steps = config.steps or math.ceil(config.epochs * train_stream.epoch_length / per_step)
+    examples = ExampleDataset(train_stream, builder, chat, steps * per_step)
+    validation = ExampleDataset(
+        validation_stream, builder, chat, min(validation_stream.epoch_length, config.validation_examples)
+    )
+    if is_main_process():
+        log.print(f"{train_stream.epoch_length:,} examples an epoch, {per_step:,} a step. Loading {name}.")
 
     if not run.checkpoint or _state(run).global_step < steps:
         _fit(examples, validation, run, steps, progress)
-    if not leads():
+    if not is_main_process():
         return None
     assert run.checkpoint, "the last step is always saved"
     history = _state(run).log_history
     log.print(f"Writing the model to {run.folder}.")
-    weights.publish(name, chat, config, run.checkpoint, run.folder)
+    weights.save_merged(name, chat, config, run.checkpoint, run.folder)
     run.finish()
     losses = [entry["loss"] for entry in history if "loss" in entry][-math.ceil(steps / 10) :]
-    checked = next((entry["eval_loss"] for entry in reversed(history) if "eval_loss" in entry), None)
-    return Trained(steps, len(examples), sum(losses) / len(losses), checked)
+    validation_loss = next((entry["eval_loss"] for entry in reversed(history) if "eval_loss" in entry), None)
+    return FinetuneResult(steps, len(examples), sum(losses) / len(losses), validation_loss)
 
 
-def _state(run: Run) -> Any:
+def _state(run: FinetuneRun) -> Any:
     return TrainerState.load_from_json(f"{run.checkpoint}/trainer_state.json")
 
 
-def _fit(examples: Encoded, validation: Encoded, run: Run, steps: int, progress: Progress) -> None:
-    tutor = examples.tutor
-    arguments = _arguments(tutor, run, steps, validates=len(validation) > 0)
-    set_seed(tutor.config.seed)
+def _fit(
+    examples: ExampleDataset, validation: ExampleDataset, run: FinetuneRun, steps: int, progress: Progress
+) -> None:
+    builder = examples.builder
+    arguments = _arguments(builder, run, steps, validates=len(validation) > 0)
+    set_seed(builder.config.seed)
     dtype = torch.bfloat16 if arguments.bf16 else torch.float32
-    loss = AnswerLoss(examples.chat.processor.tokenizer, tutor.config.blur, tutor.config.text_weight)
-    model = weights.trainable(tutor.agent.model.name, examples.chat, tutor.config, dtype)
-    if tiles.used_by(examples.chat.processor) and arguments.use_cpu and not tutor.config.train_vision:
+    loss = AnswerLoss(examples.chat.processor.tokenizer, builder.config.blur, builder.config.text_weight)
+    model = weights.trainable(builder.agent.model.name, examples.chat, builder.config, dtype)
+    if tiles.used_by(examples.chat.processor) and arguments.use_cpu and not builder.config.train_vision:
         tiles.encode_each_once(model.get_encoder(modality="image"))
     trainer = Trainer(
         model,
@@ -91,7 +94,7 @@ def _fit(examples: Encoded, validation: Encoded, run: Run, steps: int, progress:
         compute_loss_func=loss,
     )
     trainer.remove_callback(PrinterCallback)
-    trainer.add_callback(_Keeper(run, trainer.accelerator, progress))
+    trainer.add_callback(_RunCallback(run, trainer.accelerator, progress))
     try:
         trainer.train(resume_from_checkpoint=run.checkpoint and str(run.checkpoint))
     except torch.OutOfMemoryError:
@@ -100,14 +103,14 @@ def _fit(examples: Encoded, validation: Encoded, run: Run, steps: int, progress:
             "agent.model.image_side."
         ) from None
     except OcsodError as error:
-        # One that a worker raised comes back with its traceback in the message.
+        # An error that a worker raised comes back with its traceback in the message.
         raise OcsodError(str(error).rpartition("OcsodError: ")[2].strip()) from None
     trainer.accelerator.end_training()
 
 
-def _arguments(tutor: ExampleBuilder, run: Run, steps: int, validates: bool) -> Any:
-    config = tutor.config
-    gpu = torch.cuda.is_available() and tutor.agent.model.options.get("device") != "cpu"
+def _arguments(builder: ExampleBuilder, run: FinetuneRun, steps: int, validates: bool) -> Any:
+    config = builder.config
+    gpu = torch.cuda.is_available() and builder.agent.model.options.get("device") != "cpu"
     bf16 = gpu and torch.cuda.is_bf16_supported(including_emulation=False)
     arguments = TrainingArguments(
         output_dir=str(run.checkpoints),
@@ -128,7 +131,7 @@ def _arguments(tutor: ExampleBuilder, run: Run, steps: int, validates: bool) -> 
         train_sampling_strategy="sequential",
         remove_unused_columns=False,
         label_names=["labels"],
-        dataloader_num_workers=_workers(tutor, gpu),
+        dataloader_num_workers=_workers(builder, gpu),
         dataloader_pin_memory=gpu,
         save_steps=config.checkpoint_steps,
         eval_strategy="steps" if validates else "no",
@@ -141,29 +144,29 @@ def _arguments(tutor: ExampleBuilder, run: Run, steps: int, validates: bool) -> 
         report_to="none",
     )
     if arguments.n_gpu > 1:
-        # `Trainer` would split each tensor across the GPUs, and tear the pictures from their prompts.
+        # `Trainer` would split each tensor across the GPUs, and separate the pictures from their prompts.
         log.print(f"Using one of {arguments.n_gpu} GPUs. Start this command with torchrun to use them all.")
         arguments._n_gpu = 1
     return arguments
 
 
-def _workers(tutor: ExampleBuilder, gpu: bool) -> int:
-    if tutor.segments:
+def _workers(builder: ExampleBuilder, gpu: bool) -> int:
+    if builder.segments:
         return 0  # A forked process cannot use the GPU.
-    if tutor.config.workers is not None:
-        return tutor.config.workers
-    return min(4, cores() // processes()) if gpu else 0
+    if builder.config.workers is not None:
+        return builder.config.workers
+    return min(4, cores() // world_size()) if gpu else 0
 
 
-class _Keeper(TrainerCallback):  # type: ignore[misc]
+class _RunCallback(TrainerCallback):  # type: ignore[misc]
     """Shows progress, stops a run that has diverged, and marks each checkpoint once it is whole."""
 
-    def __init__(self, run: Run, accelerator: Any, progress: Progress) -> None:
+    def __init__(self, run: FinetuneRun, accelerator: Any, progress: Progress) -> None:
         self._run, self._accelerator, self._progress = run, accelerator, progress
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        state.compute_steps(args, state.max_steps)  # A checkpoint brings its own interval.
-        if state.global_step and leads():
+        state.compute_steps(args, state.max_steps)  # The interval may differ from the checkpoint's.
+        if state.global_step and is_main_process():
             log.print(f"Resuming after step {state.global_step:,}.")
         self._progress(STAGE, state.global_step, state.max_steps)
 
@@ -173,12 +176,12 @@ class _Keeper(TrainerCallback):  # type: ignore[misc]
                 f"The loss is {logs['loss']} at step {state.global_step:,}. Lower --learning-rate, and start "
                 "over in a new folder."
             )
-        if "eval_loss" in logs and leads():
+        if "eval_loss" in logs and is_main_process():
             log.print(f"Step {state.global_step:,}: validation loss {logs['eval_loss']:.4f}")
         self._progress(STAGE, state.global_step, state.max_steps)
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._accelerator.wait_for_everyone()
-        if leads():
-            write_records(self._run.folder / LOG, state.log_history)
+        if is_main_process():
+            write_records(self._run.log, state.log_history)
             self._run.keep(f"checkpoint-{state.global_step}")

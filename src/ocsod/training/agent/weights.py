@@ -1,4 +1,4 @@
-"""The model that is trained, and the folder that it becomes."""
+"""Load the model for training, and save the trained one."""
 
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ ADAPTER = "adapter"
 
 
 def trainable(name: str, chat: Chat, config: FinetuneConfig, frozen_dtype: torch.dtype) -> Any:
-    """What is trained is always float32, as a small update is lost in half precision."""
+    """Load the model. Its trained weights are float32, as half precision would lose small updates."""
     model = _load(name, chat, frozen_dtype if config.method == "lora" else torch.float32)
     vision = model.get_encoder(modality="image")
     # Qwen keeps the layers between vision and language inside its encoder.
@@ -27,11 +27,11 @@ def trainable(name: str, chat: Chat, config: FinetuneConfig, frozen_dtype: torch
             weight.requires_grad_(False)
     adapted = _with_lora(model, frozen, config.lora_rank) if config.method == "lora" else model
     if config.gradient_checkpointing:
-        # Its name depends on the version of transformers.
+        # The method's name depends on the version of transformers.
         enable = getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)
         enable({"use_reentrant": False})
-        # That is for the reentrant kind, and would send gradients through a frozen encoder. It comes last, as
-        # peft would turn it on again.
+        # Only reentrant checkpointing needs input gradients, which would flow through a frozen encoder. This
+        # comes last, as peft would turn them on again.
         model.disable_input_require_grads()
     return adapted
 
@@ -47,15 +47,15 @@ def _with_lora(model: Any, frozen: set[torch.Tensor], rank: int) -> Any:
     return get_peft_model(model, LoraConfig(r=rank, lora_alpha=2 * rank, target_modules=layers))
 
 
-def publish(name: str, chat: Chat, config: FinetuneConfig, checkpoint: Path, out: Path) -> None:
-    """Write a plain model, of the first one's type and precision, that loads without peft."""
+def save_merged(name: str, chat: Chat, config: FinetuneConfig, checkpoint: Path, out: Path) -> None:
+    """Write a plain model, of the base model's type and precision, that loads without peft."""
     if config.method == "lora":
         adapted = PeftModel.from_pretrained(_load(name, chat, "auto"), checkpoint, torch_device="cpu")
         adapted.save_pretrained(str(out / ADAPTER), save_embedding_layers=False)
         model = adapted.merge_and_unload()
     else:
-        first = AutoConfig.from_pretrained(name, **chat.hub_options)
-        model = AutoModelForImageTextToText.from_pretrained(checkpoint, config=first, dtype="auto")
+        base = AutoConfig.from_pretrained(name, **chat.hub_options)
+        model = AutoModelForImageTextToText.from_pretrained(checkpoint, config=base, dtype="auto")
     if tiles.used_by(chat.processor):
         tiles.fit(model, chat.processor)
     model.save_pretrained(out)

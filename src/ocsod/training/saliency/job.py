@@ -1,23 +1,23 @@
-"""`ocsod train saliency` and its flow. What can be refused is, before torch takes its seconds to load."""
+"""The work of `ocsod train saliency` and its flow. Bad input is refused before torch is imported."""
 
 from pathlib import Path
 from typing import NamedTuple
 
-from ocsod.core.disk_space import writing_in
 from ocsod.core.environment import let_torch_threads_sleep, require_extra
 from ocsod.core.progress import Progress, log
 from ocsod.core.workspace import Workspace
 from ocsod.dataset.reading import Release
 from ocsod.schemas.config import BuildConfig
-from ocsod.training.processes import leads
-from ocsod.training.saliency.run import Result, Run
+from ocsod.training.run_folder import is_main_process
+from ocsod.training.saliency.run import SaliencyRun, TrainingResult
 
 
-class Trained(NamedTuple):
+class TrainedModel(NamedTuple):
     folder: Path
-    result: Result
+    result: TrainingResult
 
     def account(self) -> list[str]:
+        """Return the lines that sum up the run."""
         result = self.result
         kept = "the last is kept"
         if (score := result.validation_iou) is not None:
@@ -33,18 +33,16 @@ class Trained(NamedTuple):
         ]
 
 
-def train_saliency(config: BuildConfig, release: Path | None, progress: Progress) -> Trained | None:
-    """`release` is the workspace's by default. Of torchrun's processes, only the first gets an answer."""
+def train_saliency(config: BuildConfig, release: Path | None, progress: Progress) -> TrainedModel | None:
+    """`release` is the workspace's by default. Of torchrun's processes, only the main one gets a result."""
     workspace = Workspace(config.workspace)
-    opened = Release(release or workspace.root)
-    run = Run.of(opened, config.saliency, workspace)
+    run = SaliencyRun(Release(release or workspace.root), config.saliency, workspace)
     if not run.result():
         require_extra("train", "Training")
         let_torch_threads_sleep()
         from ocsod.training.saliency.trainer import train
 
-        with writing_in(run.folder):
-            train(run, opened, config.saliency, workspace.cache / "features", progress)
-    elif leads():
-        log.print("These labels and settings have their model already.")
-    return Trained(run.folder, result) if leads() and (result := run.result()) else None
+        train(run, config.saliency, workspace.cache / "features", progress)
+    elif is_main_process():
+        log.print("A model is already trained on these labels with these settings.")
+    return TrainedModel(run.folder, result) if is_main_process() and (result := run.result()) else None

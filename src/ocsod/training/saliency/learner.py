@@ -1,6 +1,8 @@
-"""A network with its optimizer, on whatever devices there are."""
+"""One update of the network: its schedule, its optimizer and its devices."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import torch
 from accelerate import Accelerator
@@ -12,8 +14,45 @@ from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.hashing import digest
 from ocsod.training.saliency.batches import Batch, augmented
 from ocsod.training.saliency.losses import resized, soft_iou, weighted_losses
-from ocsod.training.saliency.network import Network, gpu_precision
-from ocsod.training.saliency.schedule import Schedule
+from ocsod.training.saliency.network import SaliencyNetwork, gpu_precision
+
+EPOCHS, FEWEST_STEPS, MOST_STEPS = 8, 300, 4_000
+WARMUP = 0.05
+DECAY, DECAY_EPOCHS = 0.9, 20
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """The length of a run, and the settings that change during it."""
+
+    recipe: Recipe
+    photos: int
+
+    @property
+    def steps(self) -> int:
+        recipe = self.recipe
+        steps = math.ceil((recipe.epochs or EPOCHS) * self.photos / recipe.batch_size)
+        return recipe.steps or (steps if recipe.epochs else min(max(steps, FEWEST_STEPS), MOST_STEPS))
+
+    @property
+    def epochs(self) -> float:
+        return self.steps * self.recipe.batch_size / self.photos
+
+    def learning_rate(self, step: int) -> float:
+        """Return the rate for the update that follows `step` earlier ones."""
+        if self.recipe.schedule == "step":
+            share = DECAY ** (step * self.recipe.batch_size // self.photos // DECAY_EPOCHS)
+        else:
+            share = min((step + 1) / self.steps / WARMUP, (1 - step / self.steps) / (1 - WARMUP), 1)
+        return self.recipe.learning_rate * share
+
+    def correction(self, step: int) -> float:
+        """The correction rises over the run's middle half. Before that, the labels beat the model."""
+        return self.recipe.correction * min(max(2 * step / self.steps - 0.5, 0), 1)
+
+    def is_due(self, step: int, times: int) -> bool:
+        """Return True for `times` evenly spaced steps, including the last."""
+        return step * times // self.steps > (step - 1) * times // self.steps
 
 
 def open_accelerator() -> Accelerator:
@@ -25,7 +64,7 @@ class Learner:
     def __init__(self, recipe: Recipe, accelerator: Accelerator) -> None:
         self._recipe, self._accelerator = recipe, accelerator
         torch.manual_seed(recipe.seed)
-        self.network = Network.pretrained(recipe.backbone, recipe.side).to(accelerator.device).eval()
+        self.network = SaliencyNetwork.pretrained(recipe.backbone, recipe.side).to(accelerator.device).eval()
         self.network.backbone.requires_grad_(recipe.backbone_rate > 0)
         if accelerator.multi_device:
             # Each GPU's share of a batch is too small for statistics of its own.
@@ -39,7 +78,7 @@ class Learner:
         self._replica, self._stepper = accelerator.prepare(self.network, self.optimizer)
 
     def learn(self, batch: Batch, step: int, schedule: Schedule) -> dict[str, Tensor]:
-        """One update. Its draws depend on the step alone, so a resumed run makes the same ones."""
+        """Make one update. Its random numbers depend on the step alone, so a resumed run repeats them."""
         recipe, accelerator = self._recipe, self._accelerator
         torch.manual_seed(int(digest(recipe.seed, step, accelerator.process_index), 16))
         batch = augmented(batch.on(accelerator.device), recipe.zoom)
@@ -63,7 +102,7 @@ class Learner:
 
     @torch.no_grad()
     def saliency(self, batch: Batch) -> Tensor:
-        """As large as the batch's photos."""
+        """Return maps as large as the batch's photos."""
         self._set_mode(training=False)
         with self._accelerator.autocast():
             return resized(self.network(batch.photo, batch.features), batch.photo).sigmoid()

@@ -25,13 +25,13 @@ def reverse_cross_entropy(saliency: Tensor, target: Tensor) -> Tensor:
 
 
 def soft_iou(saliency: Tensor, target: Tensor) -> Tensor:
-    """1 if both are empty."""
+    """The IoU is 1 if both maps are empty."""
     shared = _mean(saliency * target)
     return (shared + 1e-5) / (_mean(saliency + target) - shared + 1e-5)
 
 
 def smoothness(saliency: Tensor, photo: Tensor, boxes: Tensor) -> Tensor:
-    """The map's edges, forgiven where the photo, blacked out around the boxes, has one too."""
+    """Penalize the map's edges, except where the photo, blacked out around the boxes, has an edge too."""
     gated = boxes * photo.mean(dim=1, keepdim=True)
 
     def along(axis: int) -> Tensor:
@@ -42,18 +42,18 @@ def smoothness(saliency: Tensor, photo: Tensor, boxes: Tensor) -> Tensor:
 
 
 def background(logits: Tensor, boxes: Tensor) -> Tensor:
-    """The cross-entropy of the pixels outside the boxes; 0 if there are none."""
+    """Return the cross-entropy of the pixels outside the boxes, or 0 if there are none."""
     outside = 1 - boxes
     return _mean(functional.softplus(logits) * outside) / _mean(outside).clamp(min=1e-6)
 
 
 def corrected(target: Tensor, logits: Tensor, boxes: Tensor, share: float) -> Tensor:
-    """The target, moved towards the model's own map, which is sharpened and cut to the boxes."""
+    """Move the target towards the model's own map, which is sharpened and cut to the boxes."""
     return torch.lerp(target, boxes * (2 * logits.detach()).sigmoid(), share)
 
 
 def weighted_losses(logits: Tensor, batch: Batch, recipe: Recipe, correction: float = 0) -> dict[str, Tensor]:
-    """The terms that the recipe uses, each with its weight and averaged over the batch."""
+    """Return the terms that the recipe uses, each weighted and averaged over the batch."""
     boxes, saliency = resized(batch.boxes, logits), logits.sigmoid()
     target = corrected(resized(batch.target, logits), logits, boxes, correction)
     terms = {"cross_entropy": cross_entropy(logits, target)}

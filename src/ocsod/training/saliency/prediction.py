@@ -1,4 +1,4 @@
-"""`ocsod predict`: a folder of photos becomes a folder of saliency maps."""
+"""Predict saliency maps with a trained model, for one photo or for a folder."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,94 +10,106 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from ocsod.core.concurrency import Threads
+from ocsod.core.environment import require_extra
 from ocsod.core.files import replacing, write_records
+from ocsod.core.images.arrays import PhotoLike, as_pixels
 from ocsod.core.images.files import read_photo
 from ocsod.core.images.folders import claim_folder, stem_clashes
 from ocsod.core.progress import Progress
 from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import Pixels
 from ocsod.tasks.pseudolabels.folder import SKIPPED, Skipped
-from ocsod.training.saliency.network import Network, gpu_precision, squared
 
 MARK = ".predicted"
-GPU_BATCH = 16
 
 
 class _Square(NamedTuple):
-    """A photo on its way through the network."""
+    """A photo's size, and the square that stands for it in the network: first pixels, then logits."""
 
-    photo: Path
-    width: int
-    height: int
-    planes: Tensor
+    size: tuple[int, int]
+    planes: NDArray[np.uint8] | NDArray[np.float32]
+    name: str = ""
 
 
 @dataclass
-class Predicted:
+class PredictedFolder:
     maps: int = 0
     seconds: float = 0
     skipped: list[Skipped] = field(default_factory=list)
 
 
-def predict_folder(network: Network, photos: Sequence[Path], out: Path, progress: Progress) -> Predicted:
-    """Write `STEM.png` for each photo. Threads read and write while the network works."""
-    claim_folder(out, MARK)
-    run, clashes = Predicted(), stem_clashes(photos)
-    began = time.monotonic()
+class SaliencyModel:
+    """A model that `ocsod train saliency` wrote. `checkpoint` is the run's folder, or the model file in it.
 
-    def read(photo: Path) -> _Square | None:
-        try:
-            if photo in clashes:
-                raise clashes[photo]
-            pixels = read_photo(photo)
-        except ItemError as error:
-            # A file's name may hold bytes that are no text, which JSON cannot store.
-            name, detail = (text.encode(errors="replace").decode() for text in (photo.name, error.detail))
-            run.skipped.append(Skipped(name, error.reason, detail))
-            _map_of(photo, out).unlink(missing_ok=True)  # It would pass for this model's.
-            return None
-        return _Square(photo, pixels.shape[1], pixels.shape[0], squared(pixels, network.side))
+    It runs on a CUDA GPU if there is one.
+    """
 
-    threads = Threads(lookahead=4)
-    squares = threads.map(read, photos)
-    written = threads.map(lambda each: _write(each, out), _logits(network, filter(None, squares)))
-    with closing(squares), closing(written):
-        for _ in written:
-            run.maps += 1
-            progress("Predicting", run.maps + len(run.skipped), len(photos))
-    run.seconds = time.monotonic() - began
-    run.skipped.sort(key=lambda skipped: skipped.name)
-    write_records(out / SKIPPED, run.skipped)
-    return run
+    def __init__(self, checkpoint: Path | str) -> None:
+        require_extra("train", "Predicting")
+        from ocsod.training.saliency.checkpoints import load_model
+
+        self._network = load_model(Path(checkpoint))
+
+    def __call__(self, image: PhotoLike) -> NDArray[np.float32]:
+        """Return the saliency of each pixel, from 0 to 1, at the size of the upright photo."""
+        (logits,) = self._logits([self._square(as_pixels(image))])
+        return _saliency_map(logits)
+
+    def predict_folder(self, photos: Sequence[Path], out: Path, progress: Progress) -> PredictedFolder:
+        """Write `STEM.png` for each photo. Threads read and write while the network works."""
+        claim_folder(out, MARK)
+        run, clashes = PredictedFolder(), stem_clashes(photos)
+        began = time.monotonic()
+
+        def read(photo: Path) -> _Square | None:
+            try:
+                if photo in clashes:
+                    raise clashes[photo]
+                return self._square(read_photo(photo), f"{photo.stem}.png")
+            except ItemError as error:
+                # A file's name may hold bytes that are not text, which JSON cannot store.
+                name, detail = (text.encode(errors="replace").decode() for text in (photo.name, error.detail))
+                run.skipped.append(Skipped(name, error.reason, detail))
+                # An earlier map must not be taken for this model's.
+                (out / f"{photo.stem}.png").unlink(missing_ok=True)
+                return None
+
+        def write(logits: _Square) -> None:
+            grey = cv2.convertScaleAbs(_saliency_map(logits), None, 255)
+            with replacing(out / logits.name) as scratch:
+                scratch.write_bytes(cv2.imencode(".png", grey)[1].tobytes())
+
+        threads = Threads(lookahead=4)
+        squares = threads.map(read, photos)
+        written = threads.map(write, self._logits(filter(None, squares)))
+        with closing(squares), closing(written):
+            for _ in written:
+                run.maps += 1
+                progress("Predicting", run.maps + len(run.skipped), len(photos))
+        run.seconds = time.monotonic() - began
+        run.skipped.sort(key=lambda skipped: skipped.name)
+        write_records(out / SKIPPED, run.skipped)
+        return run
+
+    def _square(self, pixels: Pixels, name: str = "") -> _Square:
+        return _Square((pixels.shape[1], pixels.shape[0]), self._network.squared(pixels), name)
+
+    def _logits(self, squares: Iterable[_Square]) -> Iterator[_Square]:
+        waiting = iter(squares)
+        while batch := list(islice(waiting, self._network.batch_size)):
+            logits = self._network.predict([each.planes for each in batch])
+            yield from (each._replace(planes=planes) for each, planes in zip(batch, logits, strict=True))
 
 
-@torch.inference_mode()
-def _logits(network: Network, squares: Iterable[_Square]) -> Iterator[_Square]:
-    precision = gpu_precision()
-    device, size = ("cuda", GPU_BATCH) if precision else ("cpu", 1)
-    network.to(device)
-    waiting = iter(squares)
-    while batch := list(islice(waiting, size)):
-        # The batch's size picks the GPU's kernels, and so their rounding. Padding keeps it the same.
-        photos = torch.zeros((size, 3, network.side, network.side), dtype=torch.uint8, device=device)
-        for index, each in enumerate(batch):
-            photos[index] = each.planes
-        with torch.autocast(device, precision, enabled=precision is not None):
-            logits = network(photos / 255).cpu()
-        yield from (each._replace(planes=planes) for each, planes in zip(batch, logits, strict=False))
-
-
-def _write(square: _Square, out: Path) -> None:
-    """The logits are enlarged, not the map, which keeps its edges sharp."""
-    logits = cv2.resize(square.planes[0].numpy(), (square.width, square.height))
-    # The sigmoid, in place: a photo may have 80 megapixels.
-    grey = cv2.convertScaleAbs(np.tanh(np.multiply(logits, 0.5, out=logits), out=logits), None, 127.5, 127.5)
-    with replacing(_map_of(square.photo, out)) as scratch:
-        scratch.write_bytes(cv2.imencode(".png", grey)[1].tobytes())
-
-
-def _map_of(photo: Path, out: Path) -> Path:
-    return out / f"{photo.stem}.png"
+def _saliency_map(logits: _Square) -> NDArray[np.float32]:
+    """The logits are enlarged before the sigmoid, which keeps the map's edges sharp."""
+    values = np.asarray(cv2.resize(logits.planes, logits.size), np.float32)
+    # This is the sigmoid. It works in place, as a photo may have 80 megapixels.
+    values *= 0.5
+    np.tanh(values, out=values)
+    values += 1
+    values *= 0.5
+    return values

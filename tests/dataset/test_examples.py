@@ -13,17 +13,14 @@ from ocsod.agent.masking import AgentPhoto
 from ocsod.agent.method import find
 from ocsod.core.images.files import PackedFile, read_photo
 from ocsod.core.images.masks import read_mask
-from ocsod.dataset import answers, examples
-from ocsod.dataset import perturb_boxes as mistakes
-from ocsod.dataset.examples import cases
-from ocsod.dataset.reading import Release, RowGroup
+from ocsod.dataset import answers, examples, perturb_boxes
+from ocsod.dataset.examples import samples
+from ocsod.dataset.reading import Release
 from ocsod.schemas.agent import MAX_OBJECTS, Found, Prediction, Reflection, as_written, in_pixels
 from ocsod.schemas.geometry import Box, Mask
 from ocsod.schemas.modes import instruction_for
 from ocsod.segment.boxes import filled
-from ocsod.tasks.release import shards
-from ocsod.training.agent import stream
-from tests.support.still_lifes import SIZE, still_life, tutor, write_still_lifes
+from tests.support.still_lifes import SIZE, builder_with, still_life, write_still_lifes
 
 ROW = {
     "referring": "the mug",
@@ -39,7 +36,7 @@ HALVES, FAR = [Box(10, 10, 30, 50), Box(34, 12, 50, 48)], Box(80, 60, 95, 90)
 @pytest.fixture(scope="module")
 def made(tmp_path_factory):
     folder, pairs = write_still_lifes(tmp_path_factory.mktemp("still-lifes"))
-    return list(cases(list(Release(folder).rows(split="train")))), {pair.id: pair for pair in pairs}
+    return list(samples(list(Release(folder).rows(split="train")))), {pair.id: pair for pair in pairs}
 
 
 @pytest.fixture
@@ -93,22 +90,22 @@ def test_reasoning_ends_on_a_whole_sentence_and_never_explains_another_text():
     st.lists(st.integers(0, 999), min_size=1, max_size=MAX_OBJECTS),
     st.integers(1, 1000),
 )
-def test_disturbed_boxes_are_ones_that_a_model_could_have_given(seed, starts, size):
+def test_perturbed_boxes_are_ones_that_a_model_could_have_given(seed, starts, size):
     right = [Found(label="a", bbox_2d=(x, 999 - x, x + size, 999 - x + size)) for x in starts]
-    shown = mistakes.disturbed(right, [], Random(seed))
+    shown = perturb_boxes.perturbed(right, [], Random(seed))
     assert 1 <= len(shown) <= MAX_OBJECTS
     assert all(found.box.width > 0 and found.box.height > 0 for found in shown)
 
 
 def test_a_reflection_finishes_on_right_contours_and_else_gives_the_true_boxes(made, drawn):
-    teacher, reasons = tutor(reflections=8), Counter()
-    for case in made[0]:
-        truth = Mask.from_bitmap(read_mask(case.row["mask"]))
-        right = Prediction.model_validate_json(teacher.example(case, 0).answer).objects
-        for turn in range(1, teacher.turns):
-            reply = Reflection.model_validate_json(teacher.example(case, turn).answer)
+    builder, reasons = builder_with(reflections=8), Counter()
+    for sample in made[0]:
+        truth = Mask.from_bitmap(read_mask(sample.row["mask"]))
+        right = Prediction.model_validate_json(builder.example(sample, 0).answer).objects
+        for turn in range(1, builder.turns):
+            reply = Reflection.model_validate_json(builder.example(sample, turn).answer)
             iou = drawn[-1][1].iou(truth)
-            assert (reply.answer, iou >= answers.FITS) in (("finish", True), (right, False))
+            assert (reply.answer, iou >= answers.GOOD_IOU) in (("finish", True), (right, False))
             reasons[reply.reasoning.split()[2]] += 1
     assert reasons.keys() == {"follow", "miss", "take", "are"}
     assert 0.35 < reasons["follow"] / reasons.total() < 0.65
@@ -116,28 +113,28 @@ def test_a_reflection_finishes_on_right_contours_and_else_gives_the_true_boxes(m
 
 def test_a_box_on_something_else_gets_that_things_contour():
     pixels, ring, _ = still_life(0)
-    mask = mistakes.simulated(pixels, Box(92, 52, 148, 98), [ring])
+    mask = perturb_boxes.simulated_mask(pixels, Box(92, 52, 148, 98), [ring])
     assert Mask.from_bitmap(mask).iou(Mask.from_bitmap(filled([Box(100, 60, 140, 90)], ring.shape))) > 0.9
 
 
 def test_an_example_depends_on_its_seed_and_epoch_alone(made):
-    case = made[0][0]
-    first = tutor().example(case, 1)
-    assert tutor().example(case, 1) == first
-    assert first not in (tutor(seed=1).example(case, 1), tutor().example(case, 1, epoch=1))
+    sample = made[0][0]
+    first = builder_with().example(sample, 1)
+    assert builder_with().example(sample, 1) == first
+    assert first not in (builder_with(seed=1).example(sample, 1), builder_with().example(sample, 1, epoch=1))
 
 
 def test_an_answer_is_taught_in_both_spacings_that_a_grammar_may_force(made):
-    texts = {tutor().example(made[0][0], 0, epoch).answer for epoch in range(12)}
+    texts = {builder_with().example(made[0][0], 0, epoch).answer for epoch in range(12)}
     answer = json.loads(min(texts))
     assert texts == {json.dumps(answer, ensure_ascii=False, separators=s) for s in [(", ", ": "), (",", ":")]}
 
 
 @pytest.mark.parametrize("model", [{}, {"prompt_set": "compact", "image_side": 64}])
 def test_examples_hold_the_very_words_and_bytes_that_the_agent_sends(made, drawn, model):
-    teacher = tutor(model, finish_share=0)
-    for case in made[0][::5]:
-        taught, sent = [teacher.example(case, turn) for turn in (0, 1)], []
+    builder = builder_with(model, finish_share=0)
+    for sample in made[0][::5]:
+        taught, sent = [builder.example(sample, turn) for turn in (0, 1)], []
         objects, mask = drawn[-1]
         replies = [Prediction(reasoning="", objects=objects), Reflection(reasoning="", answer="finish")]
 
@@ -146,46 +143,23 @@ def test_examples_hold_the_very_words_and_bytes_that_the_agent_sends(made, drawn
                 return mask
 
         async def ask(prompt, picture, *_, sent=sent, replies=replies):
-            sent.append((prompt, await picture.jpeg(teacher.agent.model.image_side)))
+            sent.append((prompt, await picture.jpeg(builder.agent.model.image_side)))
             return replies.pop(0)
 
-        pair = made[1][case.row["id"]]
+        pair = made[1][sample.row["id"]]
         subject, asked = (
             Segmented(pair.photo, pair.photo.path, None),
-            SimpleNamespace(prompts=teacher.prompts, ask=ask),
+            SimpleNamespace(prompts=builder.prompts, ask=ask),
         )
-        asyncio.run(find(subject, pair.mode, instruction_for(pair.mode, pair.text), asked, teacher.agent))
+        asyncio.run(find(subject, pair.mode, instruction_for(pair.mode, pair.text), asked, builder.agent))
         assert sent == [(example.prompt, example.image) for example in taught]
         assert read_photo(PackedFile("", taught[1].image)).shape[1] == model.get("image_side", SIZE[0])
 
 
 @pytest.mark.slow
 def test_the_real_segmenter_can_draw_the_contours(made, drawn):
-    teacher = tutor(contours="segmenter", finish_share=1)
-    teacher.agent = teacher.agent.model_copy(update={"segmenter": "facebook/sam2.1-hiera-tiny"})
-    case = next(case for case in made[0] if case.row["object_name"] == "tile")
-    assert json.loads(teacher.example(case, 1).answer)["answer"] == "finish"
-    assert 0.8 < drawn[-1][1].iou(Mask.from_bitmap(read_mask(case.row["mask"]))) < 1
-
-
-def test_each_epoch_holds_every_train_example_once_in_a_new_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "GROUP_ROWS", 2)
-    monkeypatch.setattr(stream, "WINDOW_BYTES", 20_000)
-    folder, pairs = write_still_lifes(tmp_path, train=12)
-    reads, read = [], RowGroup.read
-    monkeypatch.setattr(RowGroup, "read", lambda group, columns: reads.append(group) or read(group, columns))
-
-    def drawn(places, seed=0):
-        examples = stream.Stream(Release(folder), "train", 2, seed)
-        return [(examples[place].case.row["id"], examples[place].turn) for place in places]
-
-    first = drawn(range(72))
-    assert len(reads) == 18, "each row group is read once"
-    second = drawn(range(72, 144))
-    train = sorted((pair.id, turn) for pair in pairs if pair.split == "train" for turn in (0, 1))
-    assert sorted(first) == sorted(second) == train
-    assert first not in (second, drawn(range(72), seed=1))
-    assert drawn(range(143, 50, -7)) == (first + second)[143:50:-7]
-    reads.clear()
-    drawn([100])
-    assert len(reads) < 9, "a resumed run reads its own window alone"
+    builder = builder_with(contours="segmenter", finish_share=1)
+    builder.agent = builder.agent.model_copy(update={"segmenter": "facebook/sam2.1-hiera-tiny"})
+    sample = next(sample for sample in made[0] if sample.row["object_name"] == "tile")
+    assert json.loads(builder.example(sample, 1).answer)["answer"] == "finish"
+    assert 0.8 < drawn[-1][1].iou(Mask.from_bitmap(read_mask(sample.row["mask"]))) < 1

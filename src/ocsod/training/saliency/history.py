@@ -1,4 +1,4 @@
-"""How far a run has come, and its pictures."""
+"""The history of a run, its curves and its sample predictions."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,24 +16,24 @@ from ocsod.training.saliency.batches import Batch
 TILE = 224
 
 
-class Point(msgspec.Struct, frozen=True):
+class CurvePoint(msgspec.Struct, frozen=True):
     step: int
     learning_rate: float
     losses: dict[str, float]
-    """Each term's mean since the last point, with its weight."""
+    """The mean of each weighted term since the last point."""
     data_wait: float
     validation_iou: float | None = None
 
 
-class Journal(msgspec.Struct):
+class History(msgspec.Struct):
     step: int = 0
     encoding_seconds: float = 0
     training_seconds: float = 0
     waiting_seconds: float = 0
-    points: list[Point] = []
+    points: list[CurvePoint] = []
 
 
-def write_curves(folder: Path, points: Sequence[Point]) -> None:
+def write_curves(folder: Path, points: Sequence[CurvePoint]) -> None:
     write_records(folder / "curves.jsonl", points)
     figure = Figure((10, 3.6))
     losses, scores = figure.subplots(1, 2, gridspec_kw={"left": 0.07, "right": 0.98, "bottom": 0.14})
@@ -49,7 +49,7 @@ def write_curves(folder: Path, points: Sequence[Point]) -> None:
 
 
 def write_samples(folder: Path, batch: Batch, saliency: Tensor) -> None:
-    """Three rows: the photos, dimmed around their boxes; their targets; and the model's maps."""
+    """Paint three rows: the photos, dimmed around their boxes; their targets; and the model's maps."""
     rows = batch.photo * (0.4 + 0.6 * batch.boxes), batch.target, saliency
     tiles = torch.cat(
         [functional.interpolate(row, TILE, mode="area").expand(-1, 3, -1, -1) for row in rows], 2

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from ocsod.core.images.folders import list_images
 from ocsod.core.images.masks import read_mask
-from ocsod.dataset.export.polygons import polygons
+from ocsod.dataset.export.reasonseg import polygons
 from tests.support.lisa import painted
 
 
