@@ -5,6 +5,7 @@ import sqlite3
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from importlib.util import find_spec
 
 from ocsod.schemas.errors import ItemError, OcsodError
@@ -49,8 +50,16 @@ def keep_libraries_to_one_thread() -> None:
 
 
 def let_torch_threads_sleep() -> None:
-    """Call this before torch is imported. On a busy machine, spinning threads are slower than one."""
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    """Import torch so that its idle threads sleep. On a busy machine, spinning threads are slower than one.
+
+    This has no effect if torch is already imported, or if the user has set OMP_WAIT_POLICY.
+    """
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        try:
+            import_module("torch")
+        finally:
+            del os.environ["OMP_WAIT_POLICY"]
 
 
 @contextmanager

@@ -14,8 +14,8 @@ from cachetools import LRUCache
 from llguidance import LLMatcher, LLTokenizer
 from pydantic import ValidationError
 from transformers import AutoModelForImageTextToText, Cache
-from transformers.utils import logging
 
+from ocsod.core.environment import quiet_transformers
 from ocsod.schemas.config.models import ModelConfig, Sampling
 from ocsod.schemas.config.section import Section
 from ocsod.schemas.errors import ItemError, OcsodError
@@ -41,8 +41,6 @@ class Decoder:
             raise OcsodError(
                 f"Bad options for {config.name}, which takes device and dtype: {cause}"
             ) from None
-        logging.disable_progress_bar()
-        logging.set_verbosity_error()
         self._chat = Chat(config)
         try:
             device = torch.empty(0, device=options.device).device
@@ -59,7 +57,7 @@ class Decoder:
 
     def complete(self, request: Request, abandoned: Event) -> Completion:
         try:
-            with torch.inference_mode():
+            with torch.inference_mode(), quiet_transformers():
                 return self._complete(request, abandoned)
         except torch.OutOfMemoryError:
             raise ItemError("out_of_memory", "the GPU ran out of memory; lower image_side") from None

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from ocsod.core.concurrency import in_background
-from ocsod.core.environment import let_torch_threads_sleep, require_extra
+from ocsod.core.environment import let_torch_threads_sleep, quiet_transformers, require_extra
 from ocsod.core.progress import log
 from ocsod.schemas.config.models import ModelConfig
 from ocsod.vlm.backend import Completion, Request
@@ -28,7 +28,6 @@ class EmbeddedBackend:
     async def start(self) -> None:
         require_extra("embedded", f"Running {self._config.name} in this process")
         log.print(f"Loading {self._config.name}. A model from the Hub is downloaded the first time.")
-        let_torch_threads_sleep()
         self._decoder = await in_background(self._load)
         self._thread = ThreadPoolExecutor(1)
 
@@ -47,6 +46,8 @@ class EmbeddedBackend:
             self._thread.shutdown()
 
     def _load(self) -> "Decoder":
+        let_torch_threads_sleep()
         from ocsod.vlm.decoder import Decoder
 
-        return Decoder(self._config)
+        with quiet_transformers():
+            return Decoder(self._config)
