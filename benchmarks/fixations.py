@@ -19,7 +19,7 @@ import numpy as np
 
 from benchmarks.commands import cost_of
 from ocsod.core.concurrency import cores
-from ocsod.evaluate.fixations.evaluation import Options, evaluate
+from ocsod.evaluate.fixations.evaluation import FixationOptions, evaluate
 from tests.support.command import OCSOD
 from tests.support.gaze import contrast_map
 
@@ -51,12 +51,12 @@ class Bench:
         self.race("Plain maps", self.contrast, "plain", {})
 
     def densities(self) -> None:
-        fitted = evaluate({"": self.logs}, self.fixations, Options())
+        fitted = evaluate({"": self.logs}, self.fixations, FixationOptions())
         self.race("Densities", self.logs, "density", {"centre_bias": fitted.centre_bias})
 
     def baselines(self) -> None:
         fixations = self.fixations_of(self.names[:BASELINE_PHOTOS])
-        ours = evaluate({"": self.contrast}, fixations, Options(baselines=True))
+        ours = evaluate({"": self.contrast}, fixations, FixationOptions(baselines=True))
         fitted = {"centre_bias": ours.centre_bias, "gold": ours.gold}
         found = {row.names[0]: {key: score.value for key, score in row.scores.items()} for row in ours.rows}
         for model, scores in self.peer(list(BASELINES), fixations, self.contrast, fitted)["scores"].items():

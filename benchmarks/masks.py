@@ -20,8 +20,7 @@ import py_sod_metrics  # noqa: F401  Imported before any clock starts.
 from benchmarks.commands import cost_of
 from ocsod.core.concurrency import cores
 from ocsod.core.names import StemFolder
-from ocsod.evaluate.masks.truth import THRESHOLD
-from ocsod.metrics.masks.scores import MaskTotal, score_mask
+from ocsod.metrics.mask_scores import TRUTH_THRESHOLD, MaskScores, measure_mask
 from tests.support.sodmetrics import read_grey, reference_scores, soft_map
 
 Files = list[tuple[Path, Path]]
@@ -53,10 +52,10 @@ def on_arrays(files: Files) -> None:
     start = time.process_time()
     expected = reference_scores(arrays, weighted=False)
     middle = time.process_time()
-    total = MaskTotal(resamples=0)
+    total = MaskScores()
     for prediction, truth in arrays:
-        total.add("", score_mask(prediction, truth > THRESHOLD, weighted=False))
-    found = total.values()
+        total.add("", measure_mask(prediction, truth > TRUTH_THRESHOLD, weighted=False))
+    found = total.compute()
     report("MAE, S, F and E on arrays", middle - start, time.process_time() - middle, expected, found)
 
 

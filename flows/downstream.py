@@ -11,9 +11,9 @@ from ocsod.core.progress import log
 from ocsod.core.tables import escaped
 from ocsod.core.workspace import Workspace
 from ocsod.curation.exchange import pull_answers
-from ocsod.evaluate.agent.boards import account
 from ocsod.evaluate.agent.evaluation import evaluate
-from ocsod.evaluate.tables import render
+from ocsod.evaluate.agent.results import describe_endings
+from ocsod.evaluate.scoreboard import render
 from ocsod.flows.artifacts import watched
 from ocsod.schemas.errors import OcsodError
 from ocsod.training.saliency import job
@@ -63,8 +63,8 @@ def evaluate_agent(config: Path | None = None, settings: dict[str, Any] | None =
     """
     with watched() as progress:
         evaluation = evaluate(config, settings or {}, progress)
-    for tally in evaluation.tallies:
-        get_run_logger().info("%s", account(tally))
+    for method in evaluation.methods:
+        get_run_logger().info("%s", describe_endings(method))
     get_run_logger().info("The tables and the worst cases are in %s.", evaluation.out)
     for stem, board in evaluation.boards.items():
         create_markdown_artifact(render(board, "markdown"), key=f"agent-{stem}", description=board.title)

@@ -8,4 +8,7 @@ from .agent.api import Agent as Agent
 from .agent.api import AgentResult as AgentResult
 from .dataset.reading import Release as Release
 from .dataset.reading import ReleaseRows as ReleaseRows
+from .metrics.fixation_scores import score_fixations as score_fixations
+from .metrics.mask_scores import MaskScores as MaskScores
+from .metrics.mask_scores import score_mask as score_mask
 from .training.saliency.prediction import SaliencyModel as SaliencyModel

@@ -11,7 +11,7 @@ from ocsod.core.files import read_records
 from ocsod.core.progress import log
 from ocsod.core.workspace import Workspace
 from ocsod.dataset.reading import OpenShard, Release
-from ocsod.evaluate.fixations.fixation_coverage import gaze_held, in_build
+from ocsod.evaluate.fixations.coverage import fixation_coverage, pairs_in_build
 from ocsod.evaluate.fixations.recording import Recording
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.review import ReviewConfig
@@ -86,10 +86,10 @@ def _gaze_doubts(config: ReviewConfig, annotations: Iterable[Annotation]) -> dic
     """Find the free-viewing pairs whose masks hold little recorded gaze. Each gets a note."""
     if config.fixations is None:
         return {}
-    held = gaze_held(Recording.read(config.fixations), in_build(annotations))
-    doubts = {each.pair: str(each) for each in held if each.margin < config.min_gaze_margin}
+    coverages = fixation_coverage(Recording.read(config.fixations), pairs_in_build(annotations))
+    doubts = {each.pair: str(each) for each in coverages if each.margin < config.min_gaze_margin}
     log.print(
-        f"{len(held):,} verified free-viewing pairs have fixations in {config.fixations.name}, "
+        f"{len(coverages):,} verified free-viewing pairs have fixations in {config.fixations.name}, "
         f"and {len(doubts):,} of their masks hold little gaze."
     )
     return doubts

@@ -132,14 +132,19 @@ def test_a_method_without_a_dataset_is_refused_unless_gaps_are_allowed():
         ("maps truth/B/images", "truth/B/images holds no masks"),
         ("truth/B/images truth", "holds no maps for A, B"),
         ("maps truth --dataset C", "no dataset C. It has A, B"),
-        ("maps truth --split train", "truth is none"),
+        ("maps truth --split train", "truth is not a release"),
         ("maps truth --out truth/A", "also an input"),
-        ("maps truth --json --format csv", "either"),
     ],
 )
 def test_mistakes(arguments, message):
     with pytest.raises(OcsodError, match=message):
         evaluate(*arguments.split())
+
+
+def test_two_formats_are_refused():
+    result = CliRunner().invoke(app, ["evaluate", "masks", "maps", "truth", "--json", "--format", "csv"])
+    assert result.exit_code
+    assert "either" in result.output
 
 
 def test_resized_and_unscored_predictions_are_counted(tmp_path):

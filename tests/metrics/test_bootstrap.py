@@ -16,7 +16,7 @@ def bootstrap_of(items, **options):
 
 
 def estimate(items, **options):
-    return bootstrap_of(items, **options).estimates(lambda means: {"mean": means[:, 0]})["mean"]
+    return bootstrap_of(items, **options).means(["mean"])["mean"]
 
 
 def test_the_interval_of_a_mean_is_the_textbook_one():

@@ -31,6 +31,11 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
+def one_line(text: str) -> str:
+    """Make the text printable, with single spaces between its words."""
+    return " ".join(printable(text).split())
+
+
 def spaced(word: str) -> str:
     """Write an identifier such as `free_viewing` as words."""
     return word.replace("_", " ")

@@ -1,1 +1,1 @@
-"""Scoring masks and fixation maps against the truth."""
+"""Scores of masks and of fixation maps, as functions of arrays."""

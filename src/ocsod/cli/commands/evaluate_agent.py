@@ -10,6 +10,7 @@ from ocsod.cli.commands.agent import ConfigOption, RoundsOption, SegmenterOption
 from ocsod.cli.commands.options import FormatOption, JsonOption, refuse_two_formats
 from ocsod.core.environment import keep_libraries_to_one_thread
 from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.modes import MODES
 
 
 def _many(metavar: str, help: str) -> Any:
@@ -19,28 +20,30 @@ def _many(metavar: str, help: str) -> Any:
 def evaluate_agent(
     release: Annotated[Path, typer.Argument(metavar="RELEASE", help="A release, or its workspace.")],
     model: Annotated[
-        list[str] | None, _many("NAME", "A name or folder. Repeat it to compare models.")
+        list[str] | None, _many("NAME", "A model's name or folder. Repeat it to compare models.")
     ] = None,
     endpoint: Annotated[
         list[str] | None,
-        _many("URL", "A base URL ending in /v1: one for each model in order, or else replicas for all."),
+        _many("URL", "A base URL ending in /v1. Give one for each model, or replicas that serve all."),
     ] = None,
     masks: Annotated[
         list[Path] | None,
-        _many("DIR", "Another method's PAIR_ID.png files. Repeatable. Alone, it runs no agent."),
+        _many("DIR", "A method's PAIR_ID.png files. Repeatable. Without a model, no agent runs."),
     ] = None,
     segmenter: SegmenterOption = None,
     rounds: RoundsOption = None,
     split: Annotated[
-        str | None, typer.Option(metavar="NAME", help="train, validation, or test by default.")
+        str | None, typer.Option(metavar="NAME", help="train, validation or test. The default is test.")
     ] = None,
     mode: Annotated[
-        list[str] | None, _many("NAME", "free_viewing, preference or intent. Repeatable.")
+        list[str] | None, _many("NAME", f"Score only this mode: {', '.join(MODES)}. Repeatable.")
     ] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="The most photos to score.")] = None,
     out: Annotated[
         Path | None,
-        typer.Option(metavar="DIR", help="For results and for resuming; ./agent-scores by default."),
+        typer.Option(
+            metavar="DIR", help="The folder for results and for resuming. The default is ./agent-scores."
+        ),
     ] = None,
     save_masks: Annotated[bool, typer.Option("--save-masks", help="Write the agent's masks too.")] = False,
     retry_failed: Annotated[
@@ -56,8 +59,8 @@ def evaluate_agent(
     from ocsod.cli.scoreboards import print_scoreboard
     from ocsod.core.configuration import find_config
     from ocsod.core.progress import log, terminal_progress
-    from ocsod.evaluate.agent.boards import account
     from ocsod.evaluate.agent.evaluation import evaluate
+    from ocsod.evaluate.agent.results import describe_endings
 
     refuse_two_formats(as_json, form)
     if form in ("csv", "json"):
@@ -77,8 +80,8 @@ def evaluate_agent(
     with terminal_progress() as progress:
         result = evaluate(find_config(config), settings, progress)
 
-    for tally in result.tallies:
-        log.print(account(tally))
+    for method in result.methods:
+        log.print(describe_endings(method))
     log.print(f"Tables:       {result.out / 'tables'}\nWorst cases:  {result.gallery.as_uri()}")
     if as_json:
         print(json.dumps(result.figures))

@@ -21,7 +21,7 @@ FirstOption = Annotated[
     bool | None,
     typer.Option(
         "--drop-first/--keep-first",
-        help="Each subject's first fixation on a photo; dropped only for COCO-FreeView by default.",
+        help="Drop each subject's first fixation on a photo. By default a CSV keeps it, and JSON drops it.",
     ),
 ]
 
@@ -38,7 +38,7 @@ def evaluate_fixations(
     ] = None,
     kind: Annotated[
         Literal["map", "density", "log-density"] | None,
-        typer.Option(case_sensitive=False, help="What the files hold; by default their sums tell."),
+        typer.Option(case_sensitive=False, help="What the files hold. By default, their sums tell."),
     ] = None,
     photos: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The photos, for their sizes and for --baselines.")
@@ -59,7 +59,9 @@ def evaluate_fixations(
         Literal["ig", "auc", "sauc", "nss", "cc", "kldiv", "sim"],
         typer.Option(case_sensitive=False, help="The metric that ranks the models."),
     ] = "auc",
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Gets the table in each format.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the table here in each format.")
+    ] = None,
     workers: WorkersOption = None,
     form: FormatOption = None,
     as_json: JsonOption = False,
@@ -69,38 +71,37 @@ def evaluate_fixations(
     keep_libraries_to_one_thread()
     from ocsod.cli.scoreboards import print_scoreboard
     from ocsod.core.progress import log, terminal_progress
-    from ocsod.evaluate.fixations.evaluation import Options, evaluate, model_names
-    from ocsod.evaluate.fixations.leaderboard import leaderboard
+    from ocsod.core.text import one_line
+    from ocsod.evaluate.fixations.evaluation import FixationOptions, evaluate, leaderboard, model_names
     from ocsod.evaluate.fixations.recording import MAX_SIDE
-    from ocsod.evaluate.tables import plain, write_tables
-    from ocsod.metrics.fixations.gaze import Size
+    from ocsod.evaluate.scoreboard import write_tables
+    from ocsod.metrics.fixation_scores import SIGMA_RANGE
+    from ocsod.metrics.fixations import Size
 
-    if sigma is not None and not 0.5 <= sigma <= 1000:
-        raise OcsodError(f"--sigma is in pixels, from 0.5 to 1000, not {sigma:g}.")
+    low, high = SIGMA_RANGE
+    if sigma is not None and not low <= sigma <= high:
+        raise OcsodError(f"--sigma is in pixels, from {low} to {high}, not {sigma:g}.")
     sides = [int(side) for side in re.findall(r"\d{1,9}", size or "")]
     if size is not None and not (len(sides) == 2 and 0 < min(sides) <= max(sides) <= MAX_SIDE):
         raise OcsodError(f"--size is a width and a height up to {MAX_SIDE}, such as 800x600, not {size!r}.")
 
-    options = Options(
+    options = FixationOptions(
         sigma, kind, photos, Size(*sides) if size else None, split, subset, drop_first, baselines, workers
     )
     with terminal_progress() as progress:
         result = evaluate(model_names(maps), fixations, options, progress)
     board = leaderboard(f"Fixations of {fixations.name}", result.rows, sort, result.notes)
     if as_json:
-        figures = {
-            f"{row.names[0]}/{metric.key}" if len(board.rows) > 1 else metric.key: row.scores[
-                metric.key
-            ].value
-            for row in board.rows
-            for metric in board.metrics
-            if metric.key in row.scores
-        }
+        figures = {}
+        for row in board.rows:
+            model = f"{row.names[0]}/" if len(board.rows) > 1 else ""
+            keys = (metric.key for metric in board.metrics if metric.key in row.scores)
+            figures |= {model + key: row.scores[key].value for key in keys}
         print(json.dumps(figures))
     else:
         print_scoreboard(board, form)
     for note in result.notes if as_json or form == "csv" else ():
-        log.print(plain(note))
+        log.print(one_line(note))
     if out:
         write_tables(board, out)
 
@@ -112,14 +113,14 @@ def evaluate_gaze(
     form: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Report the share of people's fixations that each free-viewing mask holds, against the centre bias."""
+    """Report the share of people's fixations that each free-viewing mask covers, against the centre bias."""
     refuse_two_formats(as_json, form)
     keep_libraries_to_one_thread()
     from ocsod.cli.printing import say
     from ocsod.cli.scoreboards import print_scoreboard
     from ocsod.core.progress import terminal_progress
     from ocsod.dataset.reading import Release
-    from ocsod.evaluate.fixations import fixation_coverage as holding
+    from ocsod.evaluate.fixations import coverage
     from ocsod.evaluate.fixations.recording import Recording
     from ocsod.schemas.config.review import ReviewConfig
 
@@ -127,27 +128,31 @@ def evaluate_gaze(
     opened.require("free_viewing")
     recording = Recording.read(fixations, drop_first)
     with terminal_progress() as progress:
-        held = holding.gaze_held(recording, holding.in_release(opened), progress)
-    if not held:
+        coverages = coverage.fixation_coverage(recording, coverage.pairs_in_release(opened), progress)
+    if not coverages:
         example = next(opened.rows("free_viewing", columns=["source_image_id"]))["source_image_id"]
         raise OcsodError(
             f"No free-viewing pair of {release} has fixations in {fixations}: the release has photos such "
             f"as {example!r}, and the file such as {min(recording.photos)!r}."
         )
     least = ReviewConfig().min_gaze_margin
-    doubtful, total = sum(each.margin < least for each in held), opened.count("free_viewing")
+    doubtful, total = sum(each.margin < least for each in coverages), opened.count("free_viewing")
     if as_json:
-        means = {key: estimate.value for key, estimate in holding.means(held).items()}
-        print(json.dumps({"pairs": len(held), "unmatched": total - len(held), "doubtful": doubtful, **means}))
+        means = {key: statistic.value for key, statistic in coverage.means(coverages).items()}
+        print(
+            json.dumps(
+                {"pairs": len(coverages), "unmatched": total - len(coverages), "doubtful": doubtful, **means}
+            )
+        )
     elif form:
-        print_scoreboard(holding.by_pair("Gaze on each mask", held), form)
+        print_scoreboard(coverage.by_pair("Gaze on each mask", coverages), form)
     else:
-        print_scoreboard(holding.overall(held))
-        if len(held) > 1:
+        print_scoreboard(coverage.overall(coverages))
+        if len(coverages) > 1:
             print_scoreboard(
-                holding.by_pair("The least margins (--format csv lists all)", held[:WORST_SHOWN])
+                coverage.by_pair("The smallest margins (--format csv lists all)", coverages[:WORST_SHOWN])
             )
         say(
-            f"{len(held):,} of {total:,} free-viewing pairs have fixations, and {doubtful:,} of those a "
+            f"{len(coverages):,} of {total:,} free-viewing pairs have fixations, and {doubtful:,} of those a "
             f"margin under {least:g}. A build with review.fixations set sends such pairs to review."
         )

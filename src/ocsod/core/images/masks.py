@@ -8,11 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageChops, ImageOps
 
-from ocsod.core.images.files import ImageFile, is_deep, opened_image, read_orientation, read_photo
+from ocsod.core.images.files import (
+    MAX_PIXELS,
+    ImageFile,
+    is_deep,
+    opened_image,
+    read_orientation,
+    read_photo,
+    read_size,
+)
+from ocsod.core.images.folders import PHOTO_SUFFIXES
 from ocsod.core.images.orientation import UPRIGHT, fits_better_turned, swaps_sides, turned
-from ocsod.schemas.errors import ItemError
+from ocsod.schemas.errors import ItemError, first_line
 from ocsod.schemas.geometry import Bitmap, Pixels
 from ocsod.schemas.records import Photo
+
+MAP_SUFFIXES = PHOTO_SUFFIXES | {".npy"}
 
 
 def read_mask(path: ImageFile) -> Bitmap:
@@ -55,8 +66,38 @@ def read_map(path: ImageFile, what: str = "map") -> Pixels:
     return read_mask(path).view(np.uint8) * np.uint8(255)
 
 
+def map_size(path: Path) -> tuple[int, int]:
+    """Read a map's width and height from the file's header."""
+    if not _is_array_file(path):
+        return read_size(path, "map")
+    height, width = _open_array(path, "map").shape
+    return width, height
+
+
+def _is_array_file(path: ImageFile) -> bool:
+    return str(path).lower().endswith(".npy")
+
+
+def _open_array(path: ImageFile, what: str) -> NDArray[Any]:
+    try:
+        array = np.lib.format.open_memmap(str(path), mode="r")
+    except (OSError, ValueError, EOFError) as error:
+        detail = f"{path} is no NumPy array ({first_line(error)}). Write it with numpy.save."
+        raise ItemError(f"unreadable_{what}", detail) from None
+    flat = array.squeeze() if array.ndim > 2 else array
+    if flat.ndim != 2 or flat.dtype.kind not in "biuf" or not 0 < flat.size <= MAX_PIXELS:
+        raise ItemError(
+            f"unreadable_{what}",
+            f"{path} holds {array.dtype} of shape {array.shape}. "
+            f"A {what} is height by width numbers, {MAX_PIXELS // 10**6} million at most.",
+        )
+    return flat
+
+
 def read_levels(path: ImageFile) -> NDArray[Any]:
     """As `read_map`, but a map of more than 8 bits keeps them."""
+    if _is_array_file(path):
+        return _open_array(path, "map")
     with opened_image(path, "map") as image:
         if is_deep(image):
             return np.asarray(ImageOps.exif_transpose(image))

@@ -18,24 +18,28 @@ from ocsod.core.files import exclusively, recording, replacing
 from ocsod.core.progress import Progress
 from ocsod.core.workspace import Workspace
 from ocsod.dataset.reading import Release
-from ocsod.evaluate.agent.boards import STEMS, figures, scoreboards
+from ocsod.evaluate.agent.answers import SelectedPairs, open_masks, run_agent, score_masks
 from ocsod.evaluate.agent.gallery import write_gallery
-from ocsod.evaluate.agent.others import open_masks, score_masks
-from ocsod.evaluate.agent.running import run_agent
-from ocsod.evaluate.agent.split import Selection
-from ocsod.evaluate.agent.tally import ALL, FAILED, Scored, Tally
-from ocsod.evaluate.scoreboard import Scoreboard
-from ocsod.evaluate.tables import write_tables
+from ocsod.evaluate.agent.results import (
+    ALL,
+    FAILED,
+    TABLE_STEMS,
+    MethodScores,
+    ScoredPair,
+    figures,
+    scoreboards,
+)
+from ocsod.evaluate.scoreboard import Scoreboard, write_tables
 from ocsod.schemas.config.agent import AgentConfig, AgentEvaluation
 from ocsod.schemas.errors import OcsodError
 from ocsod.vlm.store import ReplyStore
 
-Keep = Callable[[Tally, Scored], None]
+PairRecorder = Callable[[MethodScores, ScoredPair], None]
 
 
 @dataclass(frozen=True)
-class Evaluation:
-    tallies: Sequence[Tally]
+class AgentResults:
+    methods: Sequence[MethodScores]
     boards: Mapping[str, Scoreboard]
     figures: Mapping[str, float]
     out: Path
@@ -45,70 +49,70 @@ class Evaluation:
         return self.out / "gallery.html"
 
     def require_answers(self) -> None:
-        """A method that answered nothing has no scores to speak of."""
-        for tally in self.tallies:
-            if tally.failed[ALL, 1] == tally.pairs:
-                failure = tally.worst(FAILED)[0].trace.failure
-                raise OcsodError(f"{tally.method} failed on all {tally.pairs:,} pairs. One cause: {failure}")
+        """Raise an error if a method answered nothing, since its scores then mean nothing."""
+        for method in self.methods:
+            if method.failed[ALL, 1] == method.pairs:
+                failure = method.worst(FAILED)[0].trace.failure
+                raise OcsodError(f"{method.name} failed on all {method.pairs:,} pairs. One cause: {failure}")
 
 
-def evaluate(path: Path | None, settings: Mapping[str, Any], progress: Progress) -> Evaluation:
-    """`settings` are laid over the config file `path`. The same call again resumes."""
+def evaluate(path: Path | None, settings: Mapping[str, Any], progress: Progress) -> AgentResults:
+    """Evaluate as the config file `path` says, with `settings` overriding it. A second call resumes."""
     loaded = load_config(path, settings)
     config = loaded.agent.evaluation
     agents = [agent_config(path, settings, m) for m in config.models or ([] if config.masks else [{}])]
-    selection = Selection(Release(config.release or Workspace(loaded.workspace).release), config)
+    selection = SelectedPairs(Release(config.release or Workspace(loaded.workspace).release), config)
     out = _writable(config, selection.release)
     folders = {str(folder): open_masks(folder, selection) for folder in config.masks}
     if len({folder.name for folder in config.masks}) == len(folders):
         folders = {folder.folder.name: folder for folder in folders.values()}
-    _refuse_twins([*folders, *(agent.model.name for agent in agents)])
+    _refuse_same_names([*folders, *(agent.model.name for agent in agents)])
 
     busy = f"Another evaluation is running in {out}. Wait for it, or name another folder with --out."
     with writing_in(out), exclusively(out / "agent.lock", busy):
         with recording(out / "pairs.jsonl") as record:
 
-            def keep(tally: Tally, scored: Scored) -> None:
-                tally.add(scored)
-                record(scored.record(tally.method))
-                progress(f"Scoring {tally.method}", tally.pairs, selection.count)
+            def keep(method: MethodScores, scored: ScoredPair) -> None:
+                method.add(scored)
+                record(scored.record(method.name))
+                progress(f"Scoring {method.name}", method.pairs, selection.count)
 
-            tallies = [Tally(name) for name in folders]
-            for tally, folder in zip(tallies, folders.values(), strict=True):
+            methods = [MethodScores(name) for name in folders]
+            for method, folder in zip(methods, folders.values(), strict=True):
                 for scored in score_masks(folder, selection):
-                    keep(tally, scored)
+                    keep(method, scored)
             if agents:
-                tallies += asyncio.run(_score_agents(agents, selection, keep, progress))
-        evaluation = Evaluation(tallies, scoreboards(tallies), figures(tallies), out)
+                methods += asyncio.run(_score_agents(agents, selection, keep, progress))
+        evaluation = AgentResults(methods, scoreboards(methods), figures(methods), out)
         _write(evaluation)
     return evaluation
 
 
 async def _score_agents(
-    agents: Sequence[AgentConfig], selection: Selection, keep: Keep, progress: Progress
-) -> list[Tally]:
-    """All are checked first. Then they take turns, since two might not fit this machine's memory."""
-    config, tallies = selection.config, []
+    agents: Sequence[AgentConfig], selection: SelectedPairs, keep: PairRecorder, progress: Progress
+) -> list[MethodScores]:
+    """Check all models first. Then they take turns, since two might not fit this machine's memory."""
+    config, methods = selection.config, []
     async with AsyncExitStack() as stack:
-        # Named apart from a build's, so that `out` can be a workspace in which one is running.
+        # These files are not named like a build's, so `out` can be a workspace in which a build runs.
         store = stack.enter_context(closing(ReplyStore(config.out / "agent-replies.sqlite")))
         masker = stack.enter_context(closing(Masker(agents[0].segmenter, config.out / "agent-masks.sqlite")))
         models = [await stack.enter_async_context(open_model(a, store, config.retry_failed)) for a in agents]
         masker.check()
         for agent, model in zip(agents, models, strict=True):
-            tallies.append(tally := Tally(agent.model.name, agent.rounds))
-            masks = config.out / "agent-masks" / _slug(tally.method) if config.save_masks else None
+            methods.append(method := MethodScores(agent.model.name, agent.rounds))
+            masks = config.out / "agent-masks" / _slug(method.name) if config.save_masks else None
             for earlier in masks.glob("*.png") if masks else ():
                 earlier.unlink()
-            progress(f"Scoring {tally.method}", 0, selection.count)
-            tally.calls = await run_agent(selection, model, masker, agent, masks, partial(keep, tally))
+            progress(f"Scoring {method.name}", 0, selection.count)
+            method.calls = await run_agent(selection, model, masker, agent, masks, partial(keep, method))
             await model.backend.close()
-    return tallies
+    return methods
 
 
-def _write(evaluation: Evaluation) -> None:
+def _write(evaluation: AgentResults) -> None:
     tables = evaluation.out / "tables"
-    for stem in STEMS:
+    for stem in TABLE_STEMS:
         if stem in evaluation.boards:
             write_tables(evaluation.boards[stem], tables, stem)
         else:
@@ -116,18 +120,18 @@ def _write(evaluation: Evaluation) -> None:
                 earlier.unlink()
     with replacing(evaluation.out / "figures.json") as scratch:
         scratch.write_text(json.dumps(evaluation.figures, indent=2) + "\n")
-    write_gallery(evaluation.tallies, evaluation.gallery)
+    write_gallery(evaluation.methods, evaluation.gallery)
 
 
 def _writable(config: AgentEvaluation, release: Release) -> Path:
     if config.out.is_relative_to(release.folder.resolve()):
         raise OcsodError(
-            f"{config.out} lies in the release, which stays as it is. Name another --out folder."
+            f"{config.out} lies in the release, which must not change. Name another --out folder."
         )
     return config.out
 
 
-def _refuse_twins(methods: Sequence[str]) -> None:
+def _refuse_same_names(methods: Sequence[str]) -> None:
     slugs = list(map(_slug, methods))
     for method, slug in zip(methods, slugs, strict=True):
         if slugs.count(slug) > 1:

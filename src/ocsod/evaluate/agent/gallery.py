@@ -8,22 +8,22 @@ from ocsod.core.images.drawing import shrunk
 from ocsod.core.images.files import read_photo
 from ocsod.core.images.masks import read_mask
 from ocsod.core.pages import jpeg_url, write_page
-from ocsod.evaluate.agent.boards import MODES, account
-from ocsod.evaluate.agent.tally import FAILED, Scored, Tally
+from ocsod.evaluate.agent.results import FAILED, MethodScores, ScoredPair, describe_endings
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Mask
+from ocsod.schemas.modes import MODES
 
 SIDE = 480
 
 
-def write_gallery(tallies: Sequence[Tally], path: Path) -> None:
+def write_gallery(methods: Sequence[MethodScores], path: Path) -> None:
     template = Path(__file__).with_name("gallery.html.jinja")
-    filters = {"pictures": _pictures, "account": account}
-    write_page(template, path, filters, tallies=tallies, groups=(*MODES, FAILED))
+    filters = {"pictures": _pictures, "describe_endings": describe_endings}
+    write_page(template, path, filters, methods=methods, groups=(*MODES, FAILED))
 
 
-def _pictures(scored: Scored) -> list[str]:
-    """As data URLs: the truth, then each round."""
+def _pictures(scored: ScoredPair) -> list[str]:
+    """Return the truth and then each round, as data URLs."""
     try:
         pixels = shrunk(read_photo(scored.pair["image"]), SIDE)
     except ItemError:

@@ -1,26 +1,51 @@
-"""From folders of maps and a fixation file to a leaderboard."""
+"""Scoring folders of maps against a fixation file, into a leaderboard."""
 
-import os
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ocsod.core.concurrency import Threads, cores
+from ocsod.core.images.files import read_photo
+from ocsod.core.images.masks import MAP_SUFFIXES, map_size, read_levels
 from ocsod.core.names import StemFolder, listed
 from ocsod.core.progress import Progress, silent
 from ocsod.evaluate.fixations import frames
-from ocsod.evaluate.fixations.leaderboard import Contest
-from ocsod.evaluate.fixations.maps import SUFFIXES, Kind, MapFolder, size_of
 from ocsod.evaluate.fixations.recording import Recording
-from ocsod.evaluate.scoreboard import Row
-from ocsod.metrics.fixations.gaze import Gaze, Size, Viewings
-from ocsod.metrics.fixations.kde import CentreBias, GoldStandard, Kde
+from ocsod.evaluate.masks.layout import folder_name
+from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
+from ocsod.metrics.arrays import FloatArray
+from ocsod.metrics.baselines import CentreBias, GoldStandard, Kde, boolean_map_saliency, image_signature
+from ocsod.metrics.densities import resized
+from ocsod.metrics.fixation_metrics import (
+    FixationTruth,
+    PhotoScores,
+    score_baseline,
+    score_held_out_subjects,
+    score_map,
+)
+from ocsod.metrics.fixation_scores import FixationBenchmark, PhotoScorer
+from ocsod.metrics.fixations import Fixations, FixationSet, Size
+from ocsod.metrics.saliency_maps import MapKind, SaliencyMaps
 from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.geometry import Pixels
 
-_KINDS: dict[Kind, str] = {
+METRICS = (
+    Metric("ig", "IG", "bits a fixation over the centre bias", digits=4),
+    Metric("auc", "AUC", "all pixels as negatives", digits=4),
+    Metric("sauc", "sAUC", "the other photos' fixations as negatives", digits=4),
+    Metric("nss", "NSS", "mean z-score at the fixations", digits=4),
+    Metric("cc", "CC", "Pearson's, with the blurred fixations", digits=4),
+    Metric("kldiv", "KLDiv", "in nats, lower is better", lower_is_better=True, digits=4),
+    Metric("sim", "SIM", "histogram intersection", digits=4),
+)
+_BOTTOM_UP = {"Image Signature": image_signature, "Boolean Map Saliency": boolean_map_saliency}
+_KINDS: dict[MapKind, str] = {
     "map": "plain maps, which have no IG",
     "density": "densities",
     "log-density": "log densities",
@@ -28,11 +53,11 @@ _KINDS: dict[Kind, str] = {
 
 
 @dataclass(frozen=True)
-class Options:
-    """Those of the command, whose help explains them."""
+class FixationOptions:
+    """The command's options, which its help explains."""
 
     sigma: float | None = None
-    kind: Kind | None = None
+    kind: MapKind | None = None
     photos: Path | None = None
     size: Size | None = None
     split: str | None = None
@@ -42,52 +67,59 @@ class Options:
     workers: int | None = None
 
 
-class Evaluation(NamedTuple):
-    rows: list[Row]
+class FixationResults(NamedTuple):
+    rows: list[ScoreRow]
     """The user's models in their order, and then the baselines."""
     fixations: int
     sigma: float
     centre_bias: CentreBias | None
     gold: GoldStandard | None
     notes: list[str]
-    """Sentences on all that was assumed, fitted or left out."""
+    """Sentences that say what was assumed, fitted or left out."""
 
 
 def evaluate(
-    folders: Mapping[str, Path], fixations: Path, options: Options, progress: Progress = silent
-) -> Evaluation:
+    folders: Mapping[str, Path], fixations: Path, options: FixationOptions, progress: Progress = silent
+) -> FixationResults:
     """`folders` holds each model's maps, by its name."""
     recording = Recording.read(fixations, options.drop_first)
-    files = {name: StemFolder(folder, SUFFIXES) for name, folder in folders.items()}
+    files = {name: StemFolder(folder, MAP_SUFFIXES) for name, folder in folders.items()}
     notes: list[str] = []
-    stems = _chosen(recording, list(files.values()), options, notes)
-    maps = {name: MapFolder.open(each, stems[0], options.kind) for name, each in files.items()}
-    sizes = {name: {stem: size_of(each[stem]) for stem in stems} for name, each in files.items()}
+    stems = _chosen_stems(recording, list(files.values()), options, notes)
+    maps = {
+        name: SaliencyMaps(partial(_read_map, each), stems[0], options.kind, "--kind")
+        for name, each in files.items()
+    }
+    sizes = {name: {stem: Size(*map_size(each[stem])) for stem in stems} for name, each in files.items()}
     photo_folder = options.photos or frames.photos_beside(recording, stems, list(folders.values()))
     photos = frames.find_photos(photo_folder, stems) if photo_folder else {}
     placed, source = frames.place(recording, stems, options.size, photos, list(sizes.values()))
     if not (seen := [inside for gaze in placed if len(inside := gaze.inside())]):
         raise OcsodError(f"{fixations} has no fixation to score on these photos.")
-    viewings, sigma = Viewings(seen), options.sigma or recording.sigma
+    fixation_set, sigma = FixationSet(seen), options.sigma or recording.sigma
 
     first = "dropped" if recording.first_dropped else "kept"
-    notes.append(f"{viewings.fixations:,} fixations on {len(seen):,} photos, with sizes from {source}.")
+    notes.append(
+        f"{fixation_set.fixation_count:,} fixations on {len(seen):,} photos, with sizes from {source}."
+    )
     notes.append(f"Sigma is {sigma:g} px, and first fixations are {first}.")
     notes += _left_out(placed, seen)
     for name, each in maps.items():
-        resized = sum(sizes[name][gaze.name] != gaze.size for gaze in seen)
-        notes.append(f"{name}: {_KINDS[each.kind]}{f', {resized:,} of them resized' if resized else ''}.")
+        count = sum(sizes[name][gaze.name] != gaze.size for gaze in seen)
+        notes.append(f"{name}: {_KINDS[each.kind]}{f', {count:,} of them resized' if count else ''}.")
 
     # Once glibc has freed a block this large, it reuses smaller ones, and no map pays for fresh pages.
     np.empty(31 << 20, np.uint8)
     threads = Threads(options.workers or cores(), lookahead=2)
     probabilistic = options.baselines or any(each.kind != "map" for each in maps.values())
-    centre_bias = CentreBias.fit(viewings) if probabilistic and len(seen) > 1 else None
+    centre_bias = CentreBias.fit(fixation_set) if probabilistic and len(seen) > 1 else None
     compared = centre_bias and all(np.ptp(gaze.subjects) for gaze in seen)
-    gold = GoldStandard.fit(viewings, threads) if options.baselines and compared else None
-    contest = Contest(viewings, sigma, centre_bias, threads, progress)
-    models = [contest.entry(name, each) for name, each in maps.items()]
-    rows = contest.run([*models, *(contest.baselines(gold, photos) if options.baselines else ())])
+    gold = GoldStandard.fit(fixation_set, threads) if options.baselines and compared else None
+    benchmark = FixationBenchmark(fixation_set, sigma, centre_bias, threads, progress)
+    models = [(name, benchmark.scorer(each, name)) for name, each in maps.items()]
+    models += _baselines(centre_bias, gold, photos) if options.baselines else ()
+    scores = benchmark.run([scorer for _, scorer in models])
+    rows = [ScoreRow((name,), len(seen), each) for (name, _), each in zip(models, scores, strict=True)]
 
     notes += _fitted("Centre bias", centre_bias) + _fitted("Gold standard", gold)
     if len(seen) == 1:
@@ -96,13 +128,30 @@ def evaluate(
         notes.append("The gold standard needs a subject column, and two subjects on every photo.")
     if options.baselines and not photos:
         notes.append("Image Signature and Boolean Map Saliency need the photos: give --photos DIR.")
-    return Evaluation(rows, viewings.fixations, sigma, centre_bias, gold, notes)
+    return FixationResults(rows, fixation_set.fixation_count, sigma, centre_bias, gold, notes)
 
 
-def _chosen(
-    recording: Recording, maps: Sequence[StemFolder], options: Options, notes: list[str]
+def model_names(folders: Sequence[Path]) -> dict[str, Path]:
+    """Name each model by its folder, or by its whole path where two folders have one name."""
+    names = list(map(folder_name, folders))
+    return {
+        name if names.count(name) == 1 else str(folder): folder
+        for name, folder in zip(names, folders, strict=True)
+    }
+
+
+def leaderboard(title: str, rows: Sequence[ScoreRow], sort: str, notes: Sequence[str]) -> Scoreboard:
+    """Rank the models by the metric `sort`. Those that lack it come last."""
+    sign = 1 if next(metric for metric in METRICS if metric.key == sort).lower_is_better else -1
+    ranked = sorted(rows, key=lambda row: sign * row.scores[sort].value if sort in row.scores else math.inf)
+    metrics = [metric for metric in METRICS if any(metric.key in row.scores for row in rows)]
+    return Scoreboard(title, ("model",), metrics, ranked, "photos", compared="model", notes=notes)
+
+
+def _chosen_stems(
+    recording: Recording, maps: Sequence[StemFolder], options: FixationOptions, notes: list[str]
 ) -> list[str]:
-    """The stems to score. Every model has a map for each."""
+    """Return the stems to score. Every model must have a map for each."""
     splits = set(recording.splits.values())
     mapped = {stem for stem in recording.photos if any(stem in files for files in maps)}
     if options.split is None:
@@ -126,7 +175,7 @@ def _chosen(
     return stems
 
 
-def _left_out(placed: Sequence[Gaze], seen: Sequence[Gaze]) -> Iterator[str]:
+def _left_out(placed: Sequence[Fixations], seen: Sequence[Fixations]) -> Iterator[str]:
     if outside := sum(map(len, placed)) - sum(map(len, seen)):
         yield f"Fixations left out, with no position inside their photo: {outside:,}."
     if unseen := {gaze.name for gaze in placed} - {gaze.name for gaze in seen}:
@@ -137,10 +186,23 @@ def _fitted(name: str, kde: Kde | None) -> list[str]:
     return [f"{name}: bandwidth {kde.bandwidth:.4f}, uniform share {kde.uniform_share:.2g}."] if kde else []
 
 
-def model_names(folders: Sequence[Path]) -> dict[str, Path]:
-    """Each folder's own name, or its whole path where two have the same."""
-    names = [Path(os.path.normpath(folder.absolute())).name for folder in folders]
-    return {
-        name if names.count(name) == 1 else str(folder): folder
-        for name, folder in zip(names, folders, strict=True)
-    }
+def _read_map(files: StemFolder, stem: str) -> tuple[str, NDArray[Any]]:
+    return str(files[stem]), read_levels(files[stem])
+
+
+def _baselines(
+    centre_bias: CentreBias | None, gold: GoldStandard | None, photos: Mapping[str, Path]
+) -> Iterator[tuple[str, PhotoScorer]]:
+    """Yield the baselines that there is enough data for."""
+    if centre_bias:
+        yield "Centre bias", lambda truth: score_baseline(truth.baseline, truth)
+    if gold:
+        yield "Gold standard, leave one subject out", partial(score_held_out_subjects, gold)
+        yield "Gold standard, joint", lambda truth: score_baseline(gold.density(truth.fixations), truth)
+
+    def score_photo(model: Callable[[Pixels], FloatArray], truth: FixationTruth) -> PhotoScores:
+        saliency = model(read_photo(photos[truth.fixations.name]))
+        return score_map(resized(saliency, truth.fixations.size), truth)
+
+    for name, model in _BOTTOM_UP.items() if photos else ():
+        yield name, partial(score_photo, model)

@@ -1,26 +1,19 @@
 """The size at which each photo is scored. A wrong one gives wrong scores silently, so it is checked."""
 
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-
-import numpy as np
 
 from ocsod.core.images.files import read_size
 from ocsod.core.images.folders import image_names
 from ocsod.core.names import StemFolder, listed
 from ocsod.evaluate.fixations.recording import DISPLAY, UNKNOWN, Recording
-from ocsod.metrics.fixations.gaze import Gaze, Size
+from ocsod.metrics.fixations import Fixations, Size, size_mismatch
 from ocsod.schemas.errors import OcsodError
 
 Sizes = Mapping[str, Size]
 """By stem."""
 
 _BESIDE = "stimuli", "images", "photos"
-_ENOUGH = 750
-"""Fixations, from which on their reach says something of the photos' size."""
-_LOPSIDED = 0.15
-"""Of a side: by how much the margin without fixations may be wider at its far end."""
 _ADVICE = (
     "Give the size that the fixations were recorded at with --size WxH, or the photos with --photos DIR."
 )
@@ -52,7 +45,7 @@ def place(
     size: Size | None,
     photos: Mapping[str, Path],
     maps: Sequence[Sizes],
-) -> tuple[list[Gaze], str]:
+) -> tuple[list[Fixations], str]:
     """Each photo's fixations, outside ones included, and a phrase for where its size came from."""
     own = {stem: recording.photos[stem].size for stem in stems}
     if size:
@@ -75,30 +68,12 @@ def place(
         doubtful = source == "the maps" and len(set(sizes.values())) == 1
     else:  # Photos, too, may be resized copies.
         doubtful = source in ("the maps", "the photos")
-    if fault := misfit(recording, placed, strict=doubtful):
+    if fault := size_mismatch(placed, strict=doubtful, centred=recording.letterboxed):
         raise OcsodError(
             f"The positions in {recording.path} do not fit the sizes from {source}, such as "
             f"{placed[0].size} for {listed(stems[:1])}: {fault}. {_ADVICE}"
         )
     return placed, source
-
-
-def misfit(recording: Recording, photos: Sequence[Gaze], *, strict: bool) -> str:
-    """What shows that the fixations belong to photos of another size. Unless `strict`, only a gross sign."""
-    shares = np.concatenate([np.column_stack([gaze.x, gaze.y]) / gaze.size for gaze in photos])
-    shares = shares[np.isfinite(shares).all(axis=1)]
-    count = len(shares)
-    beyond, before = int((shares >= 1).any(axis=1).sum()), int((shares < 0).any(axis=1).sum())
-    # Stray fixations fall on all sides alike, but a wrong size shows on the right and at the bottom alone.
-    # A photo was centred on the display, though, so there it shows on both sides.
-    stray = beyond + before if recording.letterboxed else beyond - before
-    if beyond + before > count / 2 or (strict and stray > 0.01 * count + 2 * math.sqrt(count)):
-        return f"{(beyond + before) / count:.0%} of the fixations lie outside"
-    if strict and count >= _ENOUGH:
-        near, far = shares.min(axis=0).clip(min=0), shares.max(axis=0)
-        if (1 - far - near).max() > _LOPSIDED:
-            return f"the fixations reach only {far[0]:.0%} of the width and {far[1]:.0%} of the height"
-    return ""
 
 
 def _photos_in(folder: Path, stems: Sequence[str]) -> dict[str, Path]:

@@ -14,7 +14,10 @@ import numpy as np
 
 from ocsod.core.images.folders import PHOTO_SUFFIXES
 from ocsod.core.spreadsheets import MAX_TEXT_BYTES, PHOTO_NAMES, find_column, read_rows, with_decimal_points
-from ocsod.metrics.fixations.gaze import Floats, Gaze, Size
+from ocsod.core.text import read_text
+from ocsod.metrics.arrays import FloatArray
+from ocsod.metrics.fixation_scores import DEFAULT_SIGMA
+from ocsod.metrics.fixations import Fixations, Size, are_fractions
 from ocsod.schemas.errors import OcsodError
 
 DISPLAY = Size(1680, 1050)
@@ -22,9 +25,9 @@ DISPLAY = Size(1680, 1050)
 UNKNOWN = Size(0, 0)
 MAX_SIDE = 8192
 MAX_FIXATIONS = 20_000
-"""On one photo. Mouse-tracked sets such as SALICON have a few thousand."""
+"""The most on one photo. Mouse-tracked sets such as SALICON have a few thousand."""
 
-_FREEVIEW_SIGMA, _TABLE_SIGMA = 30.0, 24.0
+_FREEVIEW_SIGMA = 30.0
 _COLUMNS = {
     "photo": ("stimulus", "stimulusname", "img", *PHOTO_NAMES),
     "x": ("x", "fixationx", "fixx", "gazex", "xpos", "posx"),
@@ -44,7 +47,7 @@ _NEEDS = "the photo and the position, such as 'image,subject,x,y'."
 @dataclass(frozen=True)
 class Recording:
     path: Path
-    photos: dict[str, Gaze]
+    photos: dict[str, Fixations]
     """By stem, in the file's own pixels. The size is `UNKNOWN` if the file does not say."""
     splits: dict[str, str]
     """Each photo's, in lower case; empty if the file has none."""
@@ -55,7 +58,7 @@ class Recording:
     @property
     def sigma(self) -> float:
         """The usual blur for such a file, in its pixels: about one degree of visual angle."""
-        return _FREEVIEW_SIGMA if self.letterboxed else _TABLE_SIGMA
+        return _FREEVIEW_SIGMA if self.letterboxed else DEFAULT_SIGMA
 
     @classmethod
     def read(cls, path: Path, drop_first: bool | None = None) -> Self:
@@ -72,7 +75,7 @@ class Recording:
             photos[stem], splits[stem] = photo.gaze(path, stem, drop_first), min(photo.splits)
         return cls(path, photos, splits, letterboxed, drop_first)
 
-    def on(self, stem: str, size: Size) -> Gaze:
+    def on(self, stem: str, size: Size) -> Fixations:
         """The fixations on a copy of the photo that has this size. Some may lie outside it."""
         gaze = self.photos[stem]
         if gaze.size in (UNKNOWN, size):
@@ -87,7 +90,7 @@ class Recording:
 
 
 @dataclass
-class _Photo:
+class _PhotoRows:
     """What the rows on one photo add up to."""
 
     x: MutableSequence[float] = field(default_factory=lambda: array("d"))
@@ -96,7 +99,7 @@ class _Photo:
     sizes: set[Size] = field(default_factory=set)
     splits: set[str] = field(default_factory=set)
 
-    def gaze(self, path: Path, stem: str, drop_first: bool) -> Gaze:
+    def gaze(self, path: Path, stem: str, drop_first: bool) -> Fixations:
         if len(self.x) > MAX_FIXATIONS:
             raise OcsodError(
                 f"{path} has {len(self.x):,} rows for {stem!r}, over the limit of {MAX_FIXATIONS:,}. "
@@ -109,7 +112,7 @@ class _Photo:
         _, firsts, subjects = np.unique(
             [each.casefold() for each in self.subjects], return_index=True, return_inverse=True
         )
-        gaze = Gaze(stem, np.array(self.x, float), np.array(self.y, float), subjects, max(self.sizes))
+        gaze = Fixations(stem, np.array(self.x, float), np.array(self.y, float), subjects, max(self.sizes))
         return gaze.only(~np.isin(np.arange(len(gaze)), firsts)) if drop_first else gaze
 
 
@@ -121,18 +124,16 @@ class _Scanpath(msgspec.Struct, rename={"x": "X", "y": "Y"}, gc=False):
     split: str = ""
 
 
-def _read_freeview(path: Path) -> dict[str, _Photo]:
+def _read_freeview(path: Path) -> dict[str, _PhotoRows]:
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise OcsodError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Split it.")
     try:
-        scanpaths = msgspec.json.decode(
-            path.read_text(encoding="utf-8-sig"), type=list[_Scanpath], strict=False
-        )
+        scanpaths = msgspec.json.decode(read_text(path), type=list[_Scanpath], strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise OcsodError(
             f"{path} is not COCO-FreeView's list of scanpaths, each with name, subject, X and Y: {error}."
         ) from None
-    photos: dict[str, _Photo] = defaultdict(lambda: _Photo(sizes={DISPLAY}))
+    photos: dict[str, _PhotoRows] = defaultdict(lambda: _PhotoRows(sizes={DISPLAY}))
     for number, scanpath in enumerate(scanpaths):
         if len(scanpath.x) != len(scanpath.y):
             raise OcsodError(f"{path}: X and Y of scanpath {number} ({scanpath.name!r}) differ in length.")
@@ -150,7 +151,7 @@ def _read_freeview(path: Path) -> dict[str, _Photo]:
     return photos
 
 
-def _read_table(path: Path, needs_subjects: bool) -> dict[str, _Photo]:
+def _read_table(path: Path, needs_subjects: bool) -> dict[str, _PhotoRows]:
     lines: list[int] = []
     cells: dict[str, list[str]] = defaultdict(list)
     for header, row in read_rows(path, _header, _NEEDS):
@@ -164,10 +165,10 @@ def _read_table(path: Path, needs_subjects: bool) -> dict[str, _Photo]:
         raise OcsodError(f"{path} has no subject column, so first fixations cannot be told. Add one.")
 
     positions = _numbers(path, lines, cells, "x", "y")
-    if np.any((positions > 0) & (positions < 1)) and not np.any(abs(positions) > 2):
+    if are_fractions(positions):
         raise OcsodError(f"{path} has positions as fractions. Give pixels from the photo's top left corner.")
     sizes = _numbers(path, lines, cells, "width", "height") if {"width", "height"} <= cells.keys() else None
-    photos: dict[str, _Photo] = defaultdict(_Photo)
+    photos: dict[str, _PhotoRows] = defaultdict(_PhotoRows)
     subjects, splits = (cells.get(name) or [""] * len(lines) for name in ("subject", "split"))
     for index, name in enumerate(cells["photo"]):
         photo = photos[name]
@@ -179,7 +180,7 @@ def _read_table(path: Path, needs_subjects: bool) -> dict[str, _Photo]:
     return photos
 
 
-def _numbers(path: Path, lines: Sequence[int], cells: Mapping[str, list[str]], *columns: str) -> Floats:
+def _numbers(path: Path, lines: Sequence[int], cells: Mapping[str, list[str]], *columns: str) -> FloatArray:
     """A row for each column. A lost value is NaN."""
     numbers = array("d")
     for cell in with_decimal_points([cell for name in columns for cell in cells[name]], MAX_SIDE):
@@ -210,7 +211,7 @@ def _size(path: Path, line: int, width: float, height: float) -> Size:
     return Size(round(width), round(height))
 
 
-def _by_stem(path: Path, photos: dict[str, _Photo]) -> dict[str, _Photo]:
+def _by_stem(path: Path, photos: dict[str, _PhotoRows]) -> dict[str, _PhotoRows]:
     names: dict[str, str] = {}
     by_stem = {}
     for name, photo in photos.items():

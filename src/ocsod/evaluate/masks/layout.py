@@ -1,4 +1,4 @@
-"""Which methods and datasets the given folders hold: maps lie in `METHOD/DATASET/`, as far as needed."""
+"""Finding the methods and datasets in the given folders. Several of each lie in `METHOD/DATASET/`."""
 
 import os
 import re
@@ -15,13 +15,13 @@ _MASKS = re.compile(r"[-_ ]?(masks?|ground[-_ ]?truths?|(?<![a-z])gts?(?![a-z]))
 _PHOTOS = re.compile(r"image|img|photo|rgb", re.IGNORECASE)
 
 
-class Dataset(NamedTuple):
+class DatasetFolder(NamedTuple):
     name: str
     path: Path
     """A folder of masks, a release or a workspace."""
 
 
-class Method(NamedTuple):
+class MethodFolders(NamedTuple):
     name: str
     maps: dict[str, Path]
     """Its folder for each dataset that it has one for."""
@@ -31,13 +31,13 @@ def is_release(path: Path) -> bool:
     return (path / "release" / "README.md").is_file() or any(path.glob("data/*.parquet"))
 
 
-def find_datasets(truth: Path, chosen: Sequence[str] = ()) -> list[Dataset]:
-    """`truth` is one dataset, or holds a folder for each. With names `chosen`, only those, in that order."""
+def find_datasets(truth: Path, chosen: Sequence[str] = ()) -> list[DatasetFolder]:
+    """`truth` is one dataset, or holds a folder for each. Return those `chosen` in order, or else all."""
     if path := _truth_in(truth):
-        name = _name(truth)
-        found = [Dataset(_MASKS.sub("", name).strip("-_ ") or _name(truth / ".."), path)]
+        name = folder_name(truth)
+        found = [DatasetFolder(_MASKS.sub("", name).strip("-_ ") or folder_name(truth / ".."), path)]
     else:
-        found = [Dataset(folder.name, _truth_in(folder) or folder) for folder in subfolders(truth)]
+        found = [DatasetFolder(folder.name, _truth_in(folder) or folder) for folder in subfolders(truth)]
     by_name = {dataset.name.casefold(): dataset for dataset in found}
     if unknown := [name for name in chosen if name.casefold() not in by_name]:
         has = listed([dataset.name for dataset in found]) or "none"
@@ -51,7 +51,7 @@ def find_datasets(truth: Path, chosen: Sequence[str] = ()) -> list[Dataset]:
     return datasets
 
 
-def find_methods(predictions: Sequence[Path], datasets: Sequence[Dataset]) -> list[Method]:
+def find_methods(predictions: Sequence[Path], datasets: Sequence[DatasetFolder]) -> list[MethodFolders]:
     """Each of `predictions` is one method, or holds a folder for each."""
     found: dict[Path, dict[str, Path]] = {}
     for folder in predictions:
@@ -62,18 +62,18 @@ def find_methods(predictions: Sequence[Path], datasets: Sequence[Dataset]) -> li
         if not any(inside.values()):
             names = listed([dataset.name for dataset in datasets])
             raise OcsodError(
-                f"{folder} holds no maps for {names}. They lie in STEM.png for one dataset, in "
-                "DATASET/STEM.png for several, and under a folder for each method if there are several."
+                f"{folder} holds no maps for {names}. Save them as STEM.png for one dataset, as "
+                "DATASET/STEM.png for several, and as METHOD/DATASET/STEM.png for several methods."
             )
         found |= inside
 
     def name_of(folder: Path) -> str:
-        named_for_dataset = _name(folder).casefold() == datasets[0].name.casefold()
-        return _name(folder / ".." if named_for_dataset else folder)
+        named_for_dataset = folder_name(folder).casefold() == datasets[0].name.casefold()
+        return folder_name(folder / ".." if named_for_dataset else folder)
 
     namesakes = Counter(map(name_of, found))
     return [
-        Method(name_of(folder) if namesakes[name_of(folder)] == 1 else str(folder), maps)
+        MethodFolders(name_of(folder) if namesakes[name_of(folder)] == 1 else str(folder), maps)
         for folder, maps in found.items()
     ]
 
@@ -88,7 +88,7 @@ def _truth_in(folder: Path) -> Path | None:
     return masks[0] if len(masks) == 1 and alone_or_by_photos and image_names(masks[0]) else None
 
 
-def _maps_in(folder: Path, datasets: Sequence[Dataset]) -> dict[str, Path]:
+def _maps_in(folder: Path, datasets: Sequence[DatasetFolder]) -> dict[str, Path]:
     children = {child.name.casefold(): child for child in subfolders(folder)}
     maps = {name: children[name.casefold()] for name, _ in datasets if name.casefold() in children}
     if not maps and image_names(folder) and len(datasets) == 1:
@@ -96,6 +96,6 @@ def _maps_in(folder: Path, datasets: Sequence[Dataset]) -> dict[str, Path]:
     return maps
 
 
-def _name(folder: Path) -> str:
-    """Also of `.` and `..`. A link keeps its own name."""
+def folder_name(folder: Path) -> str:
+    """Return a folder's name, also for `.` and `..`. A link keeps its own name."""
     return Path(os.path.normpath(folder.absolute())).name

@@ -8,16 +8,17 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from ocsod.core.files import replacing
-from ocsod.evaluate.masks.comparison import Result, Watcher
-from ocsod.evaluate.tables import csv_line, plain
-from ocsod.metrics.masks.histogram import LEVELS
-from ocsod.metrics.masks.scores import METRICS, MaskScore
+from ocsod.core.text import one_line
+from ocsod.evaluate.masks.evaluation import METRICS, MaskResult, ScoreRecorder
+from ocsod.evaluate.scoreboard import csv_line
+from ocsod.metrics.mask_histogram import LEVELS
+from ocsod.metrics.mask_scores import MaskScore
 
 _DASHES = "-", "--", ":", "-."
 
 
 @contextmanager
-def recording_images(path: Path) -> Iterator[Watcher]:
+def recording_images(path: Path) -> Iterator[ScoreRecorder]:
     """Yield a function that adds one image's scores to a new CSV file."""
 
     def record(dataset: str, method: str, stem: str, score: MaskScore) -> None:
@@ -29,8 +30,8 @@ def recording_images(path: Path) -> Iterator[Watcher]:
 
 
 @rc_context({"text.parse_math": False, "pdf.fonttype": 42, "axes.grid": True, "grid.alpha": 0.3})
-def draw_curves(results: Sequence[Result], folder: Path) -> None:
-    """curves.png and curves.pdf: precision against recall, and F against the threshold, for each dataset."""
+def plot_curves(results: Sequence[MaskResult], folder: Path) -> None:
+    """Plot precision against recall, and F against the threshold, into curves.png and curves.pdf."""
     datasets = list(dict.fromkeys(result.dataset for result in results))
     methods = list(dict.fromkeys(result.method for result in results))
     figure = Figure(figsize=(11, max(3.8 * len(datasets), 0.22 * len(methods))), layout="constrained")
@@ -44,9 +45,11 @@ def draw_curves(results: Sequence[Result], folder: Path) -> None:
         (lines[result.method],) = left.plot(recall, precision, marker="o", markevery=best, **style)
         right.plot(f, marker="o", markevery=best, **style)
     for dataset, (left, right) in panels.items():
-        left.set(title=plain(dataset), xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(0, 1.02))
-        right.set(title=plain(dataset), xlabel="Threshold", ylabel="F", xlim=(-2, LEVELS + 1), ylim=(0, 1.02))
-    names = list(map(plain, lines))
+        left.set(title=one_line(dataset), xlabel="Recall", ylabel="Precision", xlim=(0, 1.01), ylim=(0, 1.02))
+        right.set(
+            title=one_line(dataset), xlabel="Threshold", ylabel="F", xlim=(-2, LEVELS + 1), ylim=(0, 1.02)
+        )
+    names = list(map(one_line, lines))
     figure.legend(lines.values(), names, loc="outside right upper", title="Dots mark max F", frameon=False)
     for suffix in ("png", "pdf"):
         with replacing(folder / f"curves.{suffix}") as scratch:

@@ -9,6 +9,7 @@ from ocsod.core.images.files import ImageFile
 from ocsod.core.images.masks import read_map, read_mask
 from ocsod.core.names import StemFolder
 from ocsod.evaluate.masks.layout import is_release
+from ocsod.metrics.mask_scores import TRUTH_THRESHOLD
 from ocsod.schemas.geometry import Bitmap
 from ocsod.schemas.modes import Mode
 from ocsod.schemas.records import Split
@@ -17,15 +18,14 @@ from ocsod.schemas.release import PAIRS
 if TYPE_CHECKING:
     from ocsod.dataset.reading import Release
 
-THRESHOLD = 128
-
 
 class TrueMask(NamedTuple):
     stem: str
-    """What its prediction is named: the file's stem, or the pair's id."""
+    """The name of its prediction, which is the file's stem or the pair's id."""
     photo: str
     file: ImageFile
-    groups: Mapping[str, str]
+    subsets: Mapping[str, str]
+    """The subsets that it counts in, such as `{"mode": "intent"}`."""
 
 
 class FolderTruth:
@@ -60,14 +60,14 @@ class ReleaseTruth:
     def masks(self) -> Iterator[TrueMask]:
         columns = ["id", "image_id", "mask", "mode", "source"]
         for row in self.release.rows(self.mode or PAIRS, self.split, columns):
-            groups = {"mode": row["mode"], "source": row["source"]}
-            yield TrueMask(row["id"], row["image_id"], row["mask"], groups)
+            subsets = {"mode": row["mode"], "source": row["source"]}
+            yield TrueMask(row["id"], row["image_id"], row["mask"], subsets)
 
 
-Truth = FolderTruth | ReleaseTruth
+MaskTruth = FolderTruth | ReleaseTruth
 
 
-def open_truth(path: Path, split: Split | None = "test", mode: Mode | None = None) -> Truth:
+def open_truth(path: Path, split: Split | None = "test", mode: Mode | None = None) -> MaskTruth:
     if not is_release(path):
         return FolderTruth(path)
     # Arrow is slow to import, and a folder of masks does without it.
@@ -79,4 +79,4 @@ def open_truth(path: Path, split: Split | None = "test", mode: Mode | None = Non
 def read_truth(file: ImageFile) -> Bitmap:
     """What is brighter than 128, as in published tables. Where nothing is, what `read_mask` finds."""
     greys = read_map(file, "mask")
-    return read_mask(file) if 0 < greys.max() <= THRESHOLD else greys > THRESHOLD
+    return read_mask(file) if 0 < greys.max() <= TRUTH_THRESHOLD else greys > TRUTH_THRESHOLD

@@ -8,8 +8,8 @@ from math import hypot
 import cv2
 import numpy as np
 
-from ocsod.metrics.bootstrap import Floats
-from ocsod.metrics.masks.histogram import EPS, JointHistogram
+from ocsod.metrics.arrays import FloatArray
+from ocsod.metrics.mask_histogram import EPS, JointHistogram
 from ocsod.schemas.geometry import Bitmap, Pixels
 
 _PIXELS_AT_ONCE = 2048
@@ -18,7 +18,7 @@ _WINDOW = np.ones((2 * _REACH + 1,) * 2, np.uint8)
 _GAUSSIAN = cv2.getGaussianKernel(2 * _REACH + 1, 5)
 _HALVING_DISTANCE = 5
 _FAR = 24 * _HALVING_DISTANCE
-"""From here on, the share that is forgiven is too small for a float32 to add to 1."""
+"""Beyond this distance, the share that is forgiven is too small for a float32 to add to 1."""
 
 # Of equally near pixels, SciPy's distance transform names the leftmost, and then the topmost.
 _NEAREST_FIRST = np.array(
@@ -31,7 +31,7 @@ _NEAREST_FIRST = np.array(
 
 @contextmanager
 def _without_ipp() -> Iterator[None]:
-    """Intel's routines round by where an array lies in memory. The setting is each thread's own."""
+    """Intel's routines round by where an array lies in memory. Each thread has its own setting."""
     before = cv2.ipp.useIPP()
     cv2.ipp.setUseIPP(False)
     try:
@@ -51,8 +51,8 @@ def weighted_f(histogram: JointHistogram, truth: Bitmap) -> float:
     return float(2 * precision * recall / (precision + recall + EPS))
 
 
-def _missed(prediction: Pixels, error_of: Floats, truth: Bitmap) -> float:
-    """The error on the object, where a pixel counts no more than the mean error around it."""
+def _missed(prediction: Pixels, error_of: FloatArray, truth: Bitmap) -> float:
+    """Sum the error on the object. A pixel counts no more than the mean error around it."""
     near = _around(truth, _REACH)
     inside = truth[near].view(np.uint8)
     errors = cv2.LUT(_spread(prediction[near], inside), error_of)
@@ -61,7 +61,7 @@ def _missed(prediction: Pixels, error_of: Floats, truth: Bitmap) -> float:
 
 
 def _spread(prediction: Pixels, inside: Pixels) -> Pixels:
-    """Each pixel that the blur reaches from the object takes the level of the object's nearest pixel."""
+    """Give each pixel that the blur reaches from the object the level of the object's nearest pixel."""
     margin = int(_NEAREST_FIRST.max())
     levels, padded, band = (
         cv2.copyMakeBorder(each, margin, margin, margin, margin, cv2.BORDER_CONSTANT)
@@ -76,7 +76,7 @@ def _spread(prediction: Pixels, inside: Pixels) -> Pixels:
 
 
 def _forgiven(histogram: JointHistogram, truth: Bitmap) -> float:
-    """An error off the object counts twice, less a share that halves with its distance from the object."""
+    """An error off the object counts twice, less a share that falls with its distance. Sum these shares."""
     near = _around(truth, _FAR)
     prediction, truth = histogram.prediction[near], truth[near]
     marked = _around(truth | (prediction >= histogram.values.searchsorted(0, "right").item()), 0)

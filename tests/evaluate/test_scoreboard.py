@@ -10,18 +10,20 @@ from markdown_it import MarkdownIt
 
 from ocsod.cli.printing import out
 from ocsod.cli.scoreboards import print_scoreboard
-from ocsod.evaluate.scoreboard import Metric, Row, Scoreboard
-from ocsod.evaluate.tables import plain, render
-from ocsod.metrics.bootstrap import Estimate
+from ocsod.core.text import one_line
+from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow, render
+from ocsod.metrics.bootstrap import Statistic
 
 BOARD = Scoreboard(
     "Scores",
     ("dataset", "method"),
     [Metric("mae", "MAE", "an error", lower_is_better=True), Metric("ig", "IG", "in bits")],
     [
-        Row(("A", "ours"), 1200, {"mae": Estimate(0.1, (0.05, 0.15)), "ig": Estimate(-0.2, (-0.3, 0.1))}),
-        Row(("A", "theirs"), 1200, {"mae": Estimate(0.2), "ig": Estimate(1.5)}),
-        Row(("B", "ours"), 7, {"mae": Estimate(0.01)}),
+        ScoreRow(
+            ("A", "ours"), 1200, {"mae": Statistic(0.1, (0.05, 0.15)), "ig": Statistic(-0.2, (-0.3, 0.1))}
+        ),
+        ScoreRow(("A", "theirs"), 1200, {"mae": Statistic(0.2), "ig": Statistic(1.5)}),
+        ScoreRow(("B", "ours"), 7, {"mae": Statistic(0.01)}),
     ],
     compared="method",
     notes=["One was resized."],
@@ -68,11 +70,11 @@ def test_a_name_stays_text(name):
     tokens = MarkdownIt().enable("table").parse(render(board, "markdown"))
     cell = tokens[[token.type for token in tokens].index("td_open") + 1]
     assert {child.type for child in cell.children} <= {"text"}
-    assert "".join(child.content for child in cell.children).split() == plain(name).split()
+    assert "".join(child.content for child in cell.children).split() == one_line(name).split()
 
     _, (cell, *_) = csv.reader(io.StringIO(render(board, "csv")))
     assert not cell.startswith(tuple("=+-@\t\r "))
-    assert cell in (plain(name), f"'{plain(name)}")
+    assert cell in (one_line(name), f"'{one_line(name)}")
     assert json.loads(render(board, "json"))["rows"][0]["dataset"] == name
 
 

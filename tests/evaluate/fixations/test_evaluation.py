@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 from scipy.ndimage import gaussian_filter, zoom
 
-from ocsod.evaluate.fixations.evaluation import Options, evaluate
-from ocsod.metrics.fixations.gaze import Size
-from ocsod.schemas.errors import OcsodError
+from ocsod.evaluate.fixations.evaluation import FixationOptions, evaluate
+from ocsod.metrics.fixations import Size
+from ocsod.schemas.errors import ItemError, OcsodError
 from tests.support import datasets
 from tests.support.gaze import SIZE, contrast_map, smooth_maps, viewed, write_csv, write_freeview, write_maps
 
@@ -32,7 +32,7 @@ def values(row):
 
 
 def scored(maps, fixations, sigma=3, **options):
-    return values(evaluate({"model": maps}, fixations, Options(sigma, **options)).rows[0])
+    return values(evaluate({"model": maps}, fixations, FixationOptions(sigma, **options)).rows[0])
 
 
 def pixels(rows):
@@ -80,7 +80,7 @@ def test_osie_scores_as_in_pysaliency(real_data, tmp_path):
 
 
 def test_each_metric_gets_its_own_map_from_a_density(tmp_path, table):
-    result = evaluate({"model": write_maps(tmp_path / "p", DENSITIES)}, table, Options(3))
+    result = evaluate({"model": write_maps(tmp_path / "p", DENSITIES)}, table, FixationOptions(3))
     found = values(result.rows[0])
 
     def stretched(log_density, shape):
@@ -134,14 +134,14 @@ def test_a_density_may_be_0_in_places(tmp_path, table):
     [
         (np.log(DENSITIES["p2"]) - 1, "all negative like a log density.*0.3679.*--kind"),
         (DENSITIES["p2"] * 1.05, "sums to 1.05.*--kind"),
-        (DENSITIES["p2"], "holds a density, but p0.npy a map.*--kind"),
+        (DENSITIES["p2"], "holds a density, but .*p0.npy a map.*--kind"),
         (MAPS["p2"] * np.nan, "NaN"),
         (np.zeros((60, 80, 3)), r"shape \(60, 80, 3\)"),
         (np.array([[None]]), "no NumPy array"),
     ],
 )
 def test_a_map_that_is_ambiguous_or_broken_is_named(maps, table, odd, message):
-    with pytest.raises(OcsodError, match=f"p2.npy .*{message}"):
+    with pytest.raises((OcsodError, ItemError), match=f"p2.npy .*{message}"):
         scored(write_maps(maps, {"p2": odd}), table)
 
 
@@ -149,7 +149,9 @@ def test_the_baselines_have_the_likeliest_parameters(tmp_path):
     rows = viewed(photos=12, subjects=4)
     stems = sorted({row[0] for row in rows})
     maps = write_maps(tmp_path / "maps", smooth_maps(stems))
-    result = evaluate({"model": maps}, write_csv(tmp_path / "f.csv", rows), Options(3, baselines=True))
+    result = evaluate(
+        {"model": maps}, write_csv(tmp_path / "f.csv", rows), FixationOptions(3, baselines=True)
+    )
 
     likelihoods = []
     for held_out, (bandwidth, share) in (centre_bias_at, result.centre_bias), (gold_at, result.gold):
@@ -168,17 +170,19 @@ def test_the_baselines_have_the_likeliest_parameters(tmp_path):
 
 def test_any_number_of_workers_gives_the_same_digits(tmp_path, table):
     folders = {"model": write_maps(tmp_path / "m", DENSITIES)}
-    one, many = (evaluate(folders, table, Options(3, baselines=True, workers=count)) for count in (1, 3))
+    one, many = (
+        evaluate(folders, table, FixationOptions(3, baselines=True, workers=count)) for count in (1, 3)
+    )
     assert one == many
 
 
 def test_what_lacks_the_data_is_left_out_and_said(tmp_path):
     maps = write_maps(tmp_path / "m", DENSITIES)
-    alone = evaluate({"m": maps}, write_csv(tmp_path / "f.csv", ROWS[:18]), Options(baselines=True))
+    alone = evaluate({"m": maps}, write_csv(tmp_path / "f.csv", ROWS[:18]), FixationOptions(baselines=True))
     assert [values(row).keys() for row in alone.rows] == [{"auc", "nss", "cc", "kldiv", "sim"}]
     assert "need a second photo" in " ".join(alone.notes)
     nameless = write_csv(tmp_path / "f.csv", [(stem, x, y) for stem, _, x, y in ROWS], "image,x,y")
-    result = evaluate({"m": maps}, nameless, Options(baselines=True))
+    result = evaluate({"m": maps}, nameless, FixationOptions(baselines=True))
     assert [row.names for row in result.rows] == [("m",), ("Centre bias",)]
     assert "needs a subject column" in " ".join(result.notes)
 
@@ -227,7 +231,7 @@ def test_maps_of_another_size_are_refused_until_the_photos_size_is_known(tmp_pat
 
 def test_fixations_outside_their_photo_are_dropped_and_counted(tmp_path, maps, table):
     strays = [("p0", 0, -0.5, 3), ("p1", 0, 80, 3), ("p2", 0, "", "NA"), ("p3", 1, "NaN", "inf")]
-    result = evaluate({"m": maps}, write_csv(tmp_path / "more.csv", ROWS + strays), Options(3))
+    result = evaluate({"m": maps}, write_csv(tmp_path / "more.csv", ROWS + strays), FixationOptions(3))
     assert values(result.rows[0]) == scored(maps, table)
     assert "inside their photo: 4." in " ".join(result.notes)
 

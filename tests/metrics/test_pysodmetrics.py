@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ocsod.core.images.folders import list_images
 from ocsod.evaluate.masks.truth import read_truth
-from ocsod.metrics.masks.scores import score_mask
+from ocsod.metrics.mask_scores import score_mask
 from tests.support.sodmetrics import read_grey, reference_scores, soft_map
 
 pytest.importorskip("py_sod_metrics", reason="needs PySODMetrics (see CONTRIBUTING.md)")
@@ -29,7 +29,7 @@ NOISE = np.random.default_rng(0).integers(0, 256, (12, 14), np.uint8)
 
 
 def assert_agrees(prediction, truth, truth_greys=None):
-    ours = score_mask(prediction, truth).figures()
+    ours = score_mask(prediction, truth)
     theirs = reference_scores([(prediction, truth * np.uint8(255) if truth_greys is None else truth_greys)])
     assert np.isfinite(list(ours.values())).all()
     # Its S is NaN where the centroid lies in the last row or column.

@@ -1,4 +1,4 @@
-"""How much of people's gaze a free-viewing mask holds, beyond what its place in the frame explains."""
+"""The share of fixations that a free-viewing mask covers, beyond what its place in the frame explains."""
 
 import re
 from collections import defaultdict
@@ -11,12 +11,11 @@ from ocsod.core.images.masks import read_mask
 from ocsod.core.names import listed
 from ocsod.core.progress import Progress, log, silent
 from ocsod.dataset.reading import Release
-from ocsod.evaluate.fixations.frames import misfit
 from ocsod.evaluate.fixations.recording import UNKNOWN, Recording
-from ocsod.evaluate.scoreboard import Metric, Row, Scoreboard
-from ocsod.metrics.bootstrap import Bootstrap, Estimate
-from ocsod.metrics.fixations.gaze import Gaze, Size, Viewings
-from ocsod.metrics.fixations.kde import CentreBias
+from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
+from ocsod.metrics.baselines import CentreBias
+from ocsod.metrics.bootstrap import Bootstrap, Statistic
+from ocsod.metrics.fixations import Fixations, FixationSet, Size, size_mismatch
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import Annotation
@@ -27,12 +26,12 @@ _COCO_SIDE = 640
 _METRICS = (
     Metric("share", "Share", "of the fixations, inside the mask"),
     Metric("centre_bias", "Centre bias", "the share to expect from the mask's place alone"),
-    Metric("margin", "Margin", "the first less the second"),
+    Metric("margin", "Margin", "the share minus the centre bias"),
 )
 
 
-class Shown(NamedTuple):
-    """A pair, as far as gaze bears on it. One of another mode only adds its photo to the centre bias."""
+class PairMask(NamedTuple):
+    """What coverage needs of a pair. A pair of another mode has no mask, and only adds to the centre bias."""
 
     pair: str
     photo: str
@@ -41,13 +40,13 @@ class Shown(NamedTuple):
     free_viewing: Mask | None
 
 
-class Held(NamedTuple):
+class Coverage(NamedTuple):
     pair: str
     photo: str
-    """Its stem in the fixation file."""
+    """The photo's stem in the fixation file."""
     fixations: int
     share: float
-    """Of the fixations, inside the mask."""
+    """The share of the fixations that lie inside the mask."""
     centre_bias: float
     """The share that the fixations of the other photos lead one to expect."""
 
@@ -62,7 +61,7 @@ class Held(NamedTuple):
         )
 
 
-class Matcher:
+class _PhotoMatcher:
     """Finds a photo's fixations by its id in its source: a stem, or the number in a stem of COCO's."""
 
     def __init__(self, recording: Recording) -> None:
@@ -81,67 +80,75 @@ class Matcher:
         return self._stems.get(PurePosixPath(source_id).name.casefold())
 
 
-def in_release(release: Release) -> Iterator[Shown]:
+def pairs_in_release(release: Release) -> Iterator[PairMask]:
     for row in release.rows(columns=["id", "image_id", "source_image_id", "mode", "mask"]):
         mask = Mask.from_bitmap(read_mask(row["mask"])) if row["mode"] == "free_viewing" else None
-        yield Shown(
+        yield PairMask(
             row["id"], row["image_id"], row["source_image_id"], Size(*read_size(row["mask"], "mask")), mask
         )
 
 
-def in_build(annotations: Iterable[Annotation]) -> Iterator[Shown]:
-    """The pairs that the verifier passed."""
+def pairs_in_build(annotations: Iterable[Annotation]) -> Iterator[PairMask]:
+    """Yield the pairs that the verifier passed."""
     for annotation in annotations:
         photo = annotation.scene.photo
         for pair in (pair for pair in annotation.pairs if pair.verdict == "valid"):
             mask = pair.target.mask if pair.mode == "free_viewing" else None
-            yield Shown(pair.id, photo.id, pair.target.origin.image_id, Size(photo.width, photo.height), mask)
+            yield PairMask(
+                pair.id, photo.id, pair.target.origin.image_id, Size(photo.width, photo.height), mask
+            )
 
 
-def gaze_held(recording: Recording, pairs: Iterable[Shown], progress: Progress = silent) -> list[Held]:
-    """For each free-viewing pair whose photo has fixations, the least margin first."""
+def fixation_coverage(
+    recording: Recording, pairs: Iterable[PairMask], progress: Progress = silent
+) -> list[Coverage]:
+    """Measure each free-viewing pair whose photo has fixations. The smallest margin comes first."""
     photos = _matched(recording, pairs)
-    if not any(pair.free_viewing for _, shown in photos for pair in shown):
+    if not any(pair.free_viewing for _, own_pairs in photos for pair in own_pairs):
         return []
-    viewings = Viewings([gaze for gaze, _ in photos])
-    centre_bias = CentreBias.fit(viewings) if len(viewings) > 1 else CentreBias(1, uniform_share=1)
-    held = []
-    for number, (gaze, shown) in enumerate(photos):
-        for pair in shown:
+    fixation_set = FixationSet([gaze for gaze, _ in photos])
+    centre_bias = CentreBias.fit(fixation_set) if len(fixation_set) > 1 else CentreBias(1, uniform_share=1)
+    coverages = []
+    for number, (gaze, own_pairs) in enumerate(photos):
+        for pair in own_pairs:
             if pair.free_viewing:
                 inside = pair.free_viewing.bitmap()
-                expected = centre_bias.density(viewings.elsewhere(number), gaze.size)[inside].sum(dtype=float)
+                expected = centre_bias.density(fixation_set.shuffled(number), gaze.size)[inside].sum(
+                    dtype=float
+                )
                 share = inside.take(gaze.pixels).mean()
-                held.append(Held(pair.pair, gaze.name, len(gaze), float(share), float(expected)))
-        progress("Laying gaze on masks", number + 1, len(photos))
-    return sorted(held, key=lambda each: (each.margin, each.pair))
+                coverages.append(Coverage(pair.pair, gaze.name, len(gaze), float(share), float(expected)))
+        progress("Counting fixations in masks", number + 1, len(photos))
+    return sorted(coverages, key=lambda each: (each.margin, each.pair))
 
 
-def means(held: Sequence[Held]) -> dict[str, Estimate]:
+def means(coverages: Sequence[Coverage]) -> dict[str, Statistic]:
     total = Bootstrap()
-    for each in held:
+    for each in coverages:
         total.add(each.photo, [getattr(each, metric.key) for metric in _METRICS])
-    return total.estimates(lambda rows: {metric.key: rows[:, place] for place, metric in enumerate(_METRICS)})
+    return total.means([metric.key for metric in _METRICS])
 
 
-def overall(held: Sequence[Held]) -> Scoreboard:
-    row = Row(("Gaze on free-viewing masks",), len(held), means(held))
+def overall(coverages: Sequence[Coverage]) -> Scoreboard:
+    row = ScoreRow(("Fixations on free-viewing masks",), len(coverages), means(coverages))
     return Scoreboard(row.names[0], ("masks",), _METRICS, [row], "pairs")
 
 
-def by_pair(title: str, held: Sequence[Held]) -> Scoreboard:
+def by_pair(title: str, coverages: Sequence[Coverage]) -> Scoreboard:
     rows = [
-        Row(
-            each[:2], each.fixations, {metric.key: Estimate(getattr(each, metric.key)) for metric in _METRICS}
+        ScoreRow(
+            each[:2],
+            each.fixations,
+            {metric.key: Statistic(getattr(each, metric.key)) for metric in _METRICS},
         )
-        for each in held
+        for each in coverages
     ]
     return Scoreboard(title, ("pair", "photo"), _METRICS, rows, "fixations")
 
 
-def _matched(recording: Recording, pairs: Iterable[Shown]) -> list[tuple[Gaze, list[Shown]]]:
-    matcher = Matcher(recording)
-    by_stem: defaultdict[str, list[Shown]] = defaultdict(list)
+def _matched(recording: Recording, pairs: Iterable[PairMask]) -> list[tuple[Fixations, list[PairMask]]]:
+    matcher = _PhotoMatcher(recording)
+    by_stem: defaultdict[str, list[PairMask]] = defaultdict(list)
     for pair in pairs:
         if stem := matcher.stem(pair.source_id, pair.size):
             by_stem[stem].append(pair)
@@ -158,7 +165,7 @@ def _matched(recording: Recording, pairs: Iterable[Shown]) -> list[tuple[Gaze, l
         )
     placed = [recording.on(stem, by_stem[stem][0].size) for stem in sorted(by_stem.keys() - unsure)]
     unstated = any(recording.photos[gaze.name].size == UNKNOWN for gaze in placed)
-    if placed and (fault := misfit(recording, placed, strict=unstated)):
+    if placed and (fault := size_mismatch(placed, strict=unstated, centred=recording.letterboxed)):
         raise OcsodError(
             f"The positions in {recording.path} do not fit these photos, such as {listed([placed[0].name])} "
             f"of {placed[0].size}: {fault}. If they were shown at another size, add width and height columns."

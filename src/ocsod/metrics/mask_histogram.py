@@ -1,6 +1,6 @@
 """MAE, S, F and E, from the counts of each grey level on and off the object.
 
-Each follows PySODMetrics, down to its rounding where a score hangs on it.
+Each follows PySODMetrics, and also follows its rounding where a score depends on that.
 """
 
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ocsod.metrics.bootstrap import Floats
+from ocsod.metrics.arrays import FloatArray
 from ocsod.schemas.geometry import Bitmap, Pixels
 
 EPS = float(np.spacing(1))
@@ -21,25 +21,25 @@ _GREYS = np.arange(LEVELS) / 255
 class Curves(NamedTuple):
     """One value for each threshold from 0 to 255, and then one for the adaptive threshold."""
 
-    precision: Floats
-    recall: Floats
-    f: Floats
-    e: Floats
+    precision: FloatArray
+    recall: FloatArray
+    f: FloatArray
+    e: FloatArray
 
 
 class JointHistogram:
-    """One pass over a prediction and its truth, in the four quadrants around the object's centroid."""
+    """The counts of a prediction and its truth, in the four quadrants around the object's centroid."""
 
     def __init__(self, prediction: Pixels, truth: Bitmap) -> None:
         self.prediction = prediction
         self._quadrants = _quadrants(truth)
         self._parts = np.array([_count(prediction[part], truth[part]) for part in self._quadrants], float)
-        self.counts: Floats = self._parts.sum(axis=0)
-        """Of each grey level: off the object, and then on it."""
+        self.counts: FloatArray = self._parts.sum(axis=0)
+        """How many pixels have each grey level. Row 0 counts the background, and row 1 the object."""
         present = np.flatnonzero(self.counts.any(axis=0))
         self.peak = int(present[-1])
         low, high = _GREYS[present[0]], _GREYS[self.peak]
-        self.values: Floats = ((_GREYS - low) / (high - low)).clip(0, 1) if low < high else _GREYS
+        self.values: FloatArray = ((_GREYS - low) / (high - low)).clip(0, 1) if low < high else _GREYS
         """What each grey level stands for, once the map is stretched to run from 0 to 1."""
         self._outside, self._inside = self.counts.sum(axis=1).tolist()
         self._mean = float(self.counts.sum(axis=0) @ self.values) / prediction.size
@@ -77,8 +77,8 @@ class JointHistogram:
             threshold = 2 * float(self.values[self.prediction].mean())
         return min(threshold, 1)
 
-    def _alignment(self, true: Floats, false: Floats) -> Floats:
-        """The E-measure's sum over pixels, of which a binary map has four kinds."""
+    def _alignment(self, true: FloatArray, false: FloatArray) -> FloatArray:
+        """Return the E-measure's sum over pixels. A binary map has only four kinds of pixel."""
         size, chosen = self.prediction.size, true + false
         if not self._inside:
             return size - chosen
@@ -90,8 +90,8 @@ class JointHistogram:
         alignment = 2 * predicted * actual / (predicted**2 + actual**2 + EPS)
         return np.asarray((pixels * (alignment + 1) ** 2).sum(axis=(0, 1)) / 4)
 
-    def _region_score(self, quadrant: tuple[slice, slice], counts: Floats) -> float:
-        """A quadrant's structural similarity, times its area."""
+    def _region_score(self, quadrant: tuple[slice, slice], counts: FloatArray) -> float:
+        """Return a quadrant's structural similarity, times its area."""
         levels = counts.sum(axis=0)
         size = float(levels.sum())
         if not size:
@@ -123,8 +123,8 @@ def _count(prediction: Pixels, truth: Bitmap) -> cv2.typing.MatLike:
     return cv2.calcHist([truth.view(np.uint8), prediction], [0, 1], None, [2, LEVELS], [0, 2, 0, LEVELS])
 
 
-def _object_score(counts: Floats, values: Floats) -> float:
-    """How high and even `values` are over an area, times that area."""
+def _object_score(counts: FloatArray, values: FloatArray) -> float:
+    """Return how high and even `values` are over an area, times that area."""
     size = float(counts.sum())
     mean = float(counts @ values) / size
     deviation = float(np.sqrt(counts @ (values - mean) ** 2 / max(size - 1, 1)))

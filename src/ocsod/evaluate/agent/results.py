@@ -1,0 +1,158 @@
+"""Each method's scores on a split, and the paper's Tables 1 to 4 made of them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from ocsod.agent.method import Trace
+from ocsod.core.text import spaced
+from ocsod.dataset.reading import Row
+from ocsod.evaluate.masks.evaluation import METRICS
+from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
+from ocsod.metrics.bootstrap import RESAMPLES, Statistic
+from ocsod.metrics.mask_scores import MaskScore, MaskScores
+from ocsod.schemas.modes import MODES, WRITTEN_MODES
+
+ALL = "all"
+"""Stands for all modes together."""
+FAILED = "failed"
+"""The gallery's own group for failures, which would otherwise crowd out the bad masks."""
+WORST = 12
+TABLE_STEMS = "free-viewing", "intent-and-preference", "rounds", "models"
+"""The stem of each table's files."""
+
+_METRIC = {metric.key: metric for metric in METRICS}
+_FAILED = Metric("failed", "failed", "pairs with no answer, each scored as an empty mask", True, digits=0)
+_IOUS = _METRIC["giou"], _METRIC["ciou"], _FAILED
+_FULL = *_IOUS[:2], _METRIC["s_measure"], _METRIC["max_f"], _METRIC["max_e"], _FAILED
+
+
+@dataclass(frozen=True)
+class ScoredPair:
+    pair: Row
+    trace: Trace
+    scores: Sequence[MaskScore]
+    """The score after at most k rounds, for each k from 1."""
+
+    @property
+    def rank(self) -> tuple[float, str]:
+        return self.scores[-1].iou, self.pair["id"]
+
+    def record(self, method: str) -> dict[str, Any]:
+        facts = {name: self.pair[name] for name in ("id", "image_id", "mode")}
+        return {"method": method, **facts, "iou": [score.iou for score in self.scores], **self.trace.record()}
+
+
+class MethodScores:
+    """One method's scores so far, in constant memory. A folder of masks has no `rounds`."""
+
+    def __init__(self, name: str, rounds: int | None = None) -> None:
+        self.name, self.rounds, self.last = name, rounds, rounds or 1
+        self.totals: dict[tuple[str, int], MaskScores] = defaultdict(partial(MaskScores, resamples=RESAMPLES))
+        self.failed: Counter[tuple[str, int]] = Counter()
+        """The failures by mode and k, like the totals."""
+        self.endings: Counter[str] = Counter()
+        self.reasons: Counter[str] = Counter()
+        self.calls = 0
+        """The model calls that this run made."""
+        self._worst: dict[str, dict[str, ScoredPair]] = defaultdict(dict)
+
+    @property
+    def pairs(self) -> int:
+        return self.endings.total()
+
+    def add(self, scored: ScoredPair) -> None:
+        pair, trace = scored.pair, scored.trace
+        for k, score in enumerate(scored.scores, 1):
+            for mode in (ALL, pair["mode"]):
+                self.totals[mode, k].add(pair["image_id"], score)
+                self.failed[mode, k] += trace.mask_at(k) is None
+        self.endings[trace.ending] += 1
+        if trace.failure:
+            self.reasons[trace.failure.reason] += 1
+
+        # PairRecorder one pair for each target, since its other instructions mostly go wrong in the same way.
+        worst, target = self._worst[FAILED if trace.failure else pair["mode"]], pair["target_id"]
+        worst[target] = min(scored, worst.get(target, scored), key=lambda each: each.rank)
+        if len(worst) > WORST:
+            del worst[max(worst, key=lambda each: worst[each].rank)]
+
+    def worst(self, mode: str) -> list[ScoredPair]:
+        return sorted(self._worst[mode].values(), key=lambda each: each.rank)
+
+
+def scoreboards(methods: Sequence[MethodScores]) -> dict[str, Scoreboard]:
+    """Return the tables by their stem. A table with nothing to show or to compare is left out."""
+    agents = [method for method in methods if method.rounds]
+    scored = [mode for mode in MODES if (mode, 1) in methods[0].totals]
+    free = [_row(m, mode, m.last, m.name) for mode in scored if mode not in WRITTEN_MODES for m in methods]
+    driven = [
+        _row(method, mode, method.last, mode, method.name)
+        for mode in sorted(WRITTEN_MODES)
+        if mode in scored
+        for method in methods
+    ]
+    rounds = [
+        _row(method, mode, k, method.name, spaced(mode), str(k))
+        for method in agents
+        if method.last > 1
+        for mode in scored
+        for k in range(1, method.last + 1)
+    ]
+    models = [_row(method, ALL, method.last, method.name) for method in agents if len(agents) > 1]
+    boards = (
+        Scoreboard("Table 1: free viewing", ("method",), _FULL, free, "pairs", "method"),
+        Scoreboard("Table 2: intent and preference", ("mode", "method"), _FULL, driven, "pairs", "method"),
+        Scoreboard("Table 3: the most rounds, k", ("model", "mode", "k"), _IOUS, rounds, "pairs", "k"),
+        Scoreboard("Table 4: models, on all pairs", ("model",), _IOUS, models, "pairs", "model"),
+    )
+    return {stem: board for stem, board in zip(TABLE_STEMS, boards, strict=True) if board.rows}
+
+
+def figures(methods: Sequence[MethodScores]) -> dict[str, float]:
+    """Flatten the scores under keys such as `intent.k1.giou`. With several methods, a name comes first."""
+    flat: dict[str, float] = {}
+    for method in methods:
+        own: dict[str, float] = {}
+        for mode in (each for each in (ALL, *MODES) if (each, 1) in method.totals):
+            group = "" if mode == ALL else f"{mode}."
+            own[f"{group}pairs"] = method.totals[mode, 1].count
+            own |= _values(group, _scores(method, mode, method.last), [*_METRIC, "failed"])
+            for k in range(1, (method.rounds or 0) + 1):
+                own |= _values(f"{group}k{k}.", _scores(method, mode, k), (metric.key for metric in _IOUS))
+        if method.rounds:
+            own |= {"no_object": method.endings["no_object"], "calls": method.calls}
+        prefix = f"{method.name}." if len(methods) > 1 else ""
+        flat |= {prefix + key: value for key, value in own.items()}
+    return flat
+
+
+def describe_endings(method: MethodScores) -> str:
+    """Say how a method's answers ended, in a sentence or two."""
+
+    def counted(counts: Iterable[tuple[str, int]]) -> str:
+        return ", ".join(f"{count:,} {spaced(name)}" for name, count in counts)
+
+    line = f"{method.name}: {method.pairs:,} pairs"
+    if method.rounds:
+        line += f" ({counted(method.endings.most_common())}), {method.calls:,} new model calls"
+    if method.reasons:
+        line += f". Failures, scored as misses: {counted(method.reasons.most_common())}"
+    return f"{line}."
+
+
+def _scores(method: MethodScores, mode: str, k: int) -> dict[str, Statistic]:
+    scores = method.totals[mode, k].statistics() | {"failed": Statistic(method.failed[mode, k])}
+    del scores["weighted_f"]  # It is in none of the tables, and would take most of the time.
+    return scores
+
+
+def _row(method: MethodScores, mode: str, k: int, *names: str) -> ScoreRow:
+    return ScoreRow(names, method.totals[mode, k].count, _scores(method, mode, k))
+
+
+def _values(prefix: str, scores: dict[str, Statistic], keys: Iterable[str]) -> dict[str, float]:
+    # Pairs finish in any order, which moves a sum's last digits.
+    return {prefix + key: round(scores[key].value, 10) for key in keys if key in scores}

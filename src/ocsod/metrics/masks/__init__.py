@@ -1,1 +1,0 @@
-"""The metrics of salient object detection and of reasoning segmentation."""
