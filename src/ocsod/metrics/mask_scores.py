@@ -141,7 +141,7 @@ def _as_greys(image: NDArray[Any], what: str) -> Pixels:
     if image.dtype.kind != "f" and 0 <= low <= high <= 255:
         return image.astype(np.uint8) * np.uint8(255 if image.dtype == bool else 1)
     if image.dtype.kind == "f" and -OVERSHOOT <= low <= high <= 1 + OVERSHOOT:
-        greys = np.ceil(image.clip(0, 1) * np.float32(255) - 0.5).astype(np.uint8)
+        greys: Pixels = np.ceil(image.clip(0, 1) * np.float32(255) - 0.5).astype(np.uint8)
         # A faint map must not be taken for a mask of 0 and 1.
         return greys * np.uint8(2 if greys.max() == 1 else 1)
     raise ArrayError(

@@ -92,7 +92,7 @@ def evaluate_fixations(
         result = evaluate(model_names(maps), fixations, options, progress)
     board = leaderboard(f"Fixations of {fixations.name}", result.rows, sort, result.notes)
     if as_json:
-        figures = {}
+        figures: dict[str, float] = {}
         for row in board.rows:
             model = f"{row.names[0]}/" if len(board.rows) > 1 else ""
             keys = (metric.key for metric in board.metrics if metric.key in row.scores)
