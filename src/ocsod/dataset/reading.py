@@ -18,6 +18,7 @@ from PIL import Image, ImageOps
 
 from ocsod.core.environment import allow_open_files
 from ocsod.core.images.files import PackedFile
+from ocsod.core.images.png import decode_unfiltered
 from ocsod.schemas.errors import OcsodError, first_line
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.modes import MODES, Mode
@@ -143,7 +144,7 @@ class ReleaseRows:
             photo = group.read(["image"])[number]["image"].content
         packed, mask = self._cells(at)[number]
         row: Row = msgspec.msgpack.decode(packed)
-        return row | {"image": _decoded(photo), "mask": _decoded(mask)}
+        return row | {"image": _decoded_photo(photo), "mask": _decoded_mask(mask)}
 
 
 class Release:
@@ -249,7 +250,12 @@ def _without_photos(group: RowGroup) -> list[tuple[bytes, bytes]]:
     ]
 
 
-def _decoded(content: bytes) -> Image.Image:
+def _decoded_mask(content: bytes) -> Image.Image:
+    levels = decode_unfiltered(content)
+    return _decoded_photo(content) if levels is None else Image.fromarray(levels)
+
+
+def _decoded_photo(content: bytes) -> Image.Image:
     image = Image.open(BytesIO(content))
     ImageOps.exif_transpose(image, in_place=True)  # This also loads the pixels.
     return image
