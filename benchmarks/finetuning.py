@@ -21,7 +21,7 @@ import numpy as np
 from msgspec.structs import replace
 from pydantic import ValidationError
 
-from ocsod.cli.commands.train_agent import example_builder
+from ocsod.cli.commands.train import example_builder
 from ocsod.core.concurrency import cores
 from ocsod.core.environment import turn_telemetry_off
 from ocsod.core.files import read_records, write_records

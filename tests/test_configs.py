@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from ocsod.agent.method import prediction_prompt
-from ocsod.cli.commands.train_agent import tutor_for
+from ocsod.cli.commands.train import example_builder
 from ocsod.core.configuration import load_config
 from ocsod.schemas.modes import instruction_for
 
@@ -31,7 +31,7 @@ def test_a_config_asks_for_what_its_own_commands_serve(path):
     ("mode", "question"), [("free_viewing", ""), ("intent", "Here is the observer's intent: I am thirsty.")]
 )
 def test_the_bare_prompt_holds_the_observer_alone(mode, question):
-    prompts = tutor_for(CONFIGS / "finetune-cpu.toml", {}, {}).prompts
+    prompts = example_builder(CONFIGS / "finetune-cpu.toml", {}, {}).prompts
     prompt = prediction_prompt(prompts, mode, instruction_for(mode, "I am thirsty"))
     assert (prompt.instructions, prompt.question) == ("", question)
 

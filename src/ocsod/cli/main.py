@@ -11,19 +11,16 @@ from typer.core import TyperArgument, TyperCommand, TyperOption
 
 import ocsod
 from ocsod.cli.commands import (
-    agent,
     build,
     download,
-    evaluate_agent,
+    evaluate,
     evaluate_fixations,
-    evaluate_masks,
     export,
     inspect,
     predict,
     pseudolabel,
     review,
-    train_agent,
-    train_saliency,
+    train,
 )
 from ocsod.core.environment import USER_ERRORS, turn_telemetry_off
 
@@ -89,14 +86,14 @@ app = _group(
         "report": inspect.report,
         "pseudolabel": pseudolabel.pseudolabel,
         "predict": predict.predict,
-        "agent": agent.agent,
+        "agent": predict.agent,
         "export": export.export,
     },
 )
 app.add_typer(
     _group(
         "Train a model on a release.",
-        {"saliency": train_saliency.train_saliency, "agent": train_agent.train_agent},
+        {"saliency": train.train_saliency, "agent": train.train_agent},
     ),
     name="train",
 )
@@ -104,10 +101,10 @@ app.add_typer(
     _group(
         "Score masks, fixation maps or the agent.",
         {
-            "masks": evaluate_masks.evaluate_masks,
+            "masks": evaluate.evaluate_masks,
             "fixations": evaluate_fixations.evaluate_fixations,
             "gaze": evaluate_fixations.evaluate_gaze,
-            "agent": evaluate_agent.evaluate_agent,
+            "agent": evaluate.evaluate_agent,
         },
     ),
     name="evaluate",

@@ -6,9 +6,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ocsod.cli.commands.agent import ConfigOption
-from ocsod.cli.commands.options import WorkersOption
-from ocsod.cli.commands.train_agent import ReleaseArgument, example_builder
+from ocsod.cli.commands.options import ConfigOption, ReleaseArgument, WorkersOption
+from ocsod.cli.commands.train import example_builder
 from ocsod.schemas.modes import MODES
 
 SKIPS_SHOWN = 10

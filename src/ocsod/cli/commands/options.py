@@ -1,7 +1,7 @@
 """The arguments that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -17,6 +17,17 @@ WorkspaceOption = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="The build's folder. The default is the config's, or else ./workspace."),
 ]
+ReleaseArgument = Annotated[Path, typer.Argument(metavar="RELEASE", help="A release, or its workspace.")]
+ConfigOption = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A TOML file; ./ocsod.toml if there is one.")
+]
+SegmenterOption = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A SAM 2 model's name or folder; Hiera-Large by default.")
+]
+RoundsOption = Annotated[
+    int | None,
+    typer.Option("--rounds", "-k", metavar="K", help="The most rounds; 3 by default. 1 skips reflection."),
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one flat JSON object.")]
 WorkersOption = Annotated[
     int | None,
@@ -31,6 +42,14 @@ FormatOption = Annotated[
     Literal["markdown", "latex", "csv", "json"] | None,
     typer.Option("--format", case_sensitive=False, help="Print the whole table in this format."),
 ]
+
+
+def given(**flags: object) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def model_table(name: str | None, endpoints: list[str]) -> dict[str, Any]:
+    return given(name=name) | ({"backend": "endpoint", "endpoints": endpoints} if endpoints else {})
 
 
 def refuse_two_formats(as_json: bool, form: str | None) -> None:
