@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from ocsod.agent.model_folder import weights_in
 from ocsod.core.cache import DiskCache
+from ocsod.core.checkpoints import find_checkpoint, weights_digest
 from ocsod.core.concurrency import in_background
 from ocsod.core.environment import require_extra
 from ocsod.core.images.files import ImageFile, read_photo
@@ -18,7 +18,6 @@ from ocsod.schemas.agent import Found, in_pixels
 from ocsod.schemas.geometry import Box, Mask
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.records import Photo
-from ocsod.vlm.roles import find_checkpoint
 from ocsod.vlm.view import Canvas
 
 if TYPE_CHECKING:
@@ -34,7 +33,7 @@ class Masker:
     """SAM 2, and a cache of the masks that it has made."""
 
     def __init__(self, name: str, store: Path) -> None:
-        self._name, self._identity = name, name + weights_in(name)
+        self._name, self._identity = name, name + weights_digest(name)
         self._cache = DiskCache(store, Mask)
         # Threads that wait for SAM 2 would otherwise hold up the pictures that the model waits for.
         self._threads = ThreadPoolExecutor(THREADS, "masker")

@@ -3,14 +3,14 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
-from pathlib import Path
 
+from ocsod.core.checkpoints import find_checkpoint
 from ocsod.core.environment import require_extra
 from ocsod.core.workspace import Workspace
 from ocsod.prompts import Prompts
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.models import ModelConfig
-from ocsod.schemas.errors import OcsodError, first_line
+from ocsod.schemas.errors import OcsodError
 from ocsod.vlm.backend import Backend
 from ocsod.vlm.meter import Meter
 from ocsod.vlm.model import LimitedBackend, Model
@@ -78,20 +78,6 @@ async def check_model(config: ModelConfig, backend: LimitedBackend) -> None:
     else:
         require_extra(config.backend, f"Running {config.name} in this process")
         find_checkpoint(config.name, str(config.options.get("revision", "main")))
-
-
-def find_checkpoint(name: str, revision: str = "main") -> None:
-    """Check that a model exists without loading it, since a verifier may be loaded only hours later."""
-    from huggingface_hub import hf_hub_download
-
-    if not Path(name, "config.json").is_file():
-        try:
-            hf_hub_download(name, "config.json", revision=revision)
-        except (OSError, ValueError) as error:
-            cause = first_line(error)
-            raise OcsodError(
-                f"{name} is not a model's folder, and cannot be fetched from the Hugging Face Hub: {cause}."
-            ) from None
 
 
 def _address(config: ModelConfig) -> tuple[object, ...]:
