@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 ANY_SPLIT: frozenset[Split] = frozenset(get_args(Split))
 
-_CACHE_REVISION = 1
+_CACHE_REVISION = 2
 """It is part of every key of `DecodeCache`. Raise it when the same file would be read differently."""
 
 

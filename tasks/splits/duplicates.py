@@ -1,6 +1,11 @@
-"""Finding near duplicates: copies of a photo that were recompressed, resized, recoloured or mirrored."""
+"""Finding the copies of a photo.
 
-from collections.abc import Iterable, Iterator
+A fingerprint starts with a perceptual hash: the signs of the photo's low frequencies. The hash finds copies
+that were recompressed, resized, recoloured or mirrored. A thumbnail follows, which finds the other copies.
+A photo with little detail has no thumbnail, and neither has a fingerprint that ocsod 0.2 stored.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import combinations
 
 import cv2
@@ -8,6 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
+from ocsod.tasks.splits.thumbnails import sets_of_copies, thumbnail
+
+HASH_BYTES = 32
 MAX_DISTANCE = 40
 """Near duplicates differ in at most this many of 256 bits. Unrelated photos differ in about half."""
 
@@ -22,35 +30,47 @@ _MIRROR = np.packbits(_COLUMNS % 2).view(np.uint64)
 
 
 def fingerprint(image: Image.Image) -> bytes:
-    """Return the signs of the photo's low frequencies, or nothing if it is too plain to tell from others."""
-    grey = image.convert("L").resize((64, 64), Image.Resampling.BOX)
-    frequencies = cv2.dct(np.asarray(grey, np.float32))[_ROWS, _COLUMNS]
-    return np.packbits(frequencies > 0).tobytes() if np.median(np.abs(frequencies)) > 0.5 else b""
+    """Return the photo's hash and then its thumbnail, or nothing if it is too plain to tell from others."""
+    grey = image.convert("L")
+    levels = np.asarray(grey.resize((64, 64), Image.Resampling.BOX), np.float32)
+    frequencies = cv2.dct(levels)[_ROWS, _COLUMNS]
+    if np.median(np.abs(frequencies)) <= 0.5:
+        return b""
+    return np.packbits(frequencies > 0).tobytes() + thumbnail(grey)
 
 
 def are_duplicates(one: bytes, other: bytes) -> bool:
-    distance = (int.from_bytes(one) ^ int.from_bytes(other)).bit_count()
+    """Say whether two fingerprints are of the same view of one photo, so that its labels fit both files."""
+    distance = (int.from_bytes(one[:HASH_BYTES]) ^ int.from_bytes(other[:HASH_BYTES])).bit_count()
     return bool(one and other) and distance <= MAX_DISTANCE
 
 
 def duplicate_sets(fingerprints: Iterable[bytes]) -> dict[bytes, int]:
-    """Number the fingerprints so that near duplicates, mirrored or not, have the same number.
+    """Number the fingerprints so that all the copies of a photo have the same number."""
+    distinct = sorted(set(fingerprints) - {b""})
+    numbers = connected_sets(len(distinct), _similar_hashes([each[:HASH_BYTES] for each in distinct]))
+    indices = [index for index, each in enumerate(distinct) if len(each) > HASH_BYTES]
+    thumbnails = (distinct[index][HASH_BYTES:] for index in indices)
+    numbers = connected_sets(len(distinct), list(sets_of_copies(thumbnails, numbers[indices])))[numbers]
+    return dict(zip(distinct, numbers.tolist(), strict=True))
 
-    Only fingerprints that agree in four of their first eight bytes are compared. That takes 70 sorts,
+
+def _similar_hashes(hashes: Sequence[bytes]) -> _Indices:
+    """Return the index pairs of hashes that are close, mirrored or not.
+
+    Only hashes that agree in four of their first eight bytes are compared. That takes 70 sorts,
     and finds a copy in which any four of the 64 coarsest bits differ, and most that differ in more.
     """
-    distinct = sorted(set(fingerprints) - {b""})
-    words = np.frombuffer(b"".join(distinct), np.uint64).reshape(-1, 4)
+    words = np.frombuffer(b"".join(hashes), np.uint64).reshape(-1, 4)
     words = np.concatenate((words, words ^ _MIRROR))
     coarse = words[:, :1].view(np.uint8)
-    edges = [np.empty((0, 2), np.intp)]
+    pairs = [np.empty((0, 2), np.intp)]
     for chosen in combinations(range(8), 4):
         keys = np.ascontiguousarray(coarse[:, chosen]).view(np.uint32).ravel()
         for left, right in _equal_keys(keys):
             close = np.bitwise_count(words[left] ^ words[right]).sum(axis=1) <= MAX_DISTANCE
-            edges.append(np.column_stack((left, right))[close] % len(distinct))
-    numbers = connected_sets(len(distinct), np.concatenate(edges))
-    return dict(zip(distinct, numbers.tolist(), strict=True))
+            pairs.append(np.column_stack((left, right))[close] % len(hashes))
+    return np.concatenate(pairs)
 
 
 def _equal_keys(keys: NDArray[np.uint32]) -> Iterator[tuple[_Indices, _Indices]]:

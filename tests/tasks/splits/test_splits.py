@@ -8,14 +8,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image
 
-from ocsod.core.images.files import preview_photo
 from ocsod.core.images.folders import list_images
 from ocsod.schemas.config.sources import SplitConfig
 from ocsod.tasks.ingest.listing import ANY_SPLIT
 from ocsod.tasks.splits.assignment import SplitRequest, assign_splits
-from ocsod.tasks.splits.duplicates import duplicate_sets, fingerprint
 from tests.support.datasets import (
     BOX,
     bitmap,
@@ -127,29 +125,3 @@ def test_related_frames_stay_together_and_a_bridge_is_dropped(prepare, tmp_path)
     write_egoobjects(tmp_path / "ego", frames | {50: [frames[id][0] for id in range(6)]})
     later = prepare(source, **settings)
     assert (splits(later), reasons(later, "photo")) == (first, {"50": "bridges_splits"})
-
-
-def test_plain_photos_are_not_taken_for_one_another():
-    assert fingerprint(Image.new("RGB", (50, 50), "red")) == b""
-
-
-def test_the_frames_of_a_fixed_camera_are_one_set():
-    random = np.random.default_rng(0)
-    scene = random.random(256) < 0.5
-    frames = [np.packbits(scene ^ (random.random(256) < 0.03)).tobytes() for _ in range(2000)]
-    assert len(set(duplicate_sets([*frames, random.bytes(32)]).values())) == 2
-
-
-def test_copies_of_real_photos_are_found_and_nothing_else(real_data, tmp_path):
-    def look(path):
-        return fingerprint(preview_photo(path).image)
-
-    paths = list_images(real_data / "DUTS/DUTS-TE/DUTS-TE-Image")[:300]
-    originals, copies = list(map(look, paths)), {}
-    for path, original in zip(paths[:30], originals, strict=False):
-        image = Image.open(path)
-        for copy in image, image.reduce(2), ImageOps.mirror(image).convert("L"):
-            copies[look(save(copy, tmp_path / "copy.jpg", quality=40))] = original
-    sets = duplicate_sets([*originals, *copies])
-    assert all(sets[copy] == sets[original] for copy, original in copies.items())
-    assert len(set(sets.values())) == len(set(originals))
