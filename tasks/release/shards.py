@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from ocsod.core.files import replacing
 from ocsod.core.images.encoding import png_bytes
 from ocsod.core.images.files import photo_file
+from ocsod.core.images.metadata import without_metadata
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import LabelledPhoto, Pair, Photo, Split, Status
 from ocsod.schemas.release import (
@@ -126,6 +127,8 @@ def _row_groups(rows: Iterable[ShardRow]) -> Iterator[list[ShardRow]]:
 
 
 def _size(photo: Photo) -> int:
+    if photo.path.lower().endswith(".avif"):  # The shard holds it as a PNG, which is far larger.
+        return 2 * photo.width * photo.height + _ROW_OVERHEAD
     return os.stat(photo.path).st_size + _ROW_OVERHEAD  # noqa: PTH116 (a Path costs more)
 
 
@@ -136,7 +139,8 @@ def _row(config: str, row: ShardRow) -> dict[str, Any]:
 
 
 def _photo_cell(photo: Photo) -> dict[str, Any]:
-    return {"bytes": photo_file(photo).content, "path": photo.id + Path(photo.path).suffix.lower()}
+    name, content = without_metadata(photo_file(photo))
+    return {"bytes": content, "path": photo.id + Path(name).suffix.lower()}
 
 
 def _mask_cell(mask: Mask) -> dict[str, Any]:

@@ -101,7 +101,7 @@ class RowGroup(NamedTuple):
     """The size in bytes."""
 
     def read(self, columns: Sequence[str] | None = None) -> list[Row]:
-        """`image` and `mask` come as `PackedFile`s, which `read_photo` and `read_mask` take."""
+        """`image` and `mask` come as `PackedFile`s. A column that an older format lacks is left out."""
         table = self.shard.table(self.number, columns)
         cells = {
             name: _files(column.combine_chunks()) if name in IMAGE_COLUMNS else column.to_pylist()
@@ -157,8 +157,8 @@ class Release:
         card = self.folder / "README.md"
         if not (card.is_file() or missing_ok):
             raise OcsodError(f"{path} holds no release: {card} is missing. `ocsod build` makes one.")
-        self.listed = _listed_shards(card) if card.is_file() else {}
-        """The shards of each config and split, as the card names them."""
+        self.card = card.read_bytes() if card.is_file() else b""
+        self.format, self.listed = _parse_card(self.card, card) if card.is_file() else (FORMAT_VERSION, {})
         self._opened: dict[Path, list[RowGroup]] = {}
 
     def pairs(self, split: Split | None = None, mode: Mode | None = None) -> ReleaseRows:
@@ -219,12 +219,13 @@ class Release:
         return (row for group in self.groups(config, split) for row in group.read(columns))
 
 
-def _listed_shards(card: Path) -> dict[str, dict[Split, list[str]]]:
+def _parse_card(content: bytes, card: Path) -> tuple[int, dict[str, dict[Split, list[str]]]]:
+    """Return the format's version, and the shards of each config and split."""
     try:
-        header = next(yaml.load_all(card.read_text(encoding="utf-8"), yaml.CSafeLoader))
+        header = next(yaml.load_all(content.decode(), yaml.CSafeLoader))
         if header["ocsod_format"] > FORMAT_VERSION:
             raise OcsodError(f"{card.parent} was written by a newer ocsod. Upgrade ocsod.")
-        return {
+        return header["ocsod_format"], {
             config["config_name"]: {
                 files["split"]: [_shard_name(name) for name in files["path"] if name != NO_PAIRS]
                 for files in config["data_files"]

@@ -11,7 +11,9 @@ from msgspec.structs import replace
 from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
+from typer.testing import CliRunner
 
+from ocsod.cli.main import app
 from ocsod.core.concurrency import Threads
 from ocsod.core.progress import silent
 from ocsod.dataset.examples import samples
@@ -19,9 +21,11 @@ from ocsod.dataset.export import FORMATS, export
 from ocsod.dataset.reading import Release
 from ocsod.schemas.agent import Prediction, Reflection, in_pixels
 from ocsod.schemas.errors import OcsodError
+from tests.support.agent import write_finetuned
 from tests.support.command import ocsod
 from tests.support.lisa import painted
-from tests.support.releases import label_of, write_release
+from tests.support.private import PROFILE, SECRET, private_photo
+from tests.support.releases import label_of, pair_of, write_release
 from tests.support.still_lifes import (
     HOSTILE,
     SIZE,
@@ -41,12 +45,16 @@ def made(tmp_path_factory):
 
 def exported(release, form, out, *, modes=(), splits=(), workers=2, progress=silent):
     chosen = {"modes": modes, "splits": splits, "threads": Threads(workers)}
-    export(Release(release), form, out, builder=builder_with(), progress=progress, **chosen)
+    export(Release(release), form, out, open_builder=builder_with, progress=progress, **chosen)
     return out
 
 
 def lines(path):
     return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def same_pixels(one, other):
+    return np.array_equal(Image.open(one), Image.open(other))
 
 
 def files(folder):
@@ -65,7 +73,7 @@ def test_pycocotools_reads_each_pairs_mask_and_scores_the_truth_as_perfect(made,
         assert np.array_equal(coco.annToMask(annotation), pair.target.mask.bitmap())
         assert tuple(annotation["bbox"]) == cv2.boundingRect(coco.annToMask(annotation))
         assert coco.cats[annotation["category_id"]]["name"] == pair.target.name
-        assert (out / pair.split / image["file_name"]).read_bytes() == Path(pair.photo.path).read_bytes()
+        assert same_pixels(out / pair.split / image["file_name"], pair.photo.path)
     train = read["train"]
     assert (len(train.imgs), len(train.anns), len(train.dataset["pairs"])) == (4, 8, 12)
     scoring = COCOeval(train, train.loadRes([each | {"score": 1} for each in train.anns.values()]), "segm")
@@ -81,7 +89,7 @@ def test_masks_are_named_by_pair_beside_each_photo_once(made, tmp_path):
         assert (entry["mask"], entry["instruction"]) == (f"masks/{pair.id}.png", pair.instruction)
         mask = cv2.imread(str(out / pair.split / entry["mask"]), cv2.IMREAD_UNCHANGED)
         assert np.array_equal(mask, pair.target.mask.bitmap() * 255)
-        assert (out / pair.split / entry["image"]).read_bytes() == Path(pair.photo.path).read_bytes()
+        assert same_pixels(out / pair.split / entry["image"], pair.photo.path)
     assert len(list(out.rglob("*.jpg"))) == 6
 
 
@@ -161,6 +169,38 @@ def test_a_photo_is_an_upright_jpeg_whether_or_not_its_reader_obeys_exif(tmp_pat
 def test_the_number_of_workers_changes_nothing(made, tmp_path, form):
     one, many = (exported(made[0], form, tmp_path / str(count), workers=count) for count in (1, 4))
     assert files(one) == files(many)
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_the_export_of_a_release_that_still_holds_metadata_has_none(tmp_path, monkeypatch, form):
+    pixels, ring, _ = still_life(0)
+    sources = {
+        tmp_path / "a.jpg": ("JPEG", 1),
+        tmp_path / "b.jpg": ("JPEG", 3),
+        tmp_path / "c.png": ("PNG", 1),
+    }
+    for path, saved_as in sources.items():
+        path.write_bytes(private_photo(Image.fromarray(pixels), *saved_as))
+    monkeypatch.setattr("ocsod.tasks.release.shards.without_metadata", lambda file: file)
+    pairs, labels = ([make(path, ring) for path in sources] for make in (pair_of, label_of))
+    release = write_release(tmp_path / "release", pairs, labels)
+    assert all(SECRET in shard.read_bytes() for shard in release.glob("data/*"))
+
+    photos = list(exported(release, form, tmp_path / "out").rglob("*.jpg"))
+    assert len(photos) >= 3
+    assert not any(SECRET in path.read_bytes() for path in photos)
+    if form != "qwen-vl":
+        assert all(Image.open(path).info["icc_profile"] == PROFILE for path in photos)
+        assert Image.open(tmp_path / "a.jpg").tobytes() in [Image.open(path).tobytes() for path in photos]
+
+
+@pytest.mark.parametrize("form", ["coco", "qwen-vl"])
+def test_an_unfinished_fine_tune_stops_no_export(made, tmp_path, monkeypatch, form):
+    monkeypatch.chdir(tmp_path)
+    write_finetuned(Path("tuned"), finished=False)
+    Path("ocsod.toml").write_text('[agent.model]\nname = "tuned"')
+    result = CliRunner().invoke(app, ["export", str(made[0]), "--format", form], catch_exceptions=False)
+    assert "12 train" in result.stdout
 
 
 def test_a_folder_with_files_is_left_as_it_is(made, tmp_path):

@@ -1,6 +1,7 @@
 """`ocsod export`."""
 
 from enum import StrEnum
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -51,13 +52,10 @@ def export(
     cv2.setNumThreads(0)  # The workers already fill the cores.
     out = out or Path("exports", form)
     chosen: dict[str, Any] = {"modes": [*map(str, mode or ())], "splits": [*map(str, split or ())]}
-    opened, builder, threads = (
-        Release(release),
-        example_builder(config, {}, {}),
-        Threads(workers or cores(), 2),
-    )
+    chosen["open_builder"] = partial(example_builder, config, {}, {})
+    opened, threads = Release(release), Threads(workers or cores(), 2)
     with terminal_progress() as progress:
-        job = export(opened, form, out, builder=builder, threads=threads, progress=progress, **chosen)
+        job = export(opened, form, out, threads=threads, progress=progress, **chosen)
     for id, cause in list(job.skipped.items())[:SKIPS_SHOWN]:
         say(f"Skipped {id}: {cause}")
     if job.skipped:

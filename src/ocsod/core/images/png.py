@@ -22,6 +22,10 @@ def chunks(content: bytes) -> Iterator[tuple[bytes, bytes]]:
         start += length + 12
 
 
+def chunk(kind: bytes, data: bytes) -> bytes:
+    return struct.pack(">I4s", len(data), kind) + data + struct.pack(">I", zlib_ng.crc32(kind + data))
+
+
 def decode_unfiltered(content: bytes) -> Pixels | None:
     """Decode a PNG that `png_bytes` wrote, ten times as fast as Pillow. Return None for any other file."""
     if not content.startswith(SIGNATURE) or content[24:29] != _PLAIN_GREY:
@@ -31,7 +35,7 @@ def decode_unfiltered(content: bytes) -> Pixels | None:
     try:
         stored = zlib_ng.decompressobj().decompress(compressed, height * (width + 1))
         rows = np.frombuffer(stored, np.uint8).reshape(height, width + 1)
-    except (zlib_ng.error, ValueError, OverflowError):
+    except (zlib_ng.error, ValueError, OverflowError):  # type: ignore[misc]
         return None
     # Each row starts with the number of its filter, and 0 means none.
     return None if rows[:, 0].any() else rows[:, 1:]

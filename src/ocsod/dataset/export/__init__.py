@@ -40,7 +40,7 @@ def export(
     *,
     modes: Sequence[Mode],
     splits: Sequence[Split],
-    builder: ExampleBuilder,
+    open_builder: Callable[[], ExampleBuilder],
     threads: Threads,
     progress: Progress,
 ) -> ExportJob:
@@ -54,8 +54,8 @@ def export(
             release.require(config, split)
     with writing_in(out), _staging(out) as folder:
         # The card holds the licences and the credits, which must travel with the photos.
-        shutil.copyfile(release.folder / "README.md", folder / "RELEASE.md")
-        job = ExportJob(release, configs, splits, folder, builder, threads, progress)
+        (folder / "RELEASE.md").write_bytes(release.card)
+        job = ExportJob(release, configs, splits, folder, open_builder, threads, progress)
         FORMATS[form](job)
         if not job.written:
             raise OcsodError(f"No row could be exported. The first: {next(iter(job.skipped.values()))}")

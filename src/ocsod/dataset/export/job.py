@@ -12,6 +12,7 @@ from typing import TypeVar, get_args
 from ocsod.core.concurrency import Threads
 from ocsod.core.images.encoding import jpeg_bytes
 from ocsod.core.images.files import PackedFile, read_orientation, read_photo
+from ocsod.core.images.metadata import with_colour_profile, without_metadata
 from ocsod.core.images.orientation import UPRIGHT
 from ocsod.core.progress import Progress
 from ocsod.dataset.examples import ExampleBuilder, Sample, samples
@@ -34,7 +35,8 @@ class ExportJob:
     wanted: Sequence[Split]
     """The splits to export. If it is empty, all are exported."""
     folder: Path
-    builder: ExampleBuilder
+    open_builder: Callable[[], ExampleBuilder]
+    """Only a format that holds the agent's examples calls it, so no other depends on its settings."""
     threads: Threads
     progress: Progress
     written: Counter[Split] = field(default_factory=Counter)
@@ -84,10 +86,14 @@ def described(row: Row) -> Row:
 
 
 def upright_jpeg(row: Row) -> bytes:
-    """Return a JPEG that lines up with the mask whether or not its reader obeys EXIF."""
+    """Return a JPEG that lines up with the mask whether or not its reader obeys EXIF.
+
+    It has no metadata, even if the release is of version 1, whose photos still have theirs.
+    """
     photo: PackedFile = row["image"]
-    plain = photo.content.startswith(_JPEG) and read_orientation(photo) == UPRIGHT
-    return photo.content if plain else jpeg_bytes(read_photo(photo), _QUALITY)
+    if photo.content.startswith(_JPEG) and read_orientation(photo) == UPRIGHT:
+        return without_metadata(photo).content
+    return with_colour_profile(jpeg_bytes(read_photo(photo), _QUALITY), photo)
 
 
 def write_photo(row: Row, folder: Path) -> Path:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ocsod.core.files import write_records
 from ocsod.dataset.answers import without_control_tokens
-from ocsod.dataset.examples import Sample
+from ocsod.dataset.examples import ExampleBuilder, Sample
 from ocsod.dataset.export.job import ExportJob, described, id_of, write_once, write_photo
 from ocsod.dataset.reading import Row
 
@@ -28,17 +28,18 @@ def _entry(folder: Path, sample: Sample) -> Row:
 
 def write_qwen(job: ExportJob) -> None:
     """Write the agent's training examples for `qwen-vl-finetune`."""
+    builder = job.open_builder()
     for split in job.splits:
         with (job.folder / f"{split}.jsonl").open("w") as file:
-            file.writelines(job.convert(split, partial(_lines, job)))
+            file.writelines(job.convert(split, partial(_lines, builder, job.folder)))
 
 
-def _lines(job: ExportJob, sample: Sample) -> str:
+def _lines(builder: ExampleBuilder, folder: Path, sample: Sample) -> str:
     lines = []
-    for turn in range(job.builder.turns):
-        prompt, picture, answer = job.builder.example(sample, turn)
+    for turn in range(builder.turns):
+        prompt, picture, answer = builder.example(sample, turn)
         image = f"images/{hashlib.sha256(picture).hexdigest()[:24]}.jpg"
-        write_once(job.folder / image, picture)
+        write_once(folder / image, picture)
         # That trainer would learn a system turn as if it were an answer, so there is none.
         question = "\n<image>\n".join(map(without_control_tokens, (prompt.instructions, prompt.question)))
         conversations = [{"from": "human", "value": question}, {"from": "gpt", "value": answer}]
