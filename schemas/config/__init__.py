@@ -46,6 +46,8 @@ class BuildConfig(Section):
     """Ask again where every try gave an unusable reply."""
     pseudo_labels_only: bool = False
     """Only make masks from boxes, with no language model."""
+    replace: bool = False
+    """Publish even if the release would lose over a tenth of its rows, or any curated row."""
     drop_curated: bool = False
     """Publish even if the release would lose curated rows."""
 

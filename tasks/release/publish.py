@@ -15,11 +15,12 @@ from ocsod.core.concurrency import Cluster, Threads, Workers, cores
 from ocsod.core.files import read_records, replacing, stamp, sweep
 from ocsod.core.progress import Progress
 from ocsod.core.workspace import Workspace
+from ocsod.dataset.reading import Release
 from ocsod.schemas.credits import Credit
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import LabelledPhoto, Split
-from ocsod.schemas.release import PSEUDO_LABELS
+from ocsod.schemas.release import FORMAT_VERSION, PSEUDO_LABELS
 from ocsod.schemas.summary import Summary
 from ocsod.tasks.ledger import Ledger, open_ledger
 from ocsod.tasks.release.card import ShardListing, render_card
@@ -34,6 +35,7 @@ _MOST_THREADS = 4
 def publish(workspace: Workspace, progress: Progress, cluster: Cluster | None = None) -> None:
     """New shards go beside the old, and the card is replaced last: a reader sees one release or the other."""
     release = workspace.release
+    kept = _shards_to_keep(Release(release, missing_ok=True))
     workers = cluster.workers(batch=1) if cluster else Threads(min(cores(), _MOST_THREADS), lookahead=2)
     with open_ledger(workspace, latest=True) as ledger:
         summary = ledger.note("summary", Summary)
@@ -45,11 +47,20 @@ def publish(workspace: Workspace, progress: Progress, cluster: Cluster | None = 
         scratch.write_text(card, encoding="utf-8")
     workspace.draft_ledger.replace(workspace.ledger)
 
-    listed = {release / path for splits in files.values() for paths in splits.values() for path in paths}
+    kept |= {release / path for splits in files.values() for paths in splits.values() for path in paths}
     for config in (*MODES, PSEUDO_LABELS):
-        for stale in set(release.glob(f"data/{config}-*.parquet")) - listed:
+        for stale in set(release.glob(f"data/{config}-*.parquet")) - kept:
             stale.unlink(missing_ok=True)
     sweep(release / "data")  # A cluster's worker may have died while it wrote.
+
+
+def _shards_to_keep(previous: Release) -> set[Path]:
+    """Another program may be streaming the previous release, so its shards stay until the next publish.
+
+    Those of an older format go at once, because the photos of version 1 still have their metadata.
+    """
+    configs = previous.listed if previous.format == FORMAT_VERSION else ()
+    return {shard for config in configs for shard in previous.shards(config)}
 
 
 def _shards(workspace: Workspace, ledger: Ledger) -> Iterator[Shard]:

@@ -1,8 +1,7 @@
 """Write a build's ledger and summary."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from statistics import fmean
 
 from msgspec.structs import replace
@@ -10,19 +9,18 @@ from msgspec.structs import replace
 from ocsod.core.files import read_records
 from ocsod.core.progress import log
 from ocsod.core.workspace import Workspace
-from ocsod.dataset.reading import OpenShard, Release
 from ocsod.evaluate.fixations.coverage import fixation_coverage, pairs_in_build
 from ocsod.evaluate.fixations.recording import Recording
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.credits import Credit
-from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.records import Annotation, LabelledPhoto, Outcome
 from ocsod.schemas.review import Decision, Reviews
 from ocsod.schemas.summary import Summary
 from ocsod.tasks.annotation.stage import Annotated
 from ocsod.tasks.intake import Intake, read_intake
 from ocsod.tasks.ledger import Ledger, new_ledger, open_ledger
+from ocsod.tasks.release.guard import why_withheld
 from ocsod.tasks.release.queue import ReviewQueue
 from ocsod.tasks.release.resolve import outcomes_of, resolve
 from ocsod.tasks.report.findings import funnel_of
@@ -45,7 +43,7 @@ def summarize(config: BuildConfig, annotated: Annotated | None, reviews: Reviews
             rows=ledger.released_rows(),
             photos=ledger.released_photos(),
             pseudo_label_iou=fmean(ious) if ious else None,
-            withheld=_why_withheld(ledger, config),
+            withheld=why_withheld(ledger, config),
         )
         ledger.set_note("summary", summary)
         ledger.set_note("review_config", config.review.model_dump(mode="json"))
@@ -109,28 +107,3 @@ def _with_old_pairs(ledger: Ledger, config: BuildConfig, intake: Intake, reviews
     return replace(
         summary, usage={prompt: replace(usage, calls=0) for prompt, usage in summary.usage.items()}
     )
-
-
-def _why_withheld(ledger: Ledger, config: BuildConfig) -> str:
-    if config.until and not config.pseudo_labels_only:
-        return "the build stopped after generate. Run it again without --until, with the verifier up"
-    if config.drop_curated:
-        return ""
-    workspace = Workspace(config.workspace)
-    curated = list(_curated_photos(workspace))
-    if curated and not workspace.reviews.is_file():
-        cause = f"{workspace.reviews} is gone"
-    elif curated := [photo for photo in curated if ledger.photo(photo) is None]:
-        cause = "their photos are not in this build"
-    else:
-        return ""
-    return f"it would lose {len(curated):,} curated rows, as {cause}. Pass --drop-curated if that is meant"
-
-
-def _curated_photos(workspace: Workspace) -> Iterator[str]:
-    """One for each curated row of the release. A damaged shard says nothing, and is written again."""
-    for shard in Release(workspace.release, missing_ok=True).shards():
-        with suppress(OcsodError):
-            for group in OpenShard(shard).groups():
-                rows = group.read(["image_id", "status"])
-                yield from (row["image_id"] for row in rows if row["status"] == "curated")

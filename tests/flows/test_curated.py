@@ -81,7 +81,7 @@ def test_a_curated_pair_outlives_a_change_of_prompt_and_of_filter(built, tmp_pat
     assert rows[pair.id] == reviewed
     assert [id for id, row in rows.items() if row["status"] == "curated"] == [pair.id]
 
-    built.build(filter={"min_area": 0.9})
+    built.build(filter={"min_area": 0.9}, replace=True)
     assert built.rows() == {pair.id: reviewed}
 
 

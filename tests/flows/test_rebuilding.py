@@ -32,10 +32,10 @@ def test_each_input_is_noticed_and_nothing_else_is_done_again(project, tmp_path)
     file = tmp_path / "lvis/lvis_v1_train.json"
     lvis = json.loads(file.read_text())
     datasets.write_json(file, lvis | {"annotations": lvis["annotations"][1:]})
-    assert project.build().count("target") == first.count("target") - 1
+    assert project.build(replace=True).count("target") == first.count("target") - 1
 
     datasets.save(datasets.bitmap((40, 30, 80, 60)), tmp_path / "salient/masks/0000.png")
-    project.build()
+    project.build(replace=True)
     assert [row["boxes"] for row in project.rows("pseudo_labels").values()] == [[[40, 30, 80, 60]]]
 
     template.write_text(template.read_text().replace("You check", "You examine"))

@@ -19,6 +19,7 @@ _IGNORED_SETTINGS: dict[str, Any] = {
     "review": True,
     "ray": True,
     "include_unreviewed": True,
+    "replace": True,
     "drop_curated": True,
     "writer": {"endpoints"},
     "verifier": {"endpoints"},

@@ -12,7 +12,7 @@ from ocsod.cli.commands.options import ConfigArgument, WorkspaceOption
 from ocsod.schemas.errors import OcsodError
 
 LEFT_ALONE = 3
-"""The exit status of a build that would have dropped curated rows."""
+"""The exit status of a build that left the release alone, so that it would lose no rows."""
 
 
 def _flag(name: str, help: str) -> Any:
@@ -58,6 +58,7 @@ def build(
     ] = None,
     retry_failed: Annotated[bool, _flag("--retry-failed", "Ask again where replies were unusable.")] = False,
     pseudo_labels_only: Annotated[bool, _flag("--pseudo-labels-only", "Only make masks from boxes.")] = False,
+    replace: Annotated[bool, _flag("--replace", "Publish even if the release would lose rows.")] = False,
     drop_curated: Annotated[bool, _flag("--drop-curated", "Publish even if curated rows are lost.")] = False,
 ) -> None:
     """Build a release. Run it again to resume, to apply an edit, or to publish after review."""
@@ -72,6 +73,7 @@ def build(
         "include_unreviewed": include_unreviewed or None,
         "retry_failed": retry_failed or None,
         "pseudo_labels_only": pseudo_labels_only or None,
+        "replace": replace or None,
         "drop_curated": drop_curated or None,
     }
     settings = overrides(path, flags, endpoint, model)
