@@ -56,9 +56,11 @@ def drawn(monkeypatch):
         ({"source_annotation_ids": ["1", "2"]}, [Box(10, 10, 50, 50), FAR]),
         ({"source_annotation_ids": ["1"]}, [Box(10, 10, 95, 90)]),
         ({"source_annotation_ids": ["1"], "mask_origin": "reviewer"}, [*HALVES, FAR]),
+        ({"boxes": [[10, 10, 95, 90]]}, [*HALVES, FAR]),
+        ({"boxes": [[30, 10, 95, 90], [10, 10, 40, 50]]}, [Box(10, 10, 40, 50), Box(30, 10, 95, 90)]),
     ],
 )
-def test_the_pieces_of_one_instance_share_a_box(row, boxes):
+def test_each_instance_gets_one_box(row, boxes):
     answer = answers.prediction(ROW | row, filled([FAR, *HALVES], (100, 100)))
     assert [in_pixels(found.box, 100, 100) for found in answer.objects] == boxes
 

@@ -8,6 +8,7 @@ import msgspec
 
 from ocsod.core.files import stamp
 from ocsod.core.versioned import decode_versioned
+from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.hashing import digest
 
 RECORD = "ocsod-agent.json"
@@ -23,6 +24,8 @@ class FinetuneRecord(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT_VERSION
     model: str
     """The model that training began from."""
+    weights: str = ""
+    """The digest of that model, if it is a folder."""
     prompt_set: str
     templates: str
     """The digest of the templates in the folder."""
@@ -43,6 +46,8 @@ class FinetuneRecord(msgspec.Struct, frozen=True, kw_only=True):
         settings["batch_size x accumulation x GPUs"] = math.prod(
             settings.pop(key) for key in ("batch_size", "accumulation", "processes")
         )
+        if weights := settings.pop("weights"):
+            settings["the model's digest"] = weights
         return {key: settings[key] for key in settings if key not in {*_FREE_TO_CHANGE, "finished"}}
 
 
@@ -51,6 +56,11 @@ def read_record(name: str) -> FinetuneRecord | None:
     if not (path := Path(name, RECORD)).is_file():
         return None
     return decode_versioned(path.read_bytes(), FinetuneRecord, FORMAT_VERSION, path)
+
+
+def require_finished(name: str) -> None:
+    if (record := read_record(name)) and not record.finished:
+        raise OcsodError(f"{name} is not fully trained. Run its `ocsod train agent` command again.")
 
 
 def weights_in(name: str) -> str:

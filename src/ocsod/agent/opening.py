@@ -5,11 +5,10 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from ocsod.agent.model_folder import TEMPLATES, read_record, weights_in
+from ocsod.agent.model_folder import TEMPLATES, read_record, require_finished, weights_in
 from ocsod.core.configuration import load_config
 from ocsod.prompts import Prompts
 from ocsod.schemas.config.agent import AgentConfig
-from ocsod.schemas.errors import OcsodError
 from ocsod.vlm.meter import Meter
 from ocsod.vlm.model import LimitedBackend, Model
 from ocsod.vlm.roles import backend_for, check_model
@@ -32,24 +31,25 @@ def agent_config(
         ).agent
 
     config = loaded(**model)
-    name, prompts = config.model.name, config.prompts
+    name, as_trained = config.model.name, dict[str, Any]()
     if trained := read_record(name):
-        if not trained.finished:
-            raise OcsodError(f"{name} is not fully trained. Run its `ocsod train agent` command again.")
         defaults |= {"prompt_set": trained.prompt_set, "image_side": trained.image_side}
-        if not prompts and Path(name, TEMPLATES).is_dir():
-            prompts = Path(name, TEMPLATES)
+        if not config.prompts and Path(name, TEMPLATES).is_dir():
+            as_trained["prompts"] = Path(name, TEMPLATES)
+        if trained.finetune.get("reflections") == 0 and "rounds" not in config.model_fields_set:
+            as_trained["rounds"] = 1  # The model has never been shown a reflection.
     # A model's name can imply a prompt set, which must not count as the user's choice.
     chosen = loaded(**{**model, "name": "-"}).model.model_fields_set
     keys = {key: value for key, value in defaults.items() if key not in chosen}
     if config.model.backend == "endpoint" and not config.model.endpoints:
         keys["backend"] = "embedded"
-    return loaded(**{**model, **keys}).model_copy(update={"prompts": prompts})
+    return loaded(**{**model, **keys}).model_copy(update=as_trained)
 
 
 @asynccontextmanager
 async def open_model(config: AgentConfig, store: ReplyStore, retry_failed: bool) -> AsyncIterator[Model]:
     """Refuse a bad template, URL, key or name. A model with stored replies is checked at its first call."""
+    require_finished(config.model.name)
     role, backend = config.model, LimitedBackend(backend_for(config.model))
     prompts = Prompts(role.prompt_set, config.prompts)
     # The embedded back end would give the very same reply again.

@@ -14,9 +14,9 @@ from ocsod.segment.boxes import boxes_from_mask, hull
 
 COLUMNS = (
     *("id", "image_id", "image", "mask", "instruction", "mode", "text_origin"),
-    *("object_name", "referring", "reasoning", "mask_origin", "source_annotation_ids"),
+    *("object_name", "referring", "reasoning", "mask_origin", "source_annotation_ids", "boxes"),
 )
-"""The columns of the release that an example is made from."""
+"""The columns that an example is made from. A release of version 1 has no `boxes`."""
 
 GOOD_IOU = 0.85
 """Contours with this IoU count as right, since a segmenter does little better with a true box."""
@@ -40,8 +40,7 @@ def reasoning_of(row: Row) -> str:
 
 
 def prediction(row: Row, bitmap: Bitmap) -> Prediction:
-    instances = 0 if row["mask_origin"] == "reviewer" else len(row["source_annotation_ids"])
-    boxes = instance_boxes(bitmap, min(instances or MAX_OBJECTS, MAX_OBJECTS))
+    boxes = _instance_boxes(row, bitmap)
     if not boxes:
         raise ItemError("empty_mask", "its mask is empty.")
     height, width = bitmap.shape
@@ -65,12 +64,21 @@ def reflection(right: Sequence[Found], truth: Bitmap, shown: Bitmap) -> Reflecti
     return Reflection(reasoning=f"The contours {fault} {right[0].label}.", answer=list(right))
 
 
-def instance_boxes(bitmap: Bitmap, most: int) -> list[Box]:
-    """Return a box for each separate piece of the mask, from left to right.
+def _instance_boxes(row: Row, bitmap: Bitmap) -> list[Box]:
+    """Return a box for each instance, from left to right.
 
-    If there are more pieces than instances, something hides part of one, so the nearest pieces are joined.
+    A row with a single box may still show several objects, as a saliency mask does. Each separate piece then
+    gets a box. If there are more pieces than annotations, something hides part of an object, so the nearest
+    pieces are joined.
     """
-    boxes = list(boxes_from_mask(bitmap))
+    if len(listed := {Box(*box) for box in row.get("boxes", ())}) > 1:
+        return _joined(sorted(listed), MAX_OBJECTS)
+    annotations = 0 if row["mask_origin"] == "reviewer" else len(row["source_annotation_ids"])
+    return _joined(list(boxes_from_mask(bitmap)), min(annotations or MAX_OBJECTS, MAX_OBJECTS))
+
+
+def _joined(boxes: list[Box], most: int) -> list[Box]:
+    """Join the nearest boxes until at most `most` are left."""
     while len(boxes) > most:
         starts, ends = np.hsplit(np.array(boxes, np.float32), 2)
         gaps = np.square(np.maximum(starts[:, None] - ends, starts - ends[:, None]).clip(0)).sum(axis=2)

@@ -1,6 +1,7 @@
 """The folder of a training run, for both trainers. It belongs to one run, which can stop and resume."""
 
 import os
+import shutil
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,8 +9,10 @@ from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
 
 from ocsod.core.disk_space import writing_in
-from ocsod.core.files import exclusively, sweep
+from ocsod.core.files import exclusively, replacing, sweep
+from ocsod.core.progress import log
 from ocsod.core.versioned import decode_versioned, write_json
+from ocsod.dataset.reading import Release
 from ocsod.schemas.errors import OcsodError
 
 
@@ -23,6 +26,11 @@ def is_main_process() -> bool:
     return os.environ.get("RANK", "0") == "0"
 
 
+def training_shards(release: Release, config: str) -> list[Path]:
+    """No trainer reads the test split."""
+    return [*release.shards(config, "train"), *release.shards(config, "validation")]
+
+
 class RunRecord(Protocol):
     """The JSON file that says which run a folder holds."""
 
@@ -33,18 +41,30 @@ class RunRecord(Protocol):
     def finished(self) -> bool: ...
 
     def settings(self) -> dict[str, Any]:
-        """Return the settings that a resumed run must keep."""
+        """Return the settings that a resumed run must keep. One that is not known is left out."""
 
 
 RecordT = TypeVar("RecordT", bound=RunRecord)
 
 
 class RunFolder(ABC, Generic[RecordT]):
-    """`record` describes the run that is asked for. It is stored in the file `record_name`."""
+    """The run's record is stored in the file `record_name`. It trains on the release's config `config`.
 
-    def __init__(self, folder: Path, record_name: str, record: RecordT) -> None:
-        self.folder, self.record = folder, record
-        self._record_file = folder / record_name
+    A build may replace the release while a run is stopped. So the folder keeps a snapshot of the shards that
+    the run reads, and the run resumes on those.
+    """
+
+    def __init__(self, folder: Path, record_name: str, release: Release, config: str) -> None:
+        self.folder, self._record_file, self._config = folder, folder / record_name, config
+        self._snapshot = folder / ".release"
+        self._snapshot_origin = self._snapshot / "origin"
+        self.release = self._replaced_release(release) or release
+        self.release.require(config, "train")
+
+    @property
+    @abstractmethod
+    def record(self) -> RecordT:
+        """The record of the run that is asked for."""
 
     @property
     @abstractmethod
@@ -64,8 +84,8 @@ class RunFolder(ABC, Generic[RecordT]):
         # A run with no checkpoint has nothing to lose. It may be the one that ran out of memory.
         if stored.finished or self.can_resume:
             before, now = stored.settings(), self.record.settings()
-            changed = [key for key in before if before[key] != now.get(key)]
-            if changes := "; ".join(f"{key} was {before[key]} and is {now.get(key)}" for key in changed):
+            changed = [key for key in before if key in now and before[key] != now[key]]
+            if changes := "; ".join(f"{key} was {before[key]} and is {now[key]}" for key in changed):
                 advice = "Delete it" if stored.finished else "Put that back to resume it"
                 raise OcsodError(
                     f"{folder} holds another run: {changes}. {advice}, or name a new folder with --out."
@@ -83,16 +103,53 @@ class RunFolder(ABC, Generic[RecordT]):
         with writing_in(self.folder), exclusively(self.folder / ".lock", busy):
             self._require_unfinished()
             sweep(self.folder)
-            self._write(self.record)
-            self._prepare()
+            write_json(self._record_file, self.record)
+            if self.release.folder == self._snapshot:
+                log.print("A build has changed the release. This run resumes on the rows that it began with.")
+            else:
+                self._take_snapshot()
+            if not self.can_resume:
+                self._start()
             yield
 
     @abstractmethod
-    def _prepare(self) -> None:
-        """Make the folder ready for training, once it is claimed."""
+    def _start(self) -> None:
+        """Make the claimed folder ready for a run that has no checkpoint yet."""
 
-    def _write(self, record: RecordT) -> None:
+    def _finish(self, record: RecordT) -> None:
         write_json(self._record_file, record)
+        shutil.rmtree(self._snapshot)
+
+    def _replaced_release(self, release: Release) -> Release | None:
+        """Return the snapshot if it is an earlier state of `release`. Another release gets None."""
+        origin = self._snapshot_origin
+        if self.can_resume and origin.is_file() and origin.read_bytes() == bytes(release.folder.resolve()):
+            snapshot = Release(self._snapshot)
+            return snapshot if snapshot.digest != release.digest else None
+        return None
+
+    def _take_snapshot(self) -> None:
+        """Hard links take no disk space. The shards are copied only where links are not possible."""
+        release, data = self.release, self._snapshot / "data"
+        for split in "train", "validation":
+            release.groups(self._config, split)  # This names a missing or damaged shard.
+        data.mkdir(parents=True, exist_ok=True)
+        wanted = {data / shard.name: shard for shard in training_shards(release, self._config)}
+        present = set(data.iterdir())
+        for other in present - wanted.keys():
+            other.unlink()
+        for link in wanted.keys() - present:
+            try:
+                link.hardlink_to(wanted[link].resolve())
+            except OSError:
+                with replacing(link) as scratch:
+                    shutil.copyfile(wanted[link], scratch)
+        for path, content in (
+            (self._snapshot / "README.md", release.card),
+            (self._snapshot_origin, bytes(release.folder.resolve())),
+        ):
+            with replacing(path) as scratch:
+                scratch.write_bytes(content)
 
     def _require_unfinished(self) -> None:
         if (stored := self.stored()) and stored.finished:

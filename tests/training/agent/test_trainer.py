@@ -11,6 +11,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from ocsod import Agent
 from ocsod.agent.model_folder import RECORD
 from ocsod.agent.opening import agent_config
 from ocsod.core.progress import silent
@@ -111,6 +112,8 @@ def by_heart(tiny, tmp_path_factory):
 
 def test_the_folder_alone_lets_the_embedded_back_end_say_what_was_taught(by_heart):
     folder, example = by_heart
+    assert agent_config(None, {}, {"name": folder}).rounds == 1, "it was taught no reflection"
+    assert agent_config(None, {"agent": {"rounds": 3}}, {"name": folder}).rounds == 3
     model = agent_config(None, {}, {"name": folder}).model
     assert (model.backend, model.prompt_set, model.image_side) == ("embedded", "compact", 96)
     assert answer_of(model, example) == json.loads(example.answer)
@@ -157,6 +160,24 @@ def test_a_run_that_stops_within_a_checkpoint_resumes_to_the_same_weights(
     )
     assert min(steps) == 2
     assert not changed(finished, out)
+
+
+def test_a_run_resumes_after_a_rebuild_and_an_upgrade_of_the_templates(
+    tiny, release, finished, tmp_path, monkeypatch
+):
+    copy = shutil.copytree(release, tmp_path / "release")
+    stopped(copy, small(tiny), out := tmp_path / "out")
+    shutil.rmtree(copy)
+    write_still_lifes(tmp_path, train=2)
+    upgraded = shutil.copytree(BUILT_IN / "compact", tmp_path / "built-in/compact") / "predict.jinja"
+    upgraded.write_text(upgraded.read_text().replace("Box", "Frame"))
+    monkeypatch.setattr("ocsod.prompts.BUILT_IN", tmp_path / "built-in")
+    assert "Frame" in small(tiny).prompts.sources["predict"]
+
+    trained(copy, small(tiny), out)
+    assert not changed(finished, out)
+    assert not list(out.rglob("*.parquet"))
+    assert agent_config(None, {}, {"name": str(out)}).rounds == 3
 
 
 @pytest.mark.slow
@@ -229,9 +250,19 @@ def test_runs_are_never_mixed_or_overwritten(tiny, release, finished, unfinished
         trained(release, small(tiny), unfinished)
 
 
-def test_the_agent_refuses_an_unfinished_or_newer_folder(unfinished, tmp_path):
+def test_an_adapter_is_never_merged_into_other_weights(tiny, release, finished, tmp_path):
+    base = shutil.copytree(tiny, tmp_path / "base")
+    stopped(release, small(base), tmp_path / "out")
+    shutil.copy(finished / "model.safetensors", base)
+    with pytest.raises(OcsodError, match="the model's digest was"):
+        trained(release, small(base), tmp_path / "out")
+
+
+def test_the_agent_refuses_an_unfinished_or_newer_folder(release, unfinished, tmp_path):
     with pytest.raises(OcsodError, match="not fully trained"):
-        agent_config(None, {}, {"name": str(unfinished)})
+        Agent(model=unfinished)
+    with pytest.raises(OcsodError, match="not fully trained"):
+        trained(release, small(unfinished), tmp_path / "out")
     (tmp_path / RECORD).write_text('{"format": 2}')
     with pytest.raises(OcsodError, match="newer ocsod"):
         agent_config(None, {}, {"name": str(tmp_path)})

@@ -16,7 +16,7 @@ from ocsod import SaliencyModel
 from ocsod.cli.main import app
 from ocsod.schemas.errors import OcsodError
 from tests.support.datasets import save
-from tests.support.saliency import off_centre, write_backbone, write_labels
+from tests.support.saliency import off_centre, write_backbone, write_labels, write_untrained_run
 from tests.support.silhouettes import iou
 
 
@@ -81,6 +81,23 @@ def test_a_bad_photo_costs_only_itself_and_keeps_no_old_map(model, photos, tmp_p
     assert [path.name for path in tmp_path.glob("maps/*.png")] == ["plain.png"]
     skipped = map(json.loads, (tmp_path / "maps/report/skipped.jsonl").read_text().splitlines())
     assert [each["reason"] for each in skipped] == ["unreadable_photo"] * 2 + ["ambiguous_name"] * 2
+
+
+def test_a_folder_never_mixes_two_models_or_two_photos_of_one_name(model, photos, tmp_path):
+    write_untrained_run(other := tmp_path / "other")
+    maps, more = tmp_path / "maps", shutil.copytree(photos, tmp_path / "more")
+    ocsod("predict", model, photos, "--out", maps)
+    first = (maps / "plain.png").read_bytes()
+    with pytest.raises(OcsodError, match="map of another folder's photo"):
+        ocsod("predict", model, more, "--out", maps)
+    (more / "plain.png").rename(more / "second.png")
+    with pytest.raises(OcsodError, match="another model's map"):
+        ocsod("predict", other, more, "--out", maps)
+    assert (maps / "plain.png").read_bytes() == first
+
+    ocsod("predict", other, photos, "--out", maps)
+    ocsod("predict", other, more, "--out", maps)
+    assert (maps / "second.png").read_bytes() == (maps / "plain.png").read_bytes() != first
 
 
 def test_no_image_of_the_users_is_overwritten(model, photos, tmp_path):

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -94,6 +95,21 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(train, tmp_path,
     assert not same(weights(train(**run, seed=1).folder), weights(whole))
 
 
+@pytest.mark.parametrize("links", [True, False])
+def test_a_run_resumes_on_its_own_labels_after_a_rebuild(train, tmp_path, monkeypatch, links):
+    def refuse(*_):
+        raise PermissionError
+
+    if not links:
+        monkeypatch.setattr(Path, "hardlink_to", refuse)
+    release, out = write_labels(tmp_path, train=6), tmp_path / "run"
+    with pytest.raises(KeyboardInterrupt):
+        train(release, out=out, save_seconds=0, progress=until(2))
+    shutil.rmtree(release)
+    assert train(write_labels(tmp_path, train=3), out=out).result.photos == 6
+    assert not list(out.rglob("*.parquet"))
+
+
 def test_a_folder_belongs_to_one_run(train, tmp_path):
     out, few = tmp_path / "run", write_labels(tmp_path, train=3)
     with pytest.raises(KeyboardInterrupt):
@@ -142,6 +158,8 @@ def test_features_are_shared_by_runs_but_never_by_other_weights(train, tmp_path)
         encodes(seed=3)
     write_backbone(own, "test_vit", seed=1)
     assert encodes(seed=4)
+    with pytest.raises(OcsodError, match="the backbone's digest was"):
+        encodes(seed=1)
 
 
 @pytest.mark.parametrize(("steps", "room"), [(2, True), (6, False)])

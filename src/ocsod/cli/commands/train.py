@@ -146,11 +146,8 @@ def train_agent(
     flags |= given(batch_size=batch_size, accumulation=accumulation)
     # --epochs must also win over the file's `steps`.
     builder = example_builder(config, given(name=model), flags | ({"steps": None} if epochs else {}))
-    opened = Release(release)
-    opened.require(split="train")
+    run = FinetuneRun(out, Release(release), builder)
     require_extra("train", "Fine-tuning")
-
-    run = FinetuneRun(out, opened, builder)
     with (
         run.claimed(),
         terminal_progress() if is_main_process() else nullcontext(silent) as progress,

@@ -19,7 +19,7 @@ from ocsod.schemas.config.training import LARGEST_SIDE
 from ocsod.schemas.errors import OcsodError, first_line
 from ocsod.training.saliency.history import History
 from ocsod.training.saliency.network import SaliencyNetwork
-from ocsod.training.saliency.run import FORMAT_VERSION, MODEL, TrainingInputs
+from ocsod.training.saliency.run import FORMAT_VERSION, TrainingInputs
 
 T = TypeVar("T")
 
@@ -54,9 +54,8 @@ def save_model(
     _write(path, network.state_dict(), header)
 
 
-def load_model(checkpoint: Path) -> SaliencyNetwork:
-    """Load a model for prediction, onto the GPU if there is one. `checkpoint` may be its run's folder."""
-    path = checkpoint / MODEL if checkpoint.is_dir() else checkpoint
+def load_model(path: Path) -> SaliencyNetwork:
+    """Load a model for prediction, onto the GPU if there is one."""
     header = read_header(path, ModelHeader)
     # timm would also take a name that makes it download.
     if header.architecture not in timm.list_models():

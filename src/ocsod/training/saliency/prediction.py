@@ -1,5 +1,7 @@
 """Predict saliency maps with a trained model, for one photo or for a folder."""
 
+import hashlib
+import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
@@ -9,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import cv2
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,11 +20,14 @@ from ocsod.core.environment import require_extra
 from ocsod.core.files import replacing, write_records
 from ocsod.core.images.arrays import PhotoLike, as_pixels
 from ocsod.core.images.files import read_photo
-from ocsod.core.images.folders import claim_folder, stem_clashes
+from ocsod.core.images.folders import claim_folder, image_names, stem_clashes
 from ocsod.core.progress import Progress
-from ocsod.schemas.errors import ItemError
+from ocsod.core.versioned import decode_versioned, write_json
+from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Pixels
+from ocsod.schemas.hashing import digest
 from ocsod.tasks.pseudolabels.folder import SKIPPED, Skipped
+from ocsod.training.saliency.run import MODEL
 
 MARK = ".predicted"
 
@@ -32,6 +38,15 @@ class _Square(NamedTuple):
     size: tuple[int, int]
     planes: NDArray[np.uint8] | NDArray[np.float32]
     name: str = ""
+
+
+class _MapOrigins(msgspec.Struct, kw_only=True):
+    """What the maps in a folder were made from."""
+
+    format: int = 1
+    model: str
+    photos: dict[str, str]
+    """For the digest of each map's name, the digest of its photo's folder."""
 
 
 @dataclass
@@ -51,7 +66,8 @@ class SaliencyModel:
         require_extra("train", "Predicting")
         from ocsod.training.saliency.checkpoints import load_model
 
-        self._network = load_model(Path(checkpoint))
+        self._file = Path(checkpoint, MODEL) if Path(checkpoint).is_dir() else Path(checkpoint)
+        self._network = load_model(self._file)
 
     def __call__(self, image: PhotoLike) -> NDArray[np.float32]:
         """Return the saliency of each pixel, from 0 to 1, at the size of the upright photo."""
@@ -60,7 +76,7 @@ class SaliencyModel:
 
     def predict_folder(self, photos: Sequence[Path], out: Path, progress: Progress) -> PredictedFolder:
         """Write `STEM.png` for each photo. Threads read and write while the network works."""
-        claim_folder(out, MARK)
+        _claim(out, self._file, photos)
         run, clashes = PredictedFolder(), stem_clashes(photos)
         began = time.monotonic()
 
@@ -73,8 +89,6 @@ class SaliencyModel:
                 # A file's name may hold bytes that are not text, which JSON cannot store.
                 name, detail = (text.encode(errors="replace").decode() for text in (photo.name, error.detail))
                 run.skipped.append(Skipped(name, error.reason, detail))
-                # An earlier map must not be taken for this model's.
-                (out / f"{photo.stem}.png").unlink(missing_ok=True)
                 return None
 
         def write(logits: _Square) -> None:
@@ -102,6 +116,34 @@ class SaliencyModel:
         while batch := list(islice(waiting, self._network.batch_size)):
             logits = self._network.predict([each.planes for each in batch])
             yield from (each._replace(planes=planes) for each, planes in zip(batch, logits, strict=True))
+
+
+def _claim(out: Path, model_file: Path, photos: Sequence[Path]) -> None:
+    """Refuse to mix the maps of two models, or to overwrite the maps of other photos with the same names."""
+
+    def key(name: str | Path) -> str:
+        return digest(os.fsencode(name))
+
+    claim_folder(out, MARK)
+    with model_file.open("rb") as file:
+        model = hashlib.file_digest(file, "sha256").hexdigest()
+    folders = {folder: key(folder.resolve()) for folder in {photo.parent for photo in photos}}
+    new = {key(f"{photo.stem}.png"): folders[photo.parent] for photo in photos}
+    maps, path = {key(name): out / name for name in image_names(out)}, out / MARK / "origins.json"
+    before = _MapOrigins(model=model, photos={})
+    if path.is_file():
+        before = decode_versioned(path.read_bytes(), _MapOrigins, before.format, path)
+    for name, earlier in maps.items():
+        if name in new and before.photos.get(name, new[name]) != new[name]:
+            raise OcsodError(f"{earlier} is the map of another folder's photo. Name a new folder with --out.")
+        if name not in new and before.model != model:
+            raise OcsodError(
+                f"{earlier} is another model's map, and would stay. Name a new folder with --out."
+            )
+    # An earlier map must not be taken for a new one if its photo is skipped, or if this run is stopped.
+    for name in maps.keys() & new.keys():
+        maps[name].unlink()
+    write_json(path, _MapOrigins(model=model, photos=before.photos | new))
 
 
 def _saliency_map(logits: _Square) -> NDArray[np.float32]:

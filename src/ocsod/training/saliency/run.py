@@ -1,16 +1,18 @@
 """The folder of a saliency run, which belongs to one recipe and one set of labels."""
 
+from functools import cached_property
 from typing import Any
 
 import msgspec
 
+from ocsod.core.checkpoints import weights_digest
 from ocsod.core.workspace import Workspace
 from ocsod.dataset.reading import Release
 from ocsod.schemas.config.training import SaliencyConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.release import PSEUDO_LABELS
-from ocsod.training.run_folder import RunFolder
+from ocsod.training.run_folder import RunFolder, training_shards
 
 FORMAT_VERSION = 1
 """The version of the folder's record, its model and its state."""
@@ -37,6 +39,8 @@ class TrainingInputs(msgspec.Struct, frozen=True, kw_only=True):
     release: str
     labels: str
     """A digest of the shards that the run reads. A review changes the release's digest, but not this one."""
+    weights: str = ""
+    """The backbone's digest, if it is a folder."""
 
 
 class SaliencyRecord(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,20 +53,27 @@ class SaliencyRecord(msgspec.Struct, frozen=True, kw_only=True):
         return self.result is not None
 
     def settings(self) -> dict[str, Any]:
-        return {"the labels' digest": self.origin.labels, **self.origin.recipe}
+        digests = {"the labels' digest": self.origin.labels, "the backbone's digest": self.origin.weights}
+        return {name: value for name, value in digests.items() if value} | self.origin.recipe
 
 
 class SaliencyRun(RunFolder[SaliencyRecord]):
     def __init__(self, release: Release, config: SaliencyConfig, workspace: Workspace) -> None:
-        release.require(PSEUDO_LABELS, "train")
-        shards = *release.shards(PSEUDO_LABELS, "train"), *release.shards(PSEUDO_LABELS, "validation")
-        labels, recipe = digest([shard.name for shard in shards]), config.recipe.model_dump()
-        name = f"{config.preset}-{digest(recipe, labels, length=8)}"
-        record = SaliencyRecord(origin=TrainingInputs(recipe=recipe, release=release.digest, labels=labels))
-        super().__init__(config.out or workspace.root / "models" / name, "run.json", record)
-        self.release = release
-        self.model = self.folder / MODEL
-        self.state = self.folder / "state.safetensors"
+        self._recipe = config.recipe.model_dump()
+        name = f"{config.preset}-{digest(self._recipe, _labels_digest(release), length=8)}"
+        folder = config.out or workspace.root / "models" / name
+        self.model, self.state = folder / MODEL, folder / "state.safetensors"
+        super().__init__(folder, "run.json", release, PSEUDO_LABELS)
+
+    @cached_property
+    def record(self) -> SaliencyRecord:
+        inputs = TrainingInputs(
+            recipe=self._recipe,
+            release=self.release.digest,
+            labels=_labels_digest(self.release),
+            weights=weights_digest(self._recipe["backbone"]),
+        )
+        return SaliencyRecord(origin=inputs)
 
     @property
     def can_resume(self) -> bool:
@@ -76,10 +87,13 @@ class SaliencyRun(RunFolder[SaliencyRecord]):
         return result
 
     def finish(self, result: TrainingResult) -> None:
-        self._write(msgspec.structs.replace(self.record, result=result))
+        self._finish(msgspec.structs.replace(self.record, result=result))
         self.state.unlink(missing_ok=True)
 
-    def _prepare(self) -> None:
+    def _start(self) -> None:
         """A run that starts over must not compare its scores with those of an earlier model."""
-        if not self.can_resume:
-            self.model.unlink(missing_ok=True)
+        self.model.unlink(missing_ok=True)
+
+
+def _labels_digest(release: Release) -> str:
+    return digest([shard.name for shard in training_shards(release, PSEUDO_LABELS)])
