@@ -25,9 +25,10 @@ from ocsod.tasks.filtering.boxed import with_labeller_masks
 from ocsod.tasks.filtering.rules import CategoryRules
 from ocsod.tasks.filtering.targets import candidate_targets, check_size, drop_duplicates
 from ocsod.tasks.ingest.listing import Listing, OpenedPhoto
-from ocsod.tasks.ingest.opening import open_photos, sample_photos
+from ocsod.tasks.ingest.opening import open_photos, require_something_read, sample_photos
+from ocsod.tasks.ingest.own_splits import split_requests
 from ocsod.tasks.ingest.sources import KINDS, credit_for, find_files, list_source, sources_to_read
-from ocsod.tasks.splits.assignment import SplitRequest, assign_splits
+from ocsod.tasks.splits.assignment import assign_splits
 
 T = TypeVar("T")
 
@@ -81,16 +82,23 @@ class SceneMaker:
         sampled, others = sample_photos(self._listings, config.seed, config.limit)
         self._outcomes = [*(outcome for listing in self._listings for outcome in listing.outcomes), *others]
         self._opened = self._passed(open_photos(sampled, self._workspace.cache, progress))
+        requests = {}
+        for listing in self._listings:
+            own = [opened for opened in self._opened if opened.listed.source is listing.source]
+            if listing.source.quota != 0:
+                require_something_read(listing, own, self._outcomes)
+            requests.update(zip(own, split_requests(listing.source, own), strict=True))
+        self._requests = [requests[opened] for opened in self._opened]
 
     @property
     def inputs(self) -> object:
         """A value that changes whenever something changes that the scenes are made from."""
         files = [stamp(path) for listing in self._listings for path in listing.files]
         photos = [
-            (each.listed.origin, each.listed.splits, each.photo, each.salient_boxes, each.salient_mask)
-            for each in self._opened
+            (each.listed.origin, each.photo, each.salient_boxes, each.salient_mask) for each in self._opened
         ]
-        return files, photos, self._outcomes
+        splits = [(sorted(each.allowed), sorted(each.groups)) for each in self._requests]
+        return files, photos, splits, self._outcomes
 
     def make(self, cluster: Cluster | None = None) -> tuple[list[Scene], Intake]:
         photos = self._split_photos()
@@ -120,11 +128,7 @@ class SceneMaker:
     def _split_photos(self) -> dict[tuple[str, Split], list[OpenedPhoto]]:
         """Give each photo its split, and bring together the opened photos that have the same bytes."""
         config, store = self._config, self._workspace.splits
-        requests = [
-            SplitRequest(each.photo.id, each.fingerprint, each.listed.split_groups, each.listed.splits)
-            for each in self._opened
-        ]
-        splits = assign_splits(requests, store, config.splits, config.seed, keep=not self._dry_run)
+        splits = assign_splits(self._requests, store, config.splits, config.seed, keep=not self._dry_run)
         photos: dict[tuple[str, Split], list[OpenedPhoto]] = defaultdict(list)
         for opened, split in zip(self._opened, splits, strict=True):
             if isinstance(split, ItemError):

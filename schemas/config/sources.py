@@ -1,8 +1,9 @@
 """Which photos and targets a build takes, and how they are split."""
 
+import re
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ocsod.schemas.config.pseudolabels import Method
 from ocsod.schemas.config.section import ConfigPath, Section
@@ -27,6 +28,10 @@ class SourceConfig(Section):
     """The most photos to take from this source."""
     split: Split | None = None
     """The one split for all photos of this source."""
+    keep_splits: bool = True
+    """Keep the splits of a coco, masks or boxes source that has folders or files such as `test`."""
+    group_pattern: str = ""
+    """A regular expression for the photos' names. Photos in which it finds the same text share a split."""
     license: str = ""
     """The licence of your own data. It goes on the card, and on each photo that has no licence of its own."""
     citation: str = ""
@@ -35,6 +40,15 @@ class SourceConfig(Section):
     """The method that makes masks from boxes: `pseudo_labels.method` by default, or sam2 for egoobjects."""
     mask_origin: str = Field("source", min_length=1)
     """The model that made this source's own masks, if people did not draw them."""
+
+    @field_validator("group_pattern")
+    @classmethod
+    def _pattern_compiles(cls, pattern: str) -> str:
+        try:
+            re.compile(pattern)
+        except re.error as error:
+            raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
+        return pattern
 
     @model_validator(mode="after")
     def _masks_have_one_maker(self) -> Self:
@@ -75,6 +89,8 @@ class SplitConfig(Section):
     """The share of photos that goes to the validation split."""
     test: float = Field(0.07, ge=0, le=1)
     """The share of photos that goes to the test split."""
+    conflicts: Literal["stop", "move", "keep"] = "stop"
+    """What to do if an earlier build gave photos other splits than their sources now require."""
 
     @model_validator(mode="after")
     def _shares_fit(self) -> Self:

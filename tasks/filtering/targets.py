@@ -15,7 +15,7 @@ from ocsod.schemas.geometry import Mask
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.records import Outcome, Photo, Scene, Target
 from ocsod.tasks.filtering.rules import CategoryRules
-from ocsod.tasks.ingest.categories import SourceCategory
+from ocsod.tasks.ingest.categories import SourceCategory, with_needed_qualifiers
 from ocsod.tasks.ingest.listing import OpenedPhoto, Region, read_failure
 
 _KINDS = "saliency", "object", "part"
@@ -52,16 +52,23 @@ def candidate_targets(
     """
     yield from _saliency([opened for opened in copies if opened.is_salient])
 
-    rivals: dict[tuple[str, str], list[_NamedRegions]] = defaultdict(list)
+    regions: dict[OpenedPhoto, list[Region]] = defaultdict(list)
     for opened in copies:
-        groups: dict[tuple[str, str], _NamedRegions] = {}
         for region in opened.regions():
             if isinstance(region, Outcome):
                 yield replace(region, photo=opened.photo.id)
-                continue
-            key = region.category.whole, region.category.name
+            else:
+                regions[opened].append(region)
+    categories = with_needed_qualifiers([{region.category for region in own} for own in regions.values()])
+
+    rivals: dict[tuple[str, str], list[_NamedRegions]] = defaultdict(list)
+    for opened, own in regions.items():
+        groups: dict[tuple[str, str], _NamedRegions] = {}
+        for region in own:
+            category = categories[region.category]
+            key = category.whole, category.name
             if key not in groups:
-                groups[key] = _NamedRegions(opened, region.category)
+                groups[key] = _NamedRegions(opened, category)
                 rivals[key].append(groups[key])
             groups[key].regions.append(region)
 
@@ -77,7 +84,10 @@ def candidate_targets(
             yield group.rejection(*ambiguity)
         else:
             synonyms = (
-                word for rival in named for region in rival.regions for word in region.category.synonyms
+                word
+                for rival in named
+                for region in rival.regions
+                for word in categories[region.category].synonyms
             )
             yield from _rasterized(group, tuple(dict.fromkeys(synonyms)))
 
@@ -112,32 +122,23 @@ def _ambiguity(groups: Sequence[_NamedRegions], config: FilterConfig) -> tuple[s
 
 def _rasterized(group: _NamedRegions, synonyms: tuple[str, ...]) -> Iterator[Target | Outcome]:
     opened, origin = group.opened, group.opened.listed.origin
-    masks, ids = [], []
+    name, masks = group.category.name, []
     for region in group.regions:
         try:
             masks.append(region.rasterize())
         except ItemError as error:
-            fault = ItemError(error.reason, f"Annotation {region.id} ({group.category.name}): {error.detail}")
-            yield replace(
-                read_failure("target", origin.source, origin.image_id, region.id, fault),
-                photo=opened.photo.id,
-            )
-            continue
-        ids.append(region.id)
-    if masks:
-        name = group.category.name
-        id = target_id(opened.photo, group.kind, name)
+            fault = ItemError(error.reason, f"Annotation {region.id} ({name}): {error.detail}")
+            failure = read_failure("target", origin.source, origin.image_id, region.id, fault)
+            yield replace(failure, photo=opened.photo.id)
+    if len(masks) == len(group.regions):
+        id, ids = target_id(opened.photo, group.kind, name), tuple(region.id for region in group.regions)
         target = Target(
-            id,
-            group.kind,
-            name,
-            masks[0],
-            origin,
-            tuple(ids),
-            synonyms,
-            mask_origin=opened.listed.mask_origin,
+            id, group.kind, name, masks[0], origin, ids, synonyms, mask_origin=opened.listed.mask_origin
         )
         yield with_instances(target, masks)
+    elif masks:
+        detail = f"Only {len(masks)} of the {len(group.regions)} annotations of '{name}' can be used."
+        yield group.rejection("incomplete", detail)
 
 
 def with_instances(target: Target, masks: Sequence[Mask]) -> Target:

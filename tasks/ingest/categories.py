@@ -1,9 +1,11 @@
 """The categories of a source, named in the words that people use."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 _QUALIFIER = re.compile(r"\([^()]*\)")
 
@@ -45,7 +47,7 @@ class SourceCategory(Struct, frozen=True):
     whole: str
     """For a part, this is the name of its object. For an object, it is empty."""
     synonyms: tuple[str, ...]
-    rule_names: tuple[str, ...]
+    rule_names: tuple[str, str]
     """The names by which a filter rule can match it: "car (automobile):wheel" and "car:wheel"."""
 
 
@@ -73,6 +75,39 @@ def part_category(name: str) -> SourceCategory:
     words = part if part.startswith(f"{whole.name} ") else f"{whole.name} {part}"
     synonyms = _besides(words, (part, whole.name, *whole.synonyms))
     return SourceCategory(words, whole.name, synonyms, (normal_name(name), plain_name(name)))
+
+
+def with_needed_qualifiers(
+    vocabularies: Sequence[Collection[SourceCategory]],
+) -> dict[SourceCategory, SourceCategory]:
+    """Map each category to itself, or to its full name where only that tells `apple (fresh)` from another.
+
+    Each vocabulary is one source's. LVIS's `bus_(vehicle)` and COCO's `bus` stay one category.
+    """
+    qualified: dict[str, set[str]] = defaultdict(set)
+    shared = set()
+    for vocabulary in vocabularies:
+        spellings: dict[str, str] = {}
+        for full, plain in (category.rule_names for category in vocabulary):
+            if full != plain:
+                qualified[plain].add(full)
+            if spellings.setdefault(plain, full) != full or len(qualified[plain]) > 1:
+                shared.add(plain)
+
+    def named(category: SourceCategory) -> SourceCategory:
+        full, plain = category.rule_names
+        if plain not in shared and category.whole not in shared:
+            return category
+        if not category.whole:
+            return replace(category, name=full, synonyms=_besides(full, (plain, *category.synonyms)))
+        whole, _, part = full.partition(":")
+        name = f"{whole} {part}"
+        whole = whole if plain_name(whole) in shared else category.whole
+        return replace(
+            category, name=name, whole=whole, synonyms=_besides(name, (category.name, *category.synonyms))
+        )
+
+    return {category: named(category) for vocabulary in vocabularies for category in vocabulary}
 
 
 def _besides(name: str, others: Iterable[str]) -> tuple[str, ...]:

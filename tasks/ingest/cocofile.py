@@ -8,7 +8,7 @@ import mmap
 import re
 from codecs import BOM_UTF8
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count, pairwise
 from operator import attrgetter
@@ -66,7 +66,7 @@ class AnnotationRecord(msgspec.Struct, gc=False):
     bbox: msgspec.Raw = _NULL
 
 
-AnnotationsByImage = dict[str, Iterable[AnnotationRecord]]
+AnnotationsByImage = dict[str, "list[AnnotationRecord] | _IndexedAnnotations"]
 
 
 class CategoryRecord(msgspec.Struct):
@@ -176,6 +176,9 @@ class _IndexedAnnotations(msgspec.Struct, gc=False):
     index: _AnnotationIndex
     first: int
     last: int
+
+    def __len__(self) -> int:
+        return self.last - self.first
 
     def __iter__(self) -> Iterator[AnnotationRecord]:
         return iter(self.index.read(self.first, self.last))

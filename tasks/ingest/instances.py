@@ -11,8 +11,14 @@ import msgspec
 from ocsod.core.images.files import MAX_PIXELS
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError, OcsodError
+from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import Outcome
-from ocsod.tasks.ingest.categories import SourceCategory, object_category, part_category
+from ocsod.tasks.ingest.categories import (
+    SourceCategory,
+    object_category,
+    part_category,
+    with_needed_qualifiers,
+)
 from ocsod.tasks.ingest.cocofile import (
     AnnotationRecord,
     AnnotationsByImage,
@@ -28,10 +34,26 @@ from ocsod.tasks.ingest.listing import ListedPhoto, Listing, Region, allowed_spl
 from ocsod.tasks.ingest.photos import relative_names
 from ocsod.tasks.ingest.shapes import ObjectLabels, bbox_mask, segmentation_mask
 
+MAX_ANNOTATIONS = 2000
+"""The limit for one photo. The filter compares each of a photo's masks with every other."""
+
 _IMAGE = msgspec.json.Decoder(ImageRecord, strict=False)
 _COCO_NAME = re.compile(r"(?:^|/|COCO_[a-z]+\d{4}_)(\d{12})\.jpe?g$", re.IGNORECASE)
 _OFFICIAL_NAME = re.compile(r"((train|val|test)20\d\d/)?(COCO_[a-z]+20\d\d_)?\d{12}\.jpg")
 _CREATIVE_COMMONS = re.compile(r"creativecommons\.org/licenses/([a-z-]+)/(\d\.\d)")
+_COCO_ADDRESS = re.compile(r"cocodataset\.org|mscoco\.org")
+_OFFICIAL_FILE = re.compile(r"instances_[a-z]+20\d\d")
+_COCO_LICENSES = {
+    "1": "CC BY-NC-SA 2.0",
+    "2": "CC BY-NC 2.0",
+    "3": "CC BY-NC-ND 2.0",
+    "4": "CC BY 2.0",
+    "5": "CC BY-SA 2.0",
+    "6": "CC BY-ND 2.0",
+    "7": "No known copyright restrictions",
+    "8": "United States Government Work",
+}
+"""PACO gives each photo an id from this table of COCO's, but leaves the table out."""
 
 
 def list_instances(source: SourceConfig, files: Sequence[Path]) -> Listing:
@@ -62,14 +84,19 @@ def _list_file(listing: Listing, path: Path) -> None:
     prefix = f"{path.parent.name}/{path.stem}/"
 
     for own_id, (image, names) in _images(listing, path, file.images, annotations).items():
-        coco_id = _coco_id(own_id, names)
+        # People name their own photos as COCO does, so in a `coco` source the address must be COCO's too.
+        may_be_cocos = source.kind != "coco" or _COCO_ADDRESS.search(image.coco_url or "")
+        coco_id = _coco_id(own_id, names) if may_be_cocos else None
         image_id = prefix + own_id if own_id in taken and coco_id is None else own_id
         own = annotations.pop(own_id, ())
+        is_cocos = coco_id is not None
+        is_public = source.kind != "coco" or (is_cocos and _OFFICIAL_FILE.fullmatch(path.stem))
+        license = (licenses or (_COCO_LICENSES if is_cocos else {})).get(id_text(image.license))
         regions = partial(reader.regions, image_id, image, own)
         listing.photos.append(
             ListedPhoto(
                 source,
-                listing.origin(image_id, licenses.get(id_text(image.license))),
+                listing.origin(image_id, license),
                 coco_folders if all(map(_OFFICIAL_NAME.fullmatch, names)) else folders,
                 names,
                 ObjectLabels(image.width, image.height, regions),
@@ -77,6 +104,7 @@ def _list_file(listing: Listing, path: Path) -> None:
                 annotated=bool(own),
                 coco_id=coco_id,
                 groups=partial(_related_frames, image, own) if source.kind == "egoobjects" else tuple,
+                labels_path=None if is_public else path,
             )
         )
     for image_id, dangling in annotations.items():
@@ -105,6 +133,12 @@ def _images(
             faults[image_id] = ItemError("bad_record", f"{path}: images[{index}] has no file_name.")
         elif image.width * image.height > MAX_PIXELS:
             faults[image_id] = ItemError("oversized_photo", f"{path}: images[{index}] has too many pixels.")
+        elif (count := len(annotations.get(image_id, ()))) > MAX_ANNOTATIONS:
+            faults[image_id] = ItemError(
+                "too_many_annotations",
+                f"{path} has {count:,} annotations for this photo, and the limit is {MAX_ANNOTATIONS:,}. "
+                "Cut the photo into tiles.",
+            )
     for image_id, fault in faults.items():
         listing.fail(image_id, fault)
         annotations.pop(image_id, None)
@@ -140,18 +174,21 @@ class _RegionReader:
             if category is None:
                 reason = "no_category" if annotation.category_id is None else "dangling_id"
                 fault = ItemError(reason, f"{self.path} names no category with the id {category_id}.")
-            elif annotation.obj_ann_id is not None and id_text(annotation.obj_ann_id) not in owners:
-                fault = ItemError("dangling_id", f"{self.path} has no object {annotation.obj_ann_id} here.")
+                yield read_failure("target", self.source.name, image_id, id, fault)
             else:
-                if self.source.kind == "egoobjects":
-                    rasterize = partial(bbox_mask, annotation.bbox, image.width, image.height)
-                else:
-                    rasterize = partial(segmentation_mask, annotation.segmentation, image.width, image.height)
+                rasterize = partial(self._mask, annotation, image, owners)
                 yield Region(
                     id, category, rasterize, annotation.iscrowd in (1, "1"), category_id not in partial_ids
                 )
-                continue
-            yield read_failure("target", self.source.name, image_id, id, fault)
+
+    def _mask(self, annotation: AnnotationRecord, image: ImageRecord, owners: set[str]) -> Mask:
+        if annotation.obj_ann_id is not None and id_text(annotation.obj_ann_id) not in owners:
+            raise ItemError(
+                "dangling_id", f"it is a part of object {annotation.obj_ann_id}, which the photo lacks."
+            )
+        if self.source.kind == "egoobjects":
+            return bbox_mask(annotation.bbox, image.width, image.height)
+        return segmentation_mask(annotation.segmentation, image.width, image.height)
 
 
 def _categories(source: SourceConfig, path: Path, file: CocoFile) -> dict[str, SourceCategory]:
@@ -159,12 +196,17 @@ def _categories(source: SourceConfig, path: Path, file: CocoFile) -> dict[str, S
     vocabulary = read_coco_file(metadata) if metadata else file
     records = [record for record in vocabulary.cat_det_cats or vocabulary.categories if record.name.strip()]
     names = {record.name for record in records}
-    return {
+    categories = {
         id_text(record.id): part_category(record.name)
         if ":" in record.name and (source.kind == "paco" or record.name.partition(":")[0] in names)
         else object_category(record.name, record.synonyms or ())
         for record in records
     }
+    if source.kind != "coco":
+        # The qualifiers of LVIS only explain a word, so the filter adds them where one photo needs them.
+        return categories
+    qualified = with_needed_qualifiers([categories.values()])
+    return {id: qualified[category] for id, category in categories.items()}
 
 
 def _licenses(file: CocoFile) -> dict[str, str]:

@@ -10,7 +10,7 @@ from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.records import Split
 from ocsod.tasks.ingest.listing import ANY_SPLIT, allowed_splits
-from ocsod.tasks.ingest.photos import PHOTO_FOLDER, SPLIT_WORD
+from ocsod.tasks.ingest.photos import MASK_FOLDER, PHOTO_FOLDER, SPLIT_WORD
 
 # For each kind, the first pattern that any file matches decides.
 _ANNOTATION_NAMES = {
@@ -27,7 +27,6 @@ _EXAMPLES = {
 }
 _BY_CONFIG = "in the config, set `path` to the {} and `photos` to the photos."
 _DUTS_SPLITS: dict[str, frozenset[Split]] = {"tr": ANY_SPLIT - {"test"}, "te": frozenset({"test"})}
-_MASK_FOLDER = re.compile(r"mask|truth|label|annot|salien|segment|(?<![a-z])gts?(?![a-z])", re.IGNORECASE)
 _ANNOTATION_FOLDER = re.compile(r"(annotation|annot|anno)s?([\W_].*)?|labels?", re.IGNORECASE)
 _BOX_FOLDER = re.compile(r"box|label|annot|xml|yolo|voc", re.IGNORECASE)
 
@@ -151,7 +150,7 @@ def mask_folders(source: SourceConfig) -> list[FolderPair]:
 def box_files(source: SourceConfig) -> list[BoxFile]:
     path = source.path
     if path.is_file() or source.photos:
-        folders = [folder for folder in photo_folders(source, path) if not _MASK_FOLDER.search(folder.name)]
+        folders = [folder for folder in photo_folders(source, path) if not MASK_FOLDER.search(folder.name)]
         photos = source.photos or next(filter(list_images, [*folders, path.parent]), None)
         files = [BoxFile(photos, path)] if photos else []
     else:
@@ -199,7 +198,7 @@ def _json_files(folder: Path) -> list[Path]:
 
 def _pair_in(folder: Path) -> tuple[Path, Path] | None:
     children = subfolders(folder)
-    masks = [path for path in children if _MASK_FOLDER.search(path.name)]
+    masks = [path for path in children if MASK_FOLDER.search(path.name)]
     others = [path for path in children if path not in masks]
     photos = [path for path in others if PHOTO_FOLDER.search(path.name)] or others
     if masks and photos:

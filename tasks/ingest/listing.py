@@ -86,6 +86,8 @@ class ListedPhoto(Struct, frozen=True, eq=False, gc=False):
     coco_id: int | None = None
     groups: Callable[[], Iterable[str]] = tuple
     """Photos that share a group share a split."""
+    labels_path: Path | None = None
+    """The file or folder of its labels, whose name may state a split. A public dataset has none here."""
 
     @property
     def id(self) -> str:
@@ -94,10 +96,6 @@ class ListedPhoto(Struct, frozen=True, eq=False, gc=False):
     @property
     def mask_origin(self) -> str:
         return self.source.labeller or self.source.mask_origin
-
-    @property
-    def split_groups(self) -> frozenset[str]:
-        return frozenset(self.groups() if self.coco_id is None else [f"coco:{self.coco_id}"])
 
     def find_file(self) -> Path | None:
         return find_photo(self.folders, self.file_names)
@@ -111,6 +109,8 @@ class OpenedPhoto(Struct, frozen=True, eq=False, gc=False):
     """A listed photo whose file could be decoded, with its source's labels in the upright frame."""
 
     listed: ListedPhoto
+    file: Path
+    """The file in this source. `photo.path` differs if another source's copy of the photo is used."""
     photo: Photo
     orientation: int
     fingerprint: bytes

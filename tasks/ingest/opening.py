@@ -1,6 +1,6 @@
 """Sampling the listed photos, and opening the ones that were sampled."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -11,7 +11,7 @@ from ocsod.core.concurrency import Threads, cores
 from ocsod.core.files import stamp
 from ocsod.core.images.files import preview_photo
 from ocsod.core.progress import Progress
-from ocsod.schemas.errors import ItemError
+from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Outcome, Photo
 from ocsod.tasks.ingest.listing import DecodeCache, ListedPhoto, Listing, OpenedPhoto
@@ -74,13 +74,46 @@ def open_photos(
                 yield from results
 
 
+def require_something_read(
+    listing: Listing, photos: Sequence[OpenedPhoto], outcomes: Sequence[Outcome]
+) -> None:
+    """Raise `OcsodError` unless the labels of at least one of the source's opened `photos` can be read."""
+    source = listing.source
+    faults = [
+        (each.reason, each.detail)
+        for each in outcomes
+        if each.source == source.name and each.state == "failed"
+    ]
+    for opened in photos:
+        if opened.is_salient:
+            return
+        for region in opened.regions():
+            if isinstance(region, Outcome):
+                faults.append((region.reason, region.detail))
+                continue
+            try:
+                region.rasterize()
+                return
+            except ItemError as error:
+                faults.append((error.reason, f"Annotation {region.id} of {opened.listed.id}: {error}"))
+    counts, examples = Counter(reason for reason, _ in faults), dict(reversed(faults))
+    causes = "".join(
+        f"\n  {count:,} {reason}, such as: {examples[reason]}" for reason, count in counts.most_common(3)
+    )
+    raise OcsodError(
+        f"Nothing could be read from the source '{source.name}' at {source.path}."
+        + (causes or " It has no photo with labels. Check its path, and that its disk is mounted.")
+    )
+
+
 def _open(copies: list[ListedPhoto], cache: DecodeCache) -> Iterator[OpenedPhoto | Outcome]:
     decoded = [_decode(listed, cache) for listed in copies]
     first = next((each for each in decoded if isinstance(each, OpenedPhoto)), None)
     for listed, opened in zip(copies, decoded, strict=True):
         # One source's file also serves a source that lacks the photo, or that has it in other bytes.
         if first and (isinstance(opened, ItemError) or _same_photo(opened, first)):
-            opened = replace(first, listed=listed)
+            own_file = opened.file if isinstance(opened, OpenedPhoto) else first.file
+            opened = replace(first, listed=listed, file=own_file)
         if isinstance(opened, ItemError):
             yield listed.outcome("failed", "read", opened.reason, opened.detail)
             continue
@@ -97,7 +130,9 @@ def _decode(listed: ListedPhoto, cache: DecodeCache) -> OpenedPhoto | ItemError:
 
     try:
         path = _photo_file(listed)
-        return OpenedPhoto(listed, *cache.result(tuple[Photo, int, bytes], decode, "photo", stamp(path)))
+        return OpenedPhoto(
+            listed, path, *cache.result(tuple[Photo, int, bytes], decode, "photo", stamp(path))
+        )
     except ItemError as error:
         return error
 
@@ -112,8 +147,7 @@ def _photo_file(listed: ListedPhoto) -> Path:
             f"{listed.file_names[0]} was not found near {source.photos or source.path}. "
             f"{advice} the source's `photos` to the folder that has it.",
         )
-    if source.kind not in ("duts", "masks"):
-        refuse_stray_links(path, listed.folders)
+    refuse_stray_links(path, listed.folders, source)
     return path
 
 

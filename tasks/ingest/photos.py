@@ -9,11 +9,14 @@ from urllib.parse import unquote
 
 from ocsod.core.images.folders import PHOTO_SUFFIXES
 from ocsod.core.names import NameIndex
+from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError
 
-PHOTO_FOLDER = re.compile(r"image|img|photo|jpe?g|rgb|(?<![a-z])im(?![a-z])", re.IGNORECASE)
+PHOTO_FOLDER = re.compile(r"image(?!sets)|img|photo|jpe?g|rgb|(?<![a-z])im(?![a-z])", re.IGNORECASE)
+MASK_FOLDER = re.compile(r"mask|truth|label|annot|salien|segment|(?<![a-z])gts?(?![a-z])", re.IGNORECASE)
 SPLIT_WORD = re.compile(r"train|val|test")
 
+_SPLIT_FOLDER = re.compile(r"(?<![a-z])(train|val|test)|^duts", re.IGNORECASE)
 _PLAIN_PATH = re.compile(r"[\w-]+(?:/[\w-]+)?\.\w+")
 _URL = re.compile(r"\w{2,}://[^/]*([^?#]*)")
 
@@ -45,16 +48,23 @@ def find_photo(folders: Sequence[Path], names: Sequence[str]) -> Path | None:
     return None
 
 
-def refuse_stray_links(path: Path, folders: Sequence[Path]) -> None:
-    """Refuse a lone link that leaves the source. A linked folder of photos, or a folder of links, passes."""
+def refuse_stray_links(path: Path, folders: Sequence[Path], source: SourceConfig) -> None:
+    """Raise `ItemError` if the way to a photo or mask in one of `folders` leaves the source through a link.
+
+    People link a whole folder of photos or masks, or fill a folder with links, so those links are followed.
+    """
+    roots = [root for root in (source.path, source.photos) if root]
     for step in (path, *path.parents):
-        if step in folders:
+        if step in roots or (step in folders and not any(map(step.is_relative_to, roots))):
             return
         if not step.is_symlink() or _has_only_links(step.parent, _modified(step.parent)):
             continue
-        if step != path and (PHOTO_FOLDER.search(step.name) or SPLIT_WORD.search(step.name.lower())):
+        if step != path and any(
+            name.search(step.name) for name in (PHOTO_FOLDER, MASK_FOLDER, _SPLIT_FOLDER)
+        ):
             continue
-        if not any(step.resolve().is_relative_to(folder.resolve()) for folder in folders):
+        homes = (home.resolve() for home in (*roots, *folders) if not home.is_relative_to(step))
+        if not any(map(step.resolve().is_relative_to, homes)):
             raise ItemError(
                 "outside_source", f"{step} is a link that leads out of the source. Put a copy in its place."
             )
@@ -81,7 +91,15 @@ def _names_in(folder: Path, modified: int) -> NameIndex[str]:
 
 @lru_cache(64)
 def _has_only_links(folder: Path, modified: int) -> bool:
-    """Whether all the photos and folders in the folder are links."""
-    with os.scandir(folder) as entries:
-        own = (entry for entry in entries if not (entry.is_symlink() or entry.name.startswith(".")))
-        return not any(entry.is_dir() or Path(entry.name).suffix.lower() in PHOTO_SUFFIXES for entry in own)
+    """Whether all the photos, and all the folders that could hold photos, are links."""
+    with os.scandir(folder) as scan:
+        entries = [entry for entry in scan if not entry.name.startswith(".")]
+    # A file with the stem of a link is the mask of a linked photo, or the photo of a linked mask.
+    linked = {Path(entry.name).stem for entry in entries if entry.is_symlink()}
+    return not any(
+        not MASK_FOLDER.search(entry.name)
+        if entry.is_dir()
+        else Path(entry.name).suffix.lower() in PHOTO_SUFFIXES
+        for entry in entries
+        if Path(entry.name).stem not in linked
+    )

@@ -20,6 +20,7 @@ from ocsod.segment.boxes import boxes_from_mask, clipped
 from ocsod.tasks.ingest.boxfiles import BoxIndex, read_boxes
 from ocsod.tasks.ingest.layout import BoxFile, FolderPair
 from ocsod.tasks.ingest.listing import DecodeCache, ListedPhoto, Listing, OpenedPhoto, allowed_splits
+from ocsod.tasks.ingest.photos import refuse_stray_links
 
 _MASK_ENDING = re.compile(r"[_.-](masks?|gt|label|seg|segmentation|jpe?g|png)$")
 
@@ -34,6 +35,7 @@ class _MaskLabels(Struct, frozen=True):
                 raise ItemError("empty_mask", f"{self.path} marks nothing.")
             return boxes_from_mask(bitmap), Mask.from_bitmap(bitmap)
 
+        refuse_stray_links(self.path, (self.path.parent,), opened.listed.source)
         boxes, mask = cache.result(tuple[tuple[Box, ...], Mask], read, "mask", stamp(self.path), opened.photo)
         return replace(opened, salient_boxes=boxes, salient_mask=mask)
 
@@ -76,7 +78,15 @@ def list_boxes(source: SourceConfig, files: Sequence[BoxFile]) -> Listing:
             place = (file.photos,), (photo.name,)
             annotated = photo.stem in boxes.entries
             listing.add(
-                ListedPhoto(source, origin, *place, _BoxLabels(boxes), allowed_splits(source), annotated)
+                ListedPhoto(
+                    source,
+                    origin,
+                    *place,
+                    _BoxLabels(boxes),
+                    allowed_splits(source),
+                    annotated,
+                    labels_path=file.boxes,
+                )
             )
         for name in boxes.orphans:
             error = ItemError(
@@ -108,6 +118,7 @@ def _list_pair(listing: Listing, pair: FolderPair) -> None:
                 pair.prefix + photo.stem,
                 ItemError("missing_mask", f"{pair.masks} has no mask for {photo.name}."),
             )
+    labels_path = None if source.kind == "duts" else pair.masks
     for mask in files:
         match users.get(mask, []):
             case []:
@@ -117,7 +128,11 @@ def _list_pair(listing: Listing, pair: FolderPair) -> None:
             case [photo]:
                 origin = listing.origin(pair.prefix + photo.stem)
                 place = (pair.photos,), (photo.name,)
-                listing.add(ListedPhoto(source, origin, *place, _MaskLabels(mask), pair.splits))
+                listing.add(
+                    ListedPhoto(
+                        source, origin, *place, _MaskLabels(mask), pair.splits, labels_path=labels_path
+                    )
+                )
             case rivals:
                 names = " or ".join(photo.name for photo in rivals)
                 error = ItemError("ambiguous_name", f"{mask} could belong to {names}. Rename one of them.")

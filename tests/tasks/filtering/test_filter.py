@@ -5,7 +5,7 @@ import pytest
 from ocsod.schemas.errors import OcsodError
 from ocsod.tasks.filtering.rules import packaged_rules
 from ocsod.tasks.ingest.categories import plain_name
-from tests.support.datasets import BOX, write_lvis, write_paco
+from tests.support.datasets import BOX, write_coco, write_egoobjects, write_lvis, write_paco
 from tests.support.preparing import reasons, targets
 
 HANDLE = 80, 30, 90, 50
@@ -52,6 +52,67 @@ def test_a_part_goes_with_its_object_if_that_is_not_exhaustive(filtered):
 
     dropped = {"mug": "not_exhaustive", "mug handle": "not_exhaustive"}
     assert filtered([("mug", BOX), ("mug:handle", HANDLE)], mark) == ({}, dropped)
+
+
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("mug", {"segmentation": [[1, 1, 5, 5]]}),
+        ("mug", {"segmentation": None}),
+        ("mug", {"segmentation": [[1, 1, 5, 5, 9, 9]]}),
+        ("mug:handle", {"obj_ann_id": 404}),
+    ],
+)
+def test_a_target_is_dropped_if_one_of_its_instances_is_unusable(filtered, name, fault):
+    kept, dropped = filtered(
+        [("dog", RIM), ("mug", BOX), ("mug:handle", HANDLE), (name, (0, 0, 20, 20), fault)]
+    )
+    lost = name.replace(":", " ")
+    assert (set(kept), dropped[lost]) == ({"dog", "mug", "mug handle"} - {lost}, "incomplete")
+
+
+@pytest.mark.parametrize(("write", "source"), [(write_lvis, {}), (write_egoobjects, {"labeller": "opencv"})])
+def test_each_annotation_id_stands_beside_its_instance(prepare, tmp_path, write, source):
+    boxes = {"9": (90, 50, 120, 90), "2": (5, 5, 40, 40), "5": (50, 5, 80, 45)}
+    path = write(tmp_path / "own", {1: [("mug", box, {"id": id}) for id, box in boxes.items()]})
+    kind = write.__name__.removeprefix("write_")
+    mug = targets(prepare((kind, path, source), filter={"min_mask_confidence": 0}))["mug"]
+    assert sorted(mug.annotation_ids) == sorted(boxes)
+    for id, mask in zip(mug.annotation_ids, mug.instances, strict=True):
+        assert mask.box == pytest.approx(boxes[id], abs=3)
+
+
+def test_names_that_differ_only_in_their_qualifiers_are_two_targets(filtered):
+    left, right = (0, 0, 25, 25), (100, 0, 125, 25)
+    kept, dropped = filtered(
+        [("pan_(iron)", left), ("pan_(iron):handle", HANDLE), ("pan_(copper)", right), ("bus_(vehicle)", BOX)]
+    )
+    assert ({name: target.mask.box for name, target in kept.items()}, dropped) == (
+        {"pan (iron)": left, "pan (iron) handle": HANDLE, "pan (copper)": right, "bus": BOX},
+        {},
+    )
+    assert ("pan" in kept["pan (iron)"].synonyms, "pan" in kept["pan (iron) handle"].synonyms) == (True, True)
+    assert list(filtered([("pan_(iron)", left), ("pan_(copper)", right)], drop=["pan (iron)"])[0]) == [
+        "pan (copper)"
+    ]
+
+
+def test_a_users_own_qualifier_stays_in_every_photo_if_it_tells_two_categories_apart(prepare, tmp_path):
+    objects = {1: [("apple (fresh)", BOX)], 2: [("apple (rotten)", BOX), ("pear (ripe)", RIM)]}
+    assert set(targets(prepare(("coco", write_coco(tmp_path / "a", objects))))) == {
+        "apple (fresh)",
+        "apple (rotten)",
+        "pear",
+    }
+    assert set(targets(prepare(("lvis", write_lvis(tmp_path / "b", objects))))) == {"apple", "pear"}
+
+
+def test_a_qualifier_does_not_part_two_sources_names_for_one_category(prepare, tmp_path):
+    lvis = write_lvis(tmp_path / "a", {1: [("bus_(vehicle)", BOX)]})
+    coco = write_coco(tmp_path / "b", {1: [("bus", BOX), ("bus", (0, 0, 20, 20))]})
+    assert {name: len(t.masks) for name, t in targets(prepare(("lvis", lvis), ("coco", coco))).items()} == {
+        "bus": 2
+    }
 
 
 def test_rules_drop_parts_and_background_unless_the_config_differs(filtered):

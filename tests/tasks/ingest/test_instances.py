@@ -111,12 +111,23 @@ def test_own_files_that_share_ids_stay_apart_and_are_not_credited_to_coco(prepar
     assert (prepared.credits[0].license, prepared.credits[0].citation) == ("not stated", "")
 
 
+def test_own_photos_with_cocos_names_are_neither_cocos_nor_one_photo(prepare, tmp_path):
+    for seed, folder in enumerate(["train2017", "val2017"]):
+        content = instances({1: MUGS[1]})
+        content["images"][0]["file_name"] = save(photo(seed), tmp_path / "own" / folder / f"{1:012}.jpg").name
+        write_json(tmp_path / f"own/annotations/instances_{folder}.json", content)
+    prepared = prepare(("coco", tmp_path / "own"))
+    assert sorted(splits(prepared).values()) == ["train", "validation"]
+    assert prepared.credits[0].license == "not stated"
+
+
 @pytest.mark.parametrize("folder", ["{}", "{}_images", "images/{}", "{}/images"])
 def test_a_photo_is_never_taken_from_another_split(prepare, tmp_path, folder):
     path = tmp_path / "own/annotations/val.json"
     write_json(path, json.loads(own_coco(tmp_path / "draft", 1).read_text()))
     save(photo(1), tmp_path / "own" / folder.format("train") / "a.jpg")
-    assert reason_counts(prepare(("coco", path))) == {"missing_photo": 1}
+    with pytest.raises(OcsodError, match="1 missing_photo"):
+        prepare(("coco", path))
     right = save(photo(2), tmp_path / "own" / folder.format("valid") / "a.jpg")
     assert prepare(("coco", path)).scenes[0].photo.path == str(right)
 
@@ -222,3 +233,25 @@ def test_sources_that_cannot_work_together_are_refused(tmp_path):
     ):
         with pytest.raises(OcsodError, match=cause):
             check_sources(BuildConfig(sources=sources))
+
+
+def test_pacos_photos_take_their_licences_from_cocos_table(prepare, tmp_path):
+    def as_published(content):
+        del content["licenses"]
+        content["images"][0]["license"] = 3
+
+    paco = write_paco(tmp_path / "paco", {1: MUGS[1]}, edit=as_published)
+    assert targets(prepare(("paco", paco)))["mug"].origin.license == "CC BY-NC-ND 2.0"
+    # The same number means nothing in a file of the user's own.
+    assert targets(prepare(("coco", paco)))["mug"].origin.license == "not stated"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_photo_with_too_many_annotations_is_refused_unread(prepare, tmp_path, encoding):
+    path, content = tmp_path / "own/objects.json", instances({1: MUGS[1], 2: MUGS[2] * 2001})
+    for image in content["images"]:
+        image["file_name"] = save(photo(1), tmp_path / "own/a.jpg").name
+    path.write_text(json.dumps(content), encoding)
+    prepared = prepare(("coco", path))
+    assert (list(splits(prepared)), reasons(prepared, "photo")) == (["1"], {"2": "too_many_annotations"})
+    assert "the limit is 2,000" in prepared.outcomes[0].detail

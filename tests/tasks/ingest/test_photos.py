@@ -7,8 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ocsod.tasks.ingest.photos import relative_names
-from tests.support.datasets import BOX, instances, photo, save, write_json, write_lvis
-from tests.support.preparing import reason_counts, reasons
+from tests.support.datasets import (
+    BOX,
+    bitmap,
+    instances,
+    photo,
+    save,
+    write_duts,
+    write_json,
+    write_lvis,
+    write_masks,
+)
+from tests.support.preparing import reason_counts, reasons, splits
 
 
 def naming(path, *names, **fields):
@@ -44,8 +54,9 @@ def test_a_name_cannot_reach_a_file_outside_the_source(prepare, tmp_path, kind, 
         *("../private/holiday.jpg", "../../private/holiday.jpg", "x/../../private/holiday.jpg"),
         *(r"..\private\holiday.jpg", "http://127.0.0.1/%2e%2e/private/holiday.jpg", "a\0.jpg"),
     ]
-    prepared = prepare((kind, naming(tmp_path / folder / "objects.json", *names)))
-    assert (prepared.scenes, reason_counts(prepared)) == ([], {"missing_photo": len(names)})
+    own = save(photo(6), tmp_path / folder / "own.jpg")
+    prepared = prepare((kind, naming(tmp_path / folder / "objects.json", *names, own.name)))
+    assert (found(prepared), reason_counts(prepared)) == ([str(own)], {"missing_photo": len(names)})
 
 
 def test_lvis_still_borrows_a_neighbours_copy_of_coco(prepare, tmp_path):
@@ -96,3 +107,57 @@ def test_a_stray_link_is_followed_only_within_the_source(prepare, tmp_path):
     prepared = prepare(("coco", naming(root / "objects.json", "a.jpg", "b.jpg", "c.jpg", "home/holiday.jpg")))
     assert found(prepared) == [str(root / "images/a.jpg"), str(root / "images/b.jpg")]
     assert reasons(prepared, "photo") == {"2": "outside_source", "3": "outside_source"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "photos", "masks"),
+    [("masks", "images", "masks"), ("masks", ".", "."), ("duts", "DUTS-TE-Image", "DUTS-TE-Mask")],
+)
+def test_a_stray_link_among_photos_or_masks_ships_nothing(prepare, tmp_path, kind, photos, masks):
+    root, private = write_masks(tmp_path / "own", 3, 0, photos, masks), write_masks(tmp_path / "private", 2)
+    for link, target in (f"{photos}/0000.jpg", "images/0000.jpg"), (f"{masks}/0001.png", "masks/0001.png"):
+        (root / link).unlink()
+        (root / link).symlink_to(private / target)
+    prepared = prepare((kind, root))
+    assert list(splits(prepared)) == ["0002"]
+    assert reasons(prepared, "photo") == {"0000": "outside_source", "0001": "outside_source"}
+
+
+@pytest.mark.parametrize("kind", ["masks", "boxes", "coco"])
+def test_a_stray_link_to_another_dataset_ships_nothing(prepare, tmp_path, kind):
+    for seed, folder in enumerate([tmp_path / "own/day1", tmp_path / "private"]):
+        save(photo(seed), folder / "images/a.jpg")
+        save(bitmap(BOX), folder / "masks/a.png")
+        naming(folder / "objects.json", "a.jpg")
+    (tmp_path / "own/latest").symlink_to(tmp_path / "private")
+    prepared = prepare((kind, tmp_path / "own"), dry_run=True)
+    assert (found(prepared), reason_counts(prepared)) == (
+        [str(tmp_path / "own/day1/images/a.jpg")],
+        {"outside_source": 1},
+    )
+
+
+@pytest.mark.parametrize(
+    ("photos", "masks", "links"),
+    [
+        ("images", "masks", ["."]),
+        ("images", "masks", ["images"]),
+        ("images", "masks", ["masks"]),
+        ("pictures", "GT", ["pictures"]),
+        ("images/test", "masks/test", ["images/test"]),
+        ("images", "masks", ["images/0000.jpg", "images/0001.jpg"]),
+        (".", ".", ["0000.jpg", "0001.jpg"]),
+    ],
+)
+def test_links_that_people_make_on_purpose_work_in_a_masks_source(prepare, tmp_path, photos, masks, links):
+    root = write_masks(tmp_path / "own", 2, 0, photos, masks)
+    for number, link in enumerate(links):
+        (root / link).symlink_to((root / link).rename(tmp_path / f"store{number}"))
+    prepared = prepare(("masks", root))
+    assert (len(prepared.scenes), prepared.outcomes) == (2, [])
+
+
+def test_one_half_of_duts_may_be_a_link(prepare, tmp_path):
+    half = write_duts(tmp_path / "DUTS", 1, 1) / "DUTS-TR"
+    half.symlink_to(half.rename(tmp_path / "store"))
+    assert len(prepare(("duts", tmp_path / "DUTS")).scenes) == 2

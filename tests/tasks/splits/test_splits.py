@@ -1,6 +1,8 @@
 import shutil
+import sqlite3
 import tempfile
 from collections import Counter
+from contextlib import closing
 from itertools import combinations
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from PIL import Image
 
 from ocsod.core.images.folders import list_images
 from ocsod.schemas.config.sources import SplitConfig
+from ocsod.schemas.errors import OcsodError
 from ocsod.tasks.ingest.listing import ANY_SPLIT
 from ocsod.tasks.splits.assignment import SplitRequest, assign_splits
 from tests.support.datasets import (
@@ -55,20 +58,27 @@ def requests(draw):
 
 
 @given(st.lists(st.lists(requests(), max_size=8), min_size=1, max_size=4))
-def test_over_any_builds_nothing_moves_and_no_relatives_are_parted(builds):
+def test_over_any_builds_no_relatives_are_parted_and_nothing_moves_unasked(builds):
     placed = []
     with tempfile.TemporaryDirectory() as folder:
+
+        def assign(build, conflicts="stop"):
+            config = SplitConfig(**EVEN, conflicts=conflicts)
+            splits = assign_splits(build, Path(folder, "splits"), config, 0)
+            return [(each, split) for each, split in zip(build, splits, strict=True) if split in ANY_SPLIT]
+
         for build in builds:
-            first, again = (
-                assign_splits(build, Path(folder, "splits"), SplitConfig(**EVEN), 0) for _ in "12"
-            )
-            assert list(map(ANY_SPLIT.__contains__, first)) == list(map(ANY_SPLIT.__contains__, again))
-            placed += [
-                (c, split) for c, split in zip(build * 2, first + again, strict=True) if split in ANY_SPLIT
-            ]
-    assert all(split in request.allowed for request, split in placed)
-    for (one, here), (other, there) in combinations(placed, 2):
-        assert here == there or not (one.fingerprint == other.fingerprint or one.groups & other.groups)
+            try:
+                first = assign(build)
+            except OcsodError:
+                first, placed = assign(build, "move"), []
+            assert assign(build) == first
+            placed += first
+            assert all(split in request.allowed for request, split in placed)
+            for (one, here), (other, there) in combinations(placed, 2):
+                assert here == there or not (
+                    one.fingerprint == other.fingerprint or one.groups & other.groups
+                )
 
 
 def test_splits_are_remembered_but_not_by_a_dry_run(prepare, tmp_path):
@@ -79,6 +89,19 @@ def test_splits_are_remembered_but_not_by_a_dry_run(prepare, tmp_path):
     later = splits(prepare(source, seed=5, splits={"validation": 1, "test": 0}))
     assert set(first.values()) == ANY_SPLIT
     assert later == first | dict.fromkeys(["0012", "0013", "0014"], "validation")
+
+
+def test_a_store_of_version_1_keeps_its_splits_and_gains_thumbnails(prepare, tmp_path):
+    source = "masks", write_masks(tmp_path / "own", 6)
+    first = splits(prepare(source, splits=EVEN))
+    with closing(sqlite3.connect(tmp_path / "workspace/splits.sqlite")) as database:
+        lengths = database.execute("SELECT length(fingerprint) FROM photos").fetchall()
+        database.executescript(
+            "UPDATE photos SET fingerprint = substr(fingerprint, 1, 32); PRAGMA user_version = 1"
+        )
+        assert splits(prepare(source, seed=1)) == first
+        assert database.execute("SELECT length(fingerprint) FROM photos").fetchall() == lengths != [(32,)] * 6
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
 
 
 def test_a_copy_joins_a_photo_that_is_no_longer_in_the_build(prepare, tmp_path):
@@ -109,11 +132,13 @@ def test_a_pin_binds_a_photo_that_another_source_draws(prepare, tmp_path):
     assert splits(prepare(lvis, paco, splits={"validation": 0, "test": 0}))["1"] == "test"
 
 
-def test_a_later_pin_moves_no_photo(prepare, tmp_path):
+def test_a_later_pin_moves_a_photo_only_if_asked(prepare, tmp_path):
     root = write_masks(tmp_path / "own", 1)
     prepare(("masks", root, {"split": "train"}))
-    (outcome,) = prepare(("masks", root, {"split": "test"})).outcomes
-    assert (outcome.reason, "earlier build" in outcome.detail) == ("bridges_splits", True)
+    pinned = "masks", root, {"split": "test"}
+    with pytest.raises(OcsodError, match="1 remembered in train, but the source says test"):
+        prepare(pinned)
+    assert splits(prepare(pinned, splits={"conflicts": "move"})) == {"0000": "test"}
 
 
 def test_related_frames_stay_together_and_a_bridge_is_dropped(prepare, tmp_path):

@@ -13,6 +13,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 
+from ocsod.core.images.folders import UNSUPPORTED_SUFFIXES
 from ocsod.core.images.orientation import UPRIGHT, swaps_sides
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Pixels
@@ -21,8 +22,8 @@ from ocsod.schemas.records import Photo
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 256 << 20
 
-_FORMATS = "JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF"
-_DAMAGE = OSError, ValueError, SyntaxError, EOFError, struct.error
+_FORMATS = "JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "AVIF"
+_DAMAGE = OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error
 
 # Pillow warns of sizes that MAX_PIXELS refuses anyway.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -120,7 +121,13 @@ def _faults_of(path: ImageFile, what: str) -> Iterator[None]:
         limit = f"{path} is over the limit of {MAX_PIXELS // 10**6} megapixels."
         raise ItemError(f"oversized_{what}", limit) from None
     except UnidentifiedImageError:
-        raise ItemError(f"unreadable_{what}", f"{path} is empty, or is not an image.") from None
+        if (suffix := Path(str(path)).suffix).lower() in UNSUPPORTED_SUFFIXES:
+            cause = (
+                f"{path} cannot be opened by ocsod or `datasets`. Convert the {suffix} files to JPEG or PNG."
+            )
+            raise ItemError(f"unsupported_{what}", cause) from None
+        cause = f"{path} is empty, or is not an image in one of these formats: {', '.join(_FORMATS)}."
+        raise ItemError(f"unreadable_{what}", cause) from None
     except _DAMAGE as error:
         raise ItemError(f"unreadable_{what}", f"{path} cannot be read: {error}") from error
 

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from ocsod.schemas.errors import ItemError, OcsodError
 
-PHOTO_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+UNSUPPORTED_SUFFIXES = frozenset({".heic", ".heif", ".hif", ".jxl"})
+"""Pillow cannot open these photos without a plugin. They are listed, so that each can be refused by name."""
+PHOTO_SUFFIXES = UNSUPPORTED_SUFFIXES | {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif"}
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -22,7 +24,16 @@ def image_names(folder: Path, suffixes: Container[str] = PHOTO_SUFFIXES) -> list
             names = [entry.name for entry in entries if not (entry.name.startswith(".") or entry.is_dir())]
     except OSError as error:
         raise OcsodError(f"Cannot list {folder}: {error.strerror}. Name a folder of images.") from None
-    return sorted(name for name in names if Path(name).suffix.lower() in suffixes)
+    images = [
+        (name, path.stem, path.suffix.lower())
+        for name in names
+        if (path := Path(name)).suffix.lower() in suffixes
+    ]
+    # A HEIC file beside a JPEG of the same stem has been converted already.
+    converted = {stem for _, stem, suffix in images if suffix not in UNSUPPORTED_SUFFIXES}
+    return sorted(
+        name for name, stem, suffix in images if suffix not in UNSUPPORTED_SUFFIXES or stem not in converted
+    )
 
 
 def subfolders(folder: Path) -> list[Path]:
