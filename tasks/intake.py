@@ -28,7 +28,7 @@ from ocsod.tasks.ingest.listing import Listing, OpenedPhoto
 from ocsod.tasks.ingest.opening import open_photos, require_something_read, sample_photos
 from ocsod.tasks.ingest.own_splits import split_requests
 from ocsod.tasks.ingest.sources import KINDS, credit_for, find_files, list_source, sources_to_read
-from ocsod.tasks.splits.assignment import assign_splits
+from ocsod.tasks.splits.assignment import SplitRequest, assign_splits
 
 T = TypeVar("T")
 
@@ -82,7 +82,7 @@ class SceneMaker:
         sampled, others = sample_photos(self._listings, config.seed, config.limit)
         self._outcomes = [*(outcome for listing in self._listings for outcome in listing.outcomes), *others]
         self._opened = self._passed(open_photos(sampled, self._workspace.cache, progress))
-        requests = {}
+        requests: dict[OpenedPhoto, SplitRequest] = {}
         for listing in self._listings:
             own = [opened for opened in self._opened if opened.listed.source is listing.source]
             if listing.source.quota != 0:

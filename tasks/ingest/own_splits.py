@@ -154,9 +154,8 @@ class _SplitReader:
                     continue
                 for line in read_text(path, errors="replace").splitlines():
                     # Some lists give the mask's path after the photo's.
-                    for folders, stem in map(
-                        FileName.parse, {line, *re.findall(r"^\s*(\S+\.\w+)[\s,]", line)}
-                    ):
+                    spellings = {line, *re.findall(r"^\s*(\S+\.\w+)[\s,]", line)}
+                    for folders, stem in map(FileName.parse, spellings):
                         lines[folded(stem)].append((folders, splits))
             if lines:
                 break

@@ -45,7 +45,9 @@ def assign_splits(
 ) -> list[Split | ItemError]:
     """Return each request's split, or why it can have none. With `keep`, store them for later builds."""
     stored = before = read_splits(store)
-    duplicates = duplicate_sets(photo.fingerprint for photo in [*stored.values(), *requests])
+    duplicates = duplicate_sets(
+        [each.fingerprint for each in stored.values()] + [each.fingerprint for each in requests]
+    )
     assignment = _Assignment(stored, duplicates)
     if conflicts := assignment.conflicts(requests):
         if config.conflicts == "stop":
