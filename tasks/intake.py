@@ -17,7 +17,7 @@ from ocsod.core.stage_cache import StageCache
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.credits import Credit
-from ocsod.schemas.errors import ItemError
+from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Outcome, Record, Scene, Split, Target
 from ocsod.segment.methods import require_method
@@ -62,6 +62,12 @@ def read_intake(workspace: Workspace) -> Intake:
 def check_sources(config: BuildConfig, *, dry_run: bool = False) -> None:
     """Raise `OcsodError` for whatever can be seen to be wrong without opening a file."""
     CategoryRules(config.filter)
+    has_pairs = Workspace(config.workspace).annotations.exists()
+    if config.splits.conflicts == "move" and config.pseudo_labels_only and has_pairs:
+        raise OcsodError(
+            "--pseudo-labels-only leaves the pairs as they are, so they could not move with their photos. "
+            "Pass --move-splits to a whole build."
+        )
     for source in sources_to_read(config):
         find_files(source)
         if source.labeller and not (dry_run or config.pseudo_labels_only):

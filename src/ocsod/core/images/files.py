@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import struct
 import warnings
 from collections.abc import Iterator
@@ -57,11 +58,25 @@ def read_photo(file: ImageFile | Photo) -> Pixels:
 
 def photo_file(photo: Photo) -> PackedFile:
     """Read the photo's bytes, and check them against its id, under which results are stored."""
+    photo_file_size(photo)
     with _faults_of(photo.path, "photo"):
         content = Path(photo.path).read_bytes()
     if not hashlib.sha256(content).hexdigest().startswith(photo.id):
         raise ItemError("changed_photo", f"{photo.path} has changed since it was read. Run the build again.")
     return PackedFile(photo.path, content)
+
+
+def photo_file_size(photo: Photo) -> int:
+    """Return the size in bytes of a photo that a build has read, if it is still where it was then."""
+    try:
+        return os.stat(photo.path).st_size  # noqa: PTH116 (a Path costs more)
+    except OSError as error:
+        raise ItemError(
+            "missing_photo",
+            f"{photo.path} was there in the last build, but cannot be read now: {error.strerror}. If its "
+            "source has moved, give the new path and run `ocsod build` without --pseudo-labels-only. Stored "
+            "replies and decisions still apply.",
+        ) from error
 
 
 def is_bare_jpeg(file: PackedFile) -> bool:
