@@ -27,6 +27,12 @@ def test_the_interval_of_a_mean_is_the_textbook_one():
     assert found.interval == pytest.approx((mean - 1.96 * error, mean + 1.96 * error), abs=0.2 * error)
 
 
+def test_the_interval_of_a_few_photos_is_widened():
+    values = np.array([value for _, value in SAMPLE[:10]])
+    low, high = estimate(SAMPLE[:10]).interval
+    assert (high - low) / 2 == pytest.approx(2.262 * values.std(ddof=1) / np.sqrt(10), rel=0.15)
+
+
 def test_neither_order_nor_copies_within_a_unit_change_the_interval():
     assert estimate(SAMPLE[::-1] * 3).interval == pytest.approx(estimate(SAMPLE).interval)
 

@@ -6,6 +6,7 @@ items come.
 """
 
 import hashlib
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -16,6 +17,8 @@ from ocsod.metrics.arrays import FloatArray
 
 RESAMPLES = 1000
 _BATCH = 64
+_MANY_PHOTOS = 100
+"""From this many on, the plain percentiles of the resamples make a 95% interval."""
 
 
 class Statistic(NamedTuple):
@@ -37,7 +40,7 @@ class Bootstrap:
     def add(self, photo: str, values: ArrayLike) -> None:
         """Add one item. The items of one photo are resampled together."""
         self.count += 1
-        if len(self._photos) < 2:
+        if len(self._photos) < _MANY_PHOTOS:
             self._photos.add(photo)
         self._batch.append((photo, np.append(1.0, values)))
         if len(self._batch) >= _BATCH:
@@ -63,7 +66,8 @@ class Bootstrap:
     def _statistic(self, values: FloatArray) -> Statistic:
         if len(values) == 1 or len(self._photos) == 1:
             return Statistic(float(values[0]))
-        low, high = np.percentile(values[1:], (2.5, 97.5)).tolist()
+        tail = _tail(len(self._photos))
+        low, high = np.quantile(values[1:], (tail, 1 - tail)).tolist()
         return Statistic(float(values[0]), (low, high))
 
     def _flush(self) -> None:
@@ -75,3 +79,15 @@ class Bootstrap:
     def _weights(self, photo: str) -> FloatArray:
         seed = int.from_bytes(hashlib.sha256(photo.encode(errors="surrogatepass")).digest()[:8])
         return np.append(1.0, np.random.default_rng(seed).poisson(size=self._resamples))
+
+
+def _tail(photos: int) -> float:
+    """Return the share of the resamples that lies beyond each end of the interval.
+
+    Resamples of a few photos vary too little, so the interval widens as Student's t does.
+    """
+    if photos >= _MANY_PHOTOS:
+        return 0.025
+    from scipy.special import ndtr, stdtrit  # SciPy is slow to import, and a large set does without it.
+
+    return float(ndtr(math.sqrt(photos / (photos - 1)) * stdtrit(photos - 1, 0.025)))
