@@ -37,6 +37,7 @@ class Bench:
     def __init__(self, osie: Path, count: int, folder: Path, peer: Path | None) -> None:
         self.photos, self.folder, self.peer_python = osie / "stimuli", folder, peer
         self.header, *self.rows = (osie / "fixations.csv").read_text().splitlines()
+        self.header, self.rows = f"{self.header},width,height", [f"{row},800,600" for row in self.rows]
         self.names = sorted({row.partition(",")[0] for row in self.rows})[:count]
         self.fixations = self.fixations_of(self.names)
         self.contrast, self.logs = folder / "Grey contrast", folder / "Grey contrast as a density"

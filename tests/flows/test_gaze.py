@@ -2,7 +2,11 @@
 
 import numpy as np
 
+from ocsod import Release
+from ocsod.evaluate.fixations.coverage import fixation_coverage, pairs_in_release
+from ocsod.evaluate.fixations.recording import Recording
 from tests.support.answers import answer
+from tests.support.datasets import bitmap, photo, save
 from tests.support.endpoint import DOMINANT
 from tests.support.gaze import write_freeview
 from tests.support.project import scenes
@@ -32,3 +36,19 @@ def test_a_mask_that_people_do_not_look_at_waits_for_review(project):
     assert project.endpoint.calls == []
     assert project.rows("free_viewing")[doubted.id]["status"] == "curated"
     assert summary.audits["free_viewing"].precision.total == 0, "its reviewer was not blind"
+
+
+def test_a_users_own_photo_does_not_get_the_fixations_of_cocos_with_its_number(project):
+    for number in (1, 2):
+        save(photo(number), project.folder / f"own/images/{number}.jpg")
+        save(bitmap((5, 5, 70, 55)), project.folder / f"own/masks/{number}.png")
+    project.add("masks", project.folder / "own")
+    rows = [(f"{number:012}", 101, 110, 80) for number in (1, 2)]
+    recorded = write_freeview(project.folder / "gaze.json", rows, {row[0]: (128, 96) for row in rows})
+    project.tables["review"] = {"fixations": "gaze.json"}
+    project.build(include_unreviewed=True)
+
+    assert "little_gaze" not in {outcome.reason for outcome in project.outcomes("pair")}
+    pairs = list(pairs_in_release(Release(project.workspace.release)))
+    assert len(pairs) == 2
+    assert fixation_coverage(Recording.read(recorded), pairs) == []

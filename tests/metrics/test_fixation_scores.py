@@ -6,7 +6,6 @@ from PIL import Image
 
 from ocsod import OcsodError, score_fixations
 from ocsod.evaluate.fixations.evaluation import FixationOptions, evaluate
-from ocsod.metrics.fixations import Size
 from tests.support.gaze import SIZE, smooth_maps, viewed, write_csv, write_maps
 
 ROWS, STEMS = viewed(), ["p0", "p1", "p2", "p3"]
@@ -19,7 +18,7 @@ GREYS = np.random.default_rng(0).integers(0, 256, SIZE[::-1], np.uint8)
 def test_a_batch_scores_as_the_command_does(tmp_path, convert, map_size):
     maps = {stem: convert(each) for stem, each in smooth_maps(STEMS, map_size).items()}
     folders, table = {"m": write_maps(tmp_path / "m", maps)}, write_csv(tmp_path / "f.csv", ROWS)
-    (row,) = evaluate(folders, table, FixationOptions(3, size=Size(*SIZE))).rows
+    (row,) = evaluate(folders, table, FixationOptions(3)).rows
     expected = pytest.approx({key: score.value for key, score in row.scores.items()})
     assert score_fixations(list(maps.values()), POINTS, sigma=3, size=SIZE) == expected
     assert (

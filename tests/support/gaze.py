@@ -27,7 +27,9 @@ def viewed(photos=4, subjects=3, each=6, size=SIZE):
     return rows
 
 
-def write_csv(path, rows, header="image,subject,x,y"):
+def write_csv(path, rows, header="image,subject,x,y", size=SIZE):
+    if size:
+        header, rows = f"{header},width,height", [(*row, *size) for row in rows]
     path.write_text("\n".join([header, *(",".join(map(str, row)) for row in rows)]) + "\n")
     return path
 

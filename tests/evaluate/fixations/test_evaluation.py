@@ -1,5 +1,8 @@
 """From files to scores."""
 
+import json
+from itertools import groupby
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -203,29 +206,44 @@ def test_images_score_as_their_arrays_at_full_depth(tmp_path, table):
         assert scored(tmp_path / "images", table) == scored(write_maps(tmp_path / "arrays", levels), table)
 
 
+def save_photos(folder, sizes):
+    for stem, size in sizes.items():
+        datasets.save(datasets.photo(0, size=size), folder / f"{stem}.jpg")
+    return folder
+
+
 @pytest.mark.parametrize(
     ("size", "sign"),
     [((40, 30), "lie outside"), ((64, 48), "lie outside"), ((80, 80), "reach only 99% .* 74%")],
 )
-def test_maps_of_another_size_are_refused_until_the_photos_size_is_known(tmp_path, size, sign):
-    rows = viewed(subjects=20, each=40)
-    table, small = write_csv(tmp_path / "f.csv", rows), smooth_maps(STEMS, size)
-    maps = write_maps(tmp_path / "maps", small)
+def test_resized_copies_of_the_photos_are_refused(tmp_path, maps, size, sign):
+    table = write_csv(tmp_path / "f.csv", viewed(subjects=20, each=40), size=None)
     with pytest.raises(OcsodError, match=f"{sign}.*--size"):
+        scored(maps, table, photos=save_photos(tmp_path / "copies", dict.fromkeys(STEMS, size)))
+
+
+def test_transposed_maps_are_refused(tmp_path, table):
+    with pytest.raises(OcsodError, match="sides swapped"):
+        scored(write_maps(tmp_path / "m", {stem: each.T for stem, each in MAPS.items()}), table)
+
+
+@pytest.mark.parametrize("size", [(72, 54), (80, 80), SIZE])
+def test_a_photos_size_never_comes_from_its_map(tmp_path, size):
+    rows = viewed(subjects=20, each=40)
+    table, small = write_csv(tmp_path / "f.csv", rows, size=None), smooth_maps(STEMS, size)
+    maps = write_maps(tmp_path / "maps", small)
+    with pytest.raises(OcsodError, match=r"does not state.*--size"):
         scored(maps, table)
 
     full = {
         stem: zoom(each, (60 / size[1], 80 / size[0]), order=1, mode="nearest")
         for stem, each in small.items()
     }
-    expected = pytest.approx(scored(write_maps(tmp_path / "full", full), table), abs=1e-6)
+    sized = write_csv(tmp_path / "sized.csv", rows)
+    expected = pytest.approx(scored(write_maps(tmp_path / "full", full), sized), abs=1e-6)
     assert scored(maps, table, size=Size(*SIZE)) == expected
-    sized = write_csv(
-        tmp_path / "sized.csv", [(*row, *SIZE) for row in rows], "image,subject,x,y,width,height"
-    )
     assert scored(maps, sized) == expected
-    for seed, stem in enumerate(STEMS):
-        datasets.save(datasets.photo(seed, size=SIZE), tmp_path / "stimuli" / f"{stem}.jpg")
+    save_photos(tmp_path / "stimuli", dict.fromkeys(STEMS, SIZE))
     assert scored(maps, table) == expected
 
 
@@ -242,10 +260,13 @@ def test_coco_freeview_on_maps_of_the_photos_themselves(tmp_path):
     maps = write_maps(tmp_path / "maps", {stem: each[:, : sizes[stem][0]] for stem, each in MAPS.items()})
     in_padding = ("p2", 0, -9, 30)
     recorded = write_freeview(tmp_path / "f.json", [*rows, in_padding], sizes)
+    with pytest.raises(OcsodError, match=r"do not have the shape.*--photos"):
+        scored(maps, recorded)
+    photos = save_photos(tmp_path / "images", sizes)
     # Each photo is 1,050 pixels high on the display, where sigma is 30.
-    expected = scored(maps, write_csv(tmp_path / "f.csv", rows), sigma=30 * 60 / 1050)
-    assert scored(maps, recorded, sigma=None) == pytest.approx(expected, abs=2e-3)
-    assert scored(maps, recorded, sigma=None, drop_first=False) != pytest.approx(expected, abs=2e-3)
+    expected = scored(maps, write_csv(tmp_path / "f.csv", rows, size=None), sigma=30 * 60 / 1050)
+    assert scored(maps, recorded, None, photos=photos) == pytest.approx(expected, abs=2e-3)
+    assert scored(maps, recorded, None, photos=photos, drop_first=False) != pytest.approx(expected, abs=2e-3)
 
 
 def test_coco_freeview_on_maps_of_the_display_and_of_one_split(tmp_path):
@@ -254,7 +275,7 @@ def test_coco_freeview_on_maps_of_the_display_and_of_one_split(tmp_path):
     )
     maps = write_maps(tmp_path / "maps", smooth_maps(["p0", "p1"], (64, 40)))
     shown = [(stem, who, x * 17.5 + 140, y * 17.5) for stem, who, x, y in ROWS if stem in ("p0", "p1")]
-    expected = scored(maps, write_csv(tmp_path / "f.csv", shown), sigma=30, size=Size(1680, 1050))
+    expected = scored(maps, write_csv(tmp_path / "f.csv", shown, size=(1680, 1050)), sigma=30)
     assert scored(maps, recorded, sigma=None) == pytest.approx(expected, abs=1e-6)
     with pytest.raises(OcsodError, match="no map for p2, p3"):
         scored(maps, recorded, split="Train")
@@ -266,7 +287,16 @@ def test_coco_freeview_on_maps_of_the_display_and_of_one_split(tmp_path):
         scored(maps, recorded, photos=tmp_path / "photos")
 
 
-def test_coco_freeview_refuses_to_take_a_networks_square_for_the_photos_shape(tmp_path):
-    recorded = write_freeview(tmp_path / "f.json", viewed(subjects=40, each=20), dict.fromkeys(STEMS, SIZE))
-    with pytest.raises(OcsodError, match=r"lie outside.*--photos"):
-        scored(write_maps(tmp_path / "maps", smooth_maps(STEMS, (64, 64))), recorded)
+@pytest.mark.parametrize("stated", [{}, {"width": 80, "height": 60, "condition": "freeview"}])
+def test_other_scanpaths_are_in_their_photos_own_pixels(tmp_path, maps, table, stated):
+    scanpaths = []
+    for (stem, subject), rows in groupby(ROWS, lambda row: row[:2]):
+        *_, x, y = zip(*rows, strict=True)
+        scanpaths.append({"name": f"{stem}.jpg", "subject": subject, "X": [40, *x], "Y": [30, *y]} | stated)
+    (recorded := tmp_path / "f.json").write_text(json.dumps(scanpaths))
+    assert scored(maps, recorded, size=Size(*SIZE)) == scored(maps, table)
+    if stated:
+        assert scored(maps, recorded) == scored(maps, table)
+    else:
+        with pytest.raises(OcsodError, match="does not state"):
+            scored(maps, recorded)

@@ -25,6 +25,11 @@ def read(path, text, **options):
         ";;;\r\n40;30;s1;set\\a.JPG\r\n6;5;S2;set\\a.JPG\r\n8;7;S1;set\\b.1.png\r\n",
         "File name\tObserver\tFixation X\tFixation Y\n a \t1\t394.512\t1.25\na\t1\t3e1\t40\na\t2\t5\t6\n"
         "File name\tObserver\tFixation X\tFixation Y\nb.1\t1\t7\t8",
+        "image,RECORDING_SESSION_LABEL,CURRENT_FIX_X,CURRENT_FIX_Y\n"
+        "a,1,394.512,1.25\na,1,30,40\na,2,5,6\nb.1,1,7,8",
+        "MediaName,ParticipantName,FixationIndex,FixationPointX (MCSpx),FixationPointY (MCSpx)\n"
+        ",1,,,\na,1,,,\n"
+        "a,1,1,394.512,1.25\na,1,1,394.512,1.25\na,1,2,30,40\nb.1,1,3,7,8\na,2,1,5,6\na,2,1,5,6\n",
     ],
 )
 def test_a_spreadsheets_csv_reads_like_a_clean_one(tmp_path, text):
@@ -50,9 +55,12 @@ def scanpaths(**fields):
         ("f.csv", HEADER + "a,1,2,3\n" * (MAX_FIXATIONS + 1), "raw samples"),
         ("f.csv", "image,x,y,width,height\na,5,5,80,60\na,5,5,40,30\n", "more than one size"),
         ("f.csv", "image,x,y,width,height\na,5,5,1e9,60\n", "line 2: width and height"),
-        ("f.json", '{"images": []}', "not COCO-FreeView's"),
+        ("f.json", '{"images": []}', "not a list of scanpaths"),
         ("f.json", scanpaths(Y=[525]), "differ in length"),
-        ("f.json", scanpaths(X=[256, 500], Y=[160, 300]), "rescaled copy"),
+        ("f.json", scanpaths(X=[256, 500], Y=[160, 300], condition="freeview"), "rescaled copy"),
+        ("f.json", scanpaths(X=[320, 600], Y=[240, 9], name="000000000009.jpg"), "rescaled copy"),
+        ("f.json", scanpaths(X=[0.5, 0.2], Y=[0.5, 0.9]), "fractions"),
+        ("f.json", scanpaths(width=0, height=5), "scanpath 0: width and height"),
     ],
     ids=lambda value: value[:20],
 )

@@ -15,7 +15,7 @@ WORST_SHOWN = 10
 
 FixationsArgument = Annotated[
     Path,
-    typer.Argument(metavar="FIXATIONS", help="A CSV with image, subject, x and y, or COCO-FreeView's JSON."),
+    typer.Argument(metavar="FIXATIONS", help="A CSV with image, subject, x and y, or a JSON of scanpaths."),
 ]
 FirstOption = Annotated[
     bool | None,
@@ -34,7 +34,7 @@ def evaluate_fixations(
     fixations: FixationsArgument,
     sigma: Annotated[
         float | None,
-        typer.Option(metavar="PX", help="The fixations' blur, in their pixels: 24, or 30 for COCO-FreeView."),
+        typer.Option(metavar="PX", help="The fixations' blur, in their pixels: 24 for a CSV, 30 for JSON."),
     ] = None,
     kind: Annotated[
         Literal["map", "density", "log-density"] | None,
@@ -44,7 +44,7 @@ def evaluate_fixations(
         Path | None, typer.Option(metavar="DIR", help="The photos, for their sizes and for --baselines.")
     ] = None,
     size: Annotated[
-        str | None, typer.Option(metavar="WxH", help="The size of all photos, if the maps have another.")
+        str | None, typer.Option(metavar="WxH", help="The size of all photos, as the fixations see it.")
     ] = None,
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="Score this split; by default, those that have maps.")

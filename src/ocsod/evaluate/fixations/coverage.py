@@ -1,17 +1,18 @@
 """The share of fixations that a free-viewing mask covers, beyond what its place in the frame explains."""
 
+import html
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from ocsod.core.images.files import read_size
 from ocsod.core.images.masks import read_mask
-from ocsod.core.names import listed
+from ocsod.core.names import NameIndex, listed
 from ocsod.core.progress import Progress, log, silent
 from ocsod.dataset.reading import Release
-from ocsod.evaluate.fixations.recording import UNKNOWN, Recording
+from ocsod.evaluate.fixations.recording import COCO_STEM, UNKNOWN, Recording
 from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
 from ocsod.metrics.baselines import CentreBias
 from ocsod.metrics.bootstrap import Bootstrap, Statistic
@@ -20,9 +21,10 @@ from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import Annotation
 
-_COCO_STEM = re.compile(r"(?:coco_[a-z]+\d{4}_)?(\d{12})")
 _COCO_SIDE = 640
-"""No photo of COCO is larger. Other sources number their photos too, and this tells most of them apart."""
+"""No photo of COCO is larger."""
+_OWN_SOURCE = re.compile(r"^\| (.+?) \| \1 \|", re.MULTILINE)
+"""In a card's table of sources, a user's own data has its name in place of a dataset's title."""
 _METRICS = (
     Metric("share", "Share", "of the fixations, inside the mask"),
     Metric("centre_bias", "Centre bias", "the share to expect from the mask's place alone"),
@@ -36,6 +38,8 @@ class PairMask(NamedTuple):
     pair: str
     photo: str
     source_id: str
+    may_be_coco: bool
+    """Whether a number as `source_id` may be COCO's. Other sources number their photos too."""
     size: Size
     free_viewing: Mask | None
 
@@ -65,38 +69,36 @@ class _PhotoMatcher:
     """Finds a photo's fixations by its id in its source: a stem, or the number in a stem of COCO's."""
 
     def __init__(self, recording: Recording) -> None:
-        self.recording = recording
-        self._stems = {stem.casefold(): stem for stem in recording.photos}
+        self._stems = NameIndex((stem, stem) for stem in recording.photos)
         self._coco_ids = {
-            str(int(found[1])): stem
-            for key, stem in self._stems.items()
-            if (found := _COCO_STEM.fullmatch(key))
+            str(int(found[1])): stem for stem in recording.photos if (found := COCO_STEM.fullmatch(stem))
         }
 
-    def stem(self, source_id: str, size: Size) -> str | None:
-        if source_id in self._coco_ids and max(size) <= _COCO_SIDE:
-            return self._coco_ids[source_id]
-        # A source with several folders puts theirs before the stem.
-        return self._stems.get(PurePosixPath(source_id).name.casefold())
+    def stem(self, pair: PairMask) -> str | None:
+        if pair.may_be_coco and pair.source_id in self._coco_ids:
+            return self._coco_ids[pair.source_id]
+        # A source with several folders puts the folder before the stem.
+        return self._stems.find(PurePosixPath(pair.source_id).name)
 
 
 def pairs_in_release(release: Release) -> Iterator[PairMask]:
-    for row in release.rows(columns=["id", "image_id", "source_image_id", "mode", "mask"]):
+    card = (release.folder / "README.md").read_text(encoding="utf-8")
+    own_sources = set(map(html.unescape, _OWN_SOURCE.findall(card)))
+    for row in release.rows(columns=["id", "image_id", "source", "source_image_id", "mode", "mask"]):
         mask = Mask.from_bitmap(read_mask(row["mask"])) if row["mode"] == "free_viewing" else None
-        yield PairMask(
-            row["id"], row["image_id"], row["source_image_id"], Size(*read_size(row["mask"], "mask")), mask
-        )
+        size = Size(*read_size(row["mask"], "mask"))
+        may_be_coco = row["source"] not in own_sources and max(size) <= _COCO_SIDE
+        yield PairMask(row["id"], row["image_id"], row["source_image_id"], may_be_coco, size, mask)
 
 
 def pairs_in_build(annotations: Iterable[Annotation]) -> Iterator[PairMask]:
     """Yield the pairs that the verifier passed."""
     for annotation in annotations:
         photo = annotation.scene.photo
+        size, may_be_coco = Size(photo.width, photo.height), bool(COCO_STEM.fullmatch(Path(photo.path).stem))
         for pair in (pair for pair in annotation.pairs if pair.verdict == "valid"):
             mask = pair.target.mask if pair.mode == "free_viewing" else None
-            yield PairMask(
-                pair.id, photo.id, pair.target.origin.image_id, Size(photo.width, photo.height), mask
-            )
+            yield PairMask(pair.id, photo.id, pair.target.origin.image_id, may_be_coco, size, mask)
 
 
 def fixation_coverage(
@@ -150,7 +152,7 @@ def _matched(recording: Recording, pairs: Iterable[PairMask]) -> list[tuple[Fixa
     matcher = _PhotoMatcher(recording)
     by_stem: defaultdict[str, list[PairMask]] = defaultdict(list)
     for pair in pairs:
-        if stem := matcher.stem(pair.source_id, pair.size):
+        if stem := matcher.stem(pair):
             by_stem[stem].append(pair)
 
     def certain(stem: str) -> bool:

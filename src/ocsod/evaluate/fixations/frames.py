@@ -1,4 +1,4 @@
-"""The size at which each photo is scored. A wrong one gives wrong scores silently, so it is checked."""
+"""The size at which each photo is scored. A wrong one gives wrong scores, so a map's size is never used."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,7 +11,7 @@ from ocsod.metrics.fixations import Fixations, Size, size_mismatch
 from ocsod.schemas.errors import OcsodError
 
 Sizes = Mapping[str, Size]
-"""By stem."""
+"""The sizes by stem."""
 
 _BESIDE = "stimuli", "images", "photos"
 _ADVICE = (
@@ -20,7 +20,7 @@ _ADVICE = (
 
 
 def find_photos(folder: Path, stems: Sequence[str]) -> dict[str, Path]:
-    """In the folder or in those right inside it, as COCO-FreeView has one for each category."""
+    """Look in the folder, or else in its subfolders, since COCO-FreeView has one for each category."""
     photos = _photos_in(folder, stems)
     if missing := [stem for stem in stems if stem not in photos]:
         raise OcsodError(
@@ -30,7 +30,7 @@ def find_photos(folder: Path, stems: Sequence[str]) -> dict[str, Path]:
 
 
 def photos_beside(recording: Recording, stems: Sequence[str], others: Sequence[Path]) -> Path | None:
-    """A folder beside a CSV that has all of its photos, and is none of the `others`."""
+    """Find a folder beside the file that has all of its photos, and is none of the `others`."""
     for name in () if recording.letterboxed else _BESIDE:
         folder = recording.path.parent / name
         usable = folder.is_dir() and not any(map(folder.samefile, others))
@@ -46,7 +46,7 @@ def place(
     photos: Mapping[str, Path],
     maps: Sequence[Sizes],
 ) -> tuple[list[Fixations], str]:
-    """Each photo's fixations, outside ones included, and a phrase for where its size came from."""
+    """Return each photo's fixations, with those outside it, and say where the sizes came from."""
     own = {stem: recording.photos[stem].size for stem in stems}
     if size:
         sizes, source = dict.fromkeys(stems, size), "--size"
@@ -56,18 +56,24 @@ def place(
         sizes, source = {stem: Size(*read_size(photos[stem], "photo")) for stem in stems}, "the photos"
     elif recording.letterboxed and all(each.has_aspect_of(DISPLAY) for of in maps for each in of.values()):
         sizes, source = own, "the display"
-    elif maps and all(each == maps[0] for each in maps):
-        sizes, source = dict(maps[0]), "the maps"
+    elif recording.letterboxed:
+        raise OcsodError(
+            f"The maps do not have the shape of COCO-FreeView's {DISPLAY} display. Give the photos that the "
+            "model saw, padded or not, with --photos DIR."
+        )
     else:
-        raise OcsodError(f"Neither {recording.path} nor the maps settle the photos' sizes. {_ADVICE}")
+        raise OcsodError(
+            f"{recording.path} does not state the photos' width and height, and a map may have been resized "
+            f"(that of {listed(stems[:1])} is {maps[0][stems[0]]}). {_ADVICE}"
+        )
 
     placed = [recording.on(stem, sizes[stem]) for stem in stems]
-    for each in maps if recording.letterboxed else ():
-        _refuse_other_padding(each, sizes)
-    if recording.letterboxed:  # Its photos have many shapes, so only maps of one shape can be stretched.
-        doubtful = source == "the maps" and len(set(sizes.values())) == 1
-    else:  # Photos, too, may be resized copies.
-        doubtful = source in ("the maps", "the photos")
+    for each in maps:
+        _refuse_transposed(each, sizes)
+        if recording.letterboxed:
+            _refuse_other_padding(each, sizes)
+    # The photos may be resized copies of those that were shown. On the display, only their shape matters.
+    doubtful = source == "the photos" and not recording.letterboxed
     if fault := size_mismatch(placed, strict=doubtful, centred=recording.letterboxed):
         raise OcsodError(
             f"The positions in {recording.path} do not fit the sizes from {source}, such as "
@@ -82,6 +88,15 @@ def _photos_in(folder: Path, stems: Sequence[str]) -> dict[str, Path]:
     for files in map(StemFolder, folders):
         photos |= {stem: files[stem] for stem in stems if stem not in photos and stem in files}
     return photos
+
+
+def _refuse_transposed(maps: Sizes, photos: Sizes) -> None:
+    if all(size == photos[stem][::-1] != photos[stem] for stem, size in maps.items()):
+        stem = next(iter(maps))
+        raise OcsodError(
+            f"The map of {listed([stem])} is {maps[stem]}, but its photo is {photos[stem]}, so one of them "
+            "has its sides swapped. An array is height by width, and a size is width by height."
+        )
 
 
 def _refuse_other_padding(maps: Sizes, photos: Sizes) -> None:

@@ -1,18 +1,19 @@
-"""A file of fixations: COCO-FreeView's JSON, or a CSV with one fixation a row."""
+"""A file of fixations: a CSV with one fixation a row, or a JSON list of scanpaths such as COCO-FreeView's."""
 
 import math
+import re
 import sys
 from array import array
 from collections import defaultdict
 from collections.abc import Mapping, MutableSequence, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Self
 
 import msgspec
 import numpy as np
 
-from ocsod.core.images.folders import PHOTO_SUFFIXES
+from ocsod.core.names import FileName, folded
 from ocsod.core.spreadsheets import MAX_TEXT_BYTES, PHOTO_NAMES, find_column, read_rows, with_decimal_points
 from ocsod.core.text import read_text
 from ocsod.metrics.arrays import FloatArray
@@ -26,15 +27,21 @@ UNKNOWN = Size(0, 0)
 MAX_SIDE = 8192
 MAX_FIXATIONS = 20_000
 """The most on one photo. Mouse-tracked sets such as SALICON have a few thousand."""
+COCO_STEM = re.compile(r"(?:coco_[a-z]+\d{4}_)?(\d{12})", re.IGNORECASE)
 
-_FREEVIEW_SIGMA = 30.0
+_SCANPATH_SIGMA = 30.0
+_NEAR_CENTRE = 30
+"""In pixels of the display. Each of COCO-FreeView's scanpaths starts on a cross at the centre."""
+_VIEWERS = "subject", "participant", "observer", "viewer", "subj"
 _COLUMNS = {
-    "photo": ("stimulus", "stimulusname", "img", *PHOTO_NAMES),
-    "x": ("x", "fixationx", "fixx", "gazex", "xpos", "posx"),
-    "y": ("y", "fixationy", "fixy", "gazey", "ypos", "posy"),
-    "subject": tuple(
-        f"{who}{id}" for who in ("subject", "participant", "observer", "viewer", "subj") for id in ("", "id")
+    "photo": ("stimulus", "stimulusname", "presentedstimulusname", "medianame", "img", *PHOTO_NAMES),
+    "x": ("x", "fixationx", "fixx", "gazex", "xpos", "posx", "currentfixx", "fixationpointx"),
+    "y": ("y", "fixationy", "fixy", "gazey", "ypos", "posy", "currentfixy", "fixationpointy"),
+    "subject": (
+        *(who + ending for who in _VIEWERS for ending in ("", "id", "name")),
+        "recordingsessionlabel",
     ),
+    "index": ("fixationindex", "eyemovementtypeindex"),
     "width": ("imagewidth", "width"),
     "height": ("imageheight", "height"),
     "split": ("split",),
@@ -48,35 +55,34 @@ _NEEDS = "the photo and the position, such as 'image,subject,x,y'."
 class Recording:
     path: Path
     photos: dict[str, Fixations]
-    """By stem, in the file's own pixels. The size is `UNKNOWN` if the file does not say."""
+    """The fixations by stem, in the file's own pixels. The size is `UNKNOWN` if the file does not say."""
     splits: dict[str, str]
-    """Each photo's, in lower case; empty if the file has none."""
+    """Each photo's split in lower case, or "" if the file has none."""
     letterboxed: bool
     """Whether the positions are on COCO-FreeView's `DISPLAY`."""
     first_dropped: bool
-
-    @property
-    def sigma(self) -> float:
-        """The usual blur for such a file, in its pixels: about one degree of visual angle."""
-        return _FREEVIEW_SIGMA if self.letterboxed else DEFAULT_SIGMA
+    sigma: float
+    """The usual blur for such a file, in its pixels: about one degree of visual angle."""
 
     @classmethod
     def read(cls, path: Path, drop_first: bool | None = None) -> Self:
-        """By default, only COCO-FreeView's first fixations are dropped: they were forced to the centre."""
+        """By default, the first fixation of a JSON scanpath is dropped, as it was forced to the centre."""
         if not path.is_file():
-            raise OcsodError(f"{path} is no file. Name a CSV of fixations, or COCO-FreeView's JSON.")
-        letterboxed = path.suffix.lower() == ".json"
-        drop_first = letterboxed if drop_first is None else drop_first
-        listed = _read_freeview(path) if letterboxed else _read_table(path, needs_subjects=drop_first)
+            raise OcsodError(f"{path} is not a file. Name a CSV of fixations, or a JSON list of scanpaths.")
+        is_json = path.suffix.lower() == ".json"
+        drop_first = is_json if drop_first is None else drop_first
+        listed, letterboxed = _read_scanpaths(path) if is_json else (_read_table(path, drop_first), False)
         if not listed:
             raise OcsodError(f"{path} holds no fixations.")
         photos, splits = {}, {}
         for stem, photo in sorted(_by_stem(path, listed).items()):
             photos[stem], splits[stem] = photo.gaze(path, stem, drop_first), min(photo.splits)
-        return cls(path, photos, splits, letterboxed, drop_first)
+        return cls(
+            path, photos, splits, letterboxed, drop_first, _SCANPATH_SIGMA if is_json else DEFAULT_SIGMA
+        )
 
     def on(self, stem: str, size: Size) -> Fixations:
-        """The fixations on a copy of the photo that has this size. Some may lie outside it."""
+        """Return the fixations on a copy of the photo that has this size. Some may lie outside it."""
         gaze = self.photos[stem]
         if gaze.size in (UNKNOWN, size):
             return replace(gaze, size=size)
@@ -112,7 +118,9 @@ class _PhotoRows:
         _, firsts, subjects = np.unique(
             [each.casefold() for each in self.subjects], return_index=True, return_inverse=True
         )
-        gaze = Fixations(stem, np.array(self.x, float), np.array(self.y, float), subjects, max(self.sizes))
+        gaze = Fixations(
+            stem, np.array(self.x, float), np.array(self.y, float), subjects, max(self.sizes, default=UNKNOWN)
+        )
         return gaze.only(~np.isin(np.arange(len(gaze)), firsts)) if drop_first else gaze
 
 
@@ -122,18 +130,23 @@ class _Scanpath(msgspec.Struct, rename={"x": "X", "y": "Y"}, gc=False):
     x: list[float]
     y: list[float]
     split: str = ""
+    condition: object = None
+    width: float | None = None
+    height: float | None = None
 
 
-def _read_freeview(path: Path) -> dict[str, _PhotoRows]:
+def _read_scanpaths(path: Path) -> tuple[dict[str, _PhotoRows], bool]:
+    """Also say whether the positions are on COCO-FreeView's display."""
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise OcsodError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Split it.")
     try:
         scanpaths = msgspec.json.decode(read_text(path), type=list[_Scanpath], strict=False)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise OcsodError(
-            f"{path} is not COCO-FreeView's list of scanpaths, each with name, subject, X and Y: {error}."
+            f"{path} is not a list of scanpaths, each with name, subject, X and Y: {error}."
         ) from None
-    photos: dict[str, _PhotoRows] = defaultdict(lambda: _PhotoRows(sizes={DISPLAY}))
+    letterboxed = _is_coco_freeview(path, scanpaths)
+    photos: dict[str, _PhotoRows] = defaultdict(_PhotoRows)
     for number, scanpath in enumerate(scanpaths):
         if len(scanpath.x) != len(scanpath.y):
             raise OcsodError(f"{path}: X and Y of scanpath {number} ({scanpath.name!r}) differ in length.")
@@ -141,32 +154,58 @@ def _read_freeview(path: Path) -> dict[str, _PhotoRows]:
         photo.x.extend(scanpath.x)
         photo.y.extend(scanpath.y)
         photo.subjects += [str(scanpath.subject)] * len(scanpath.x)
-        photo.splits.add(scanpath.split.casefold())
-    # The forced first fixations alone reach the display's centre.
-    if 0 < (reach := max((max(each.x, default=0) for each in scanpaths), default=0)) < DISPLAY.width / 3:
+        photo.splits.add(folded(scanpath.split.strip()))
+        sides = (math.nan if side is None else side for side in (scanpath.width, scanpath.height))
+        photo.sizes.add(DISPLAY if letterboxed else _size(f"{path}, scanpath {number}", *sides))
+    _refuse_fractions(path, np.array([x for scanpath in scanpaths for x in (*scanpath.x, *scanpath.y)]))
+    return photos, letterboxed
+
+
+def _is_coco_freeview(path: Path, scanpaths: Sequence[_Scanpath]) -> bool:
+    """Many datasets borrow its layout. Only one that has its marks and its positions has its display."""
+    marked = all(each.condition == "freeview" or COCO_STEM.fullmatch(_stem(each.name)) for each in scanpaths)
+    stated = {(each.width, each.height) for each in scanpaths} - {(None, None), DISPLAY}
+    starts = [(each.x[0], each.y[0]) for each in scanpaths if each.x and each.y]
+    if stated or not marked or not starts:
+        return False
+    start = np.median(starts, axis=0)
+    if abs(start - np.divide(DISPLAY, 2)).max() > _NEAR_CENTRE:
         raise OcsodError(
-            f"{path} has no X beyond {reach:g}, so it is a rescaled copy. Use "
-            f"COCOFreeView_fixations_trainval.json, whose positions are on the {DISPLAY} display."
+            f"{path} looks like COCO-FreeView, but its scanpaths start near ({start[0]:.0f}, {start[1]:.0f}) "
+            f"and not at the centre of the {DISPLAY} display, so it may be a rescaled copy. Use "
+            "COCOFreeView_fixations_trainval.json, or give each scanpath its photo's width and height."
         )
-    return photos
+    return True
+
+
+def _refuse_fractions(path: Path, positions: FloatArray) -> None:
+    if are_fractions(positions):
+        raise OcsodError(f"{path} has positions as fractions. Give pixels from the photo's top left corner.")
 
 
 def _read_table(path: Path, needs_subjects: bool) -> dict[str, _PhotoRows]:
     lines: list[int] = []
     cells: dict[str, list[str]] = defaultdict(list)
+    previous = None
     for header, row in read_rows(path, _header, _NEEDS):
+        if "index" in header:
+            # Tobii writes a row for each gaze sample, and repeats the fixation that the sample belongs to.
+            fixation = [row.cells[place] for place in header.values()]
+            between_fixations = not (row.cells[header["x"]] or row.cells[header["y"]])
+            if fixation == previous or between_fixations:
+                continue
+            previous = fixation
         if row.overlong or not row.cells[header["photo"]]:
             fault = "has more cells than the header" if row.overlong else "names no photo"
-            raise OcsodError(f"{path}, line {row.line} {fault}. Mend or delete it.")
+            raise OcsodError(f"{path}, line {row.line} {fault}. Correct or delete it.")
         lines.append(row.line)
         for name, place in header.items():
             cells[name].append(sys.intern(row.cells[place]))  # Most cells repeat others.
     if lines and needs_subjects and "subject" not in cells:
-        raise OcsodError(f"{path} has no subject column, so first fixations cannot be told. Add one.")
+        raise OcsodError(f"{path} has no subject column, so the first fixations cannot be found. Add one.")
 
     positions = _numbers(path, lines, cells, "x", "y")
-    if are_fractions(positions):
-        raise OcsodError(f"{path} has positions as fractions. Give pixels from the photo's top left corner.")
+    _refuse_fractions(path, positions)
     sizes = _numbers(path, lines, cells, "width", "height") if {"width", "height"} <= cells.keys() else None
     photos: dict[str, _PhotoRows] = defaultdict(_PhotoRows)
     subjects, splits = (cells.get(name) or [""] * len(lines) for name in ("subject", "split"))
@@ -175,13 +214,14 @@ def _read_table(path: Path, needs_subjects: bool) -> dict[str, _PhotoRows]:
         photo.x.append(positions[0, index])
         photo.y.append(positions[1, index])
         photo.subjects.append(subjects[index])
-        photo.splits.add(splits[index].casefold())
-        photo.sizes.add(UNKNOWN if sizes is None else _size(path, lines[index], *sizes[:, index].tolist()))
+        photo.splits.add(folded(splits[index]))
+        if sizes is not None:
+            photo.sizes.add(_size(f"{path}, line {lines[index]}", *sizes[:, index].tolist()))
     return photos
 
 
 def _numbers(path: Path, lines: Sequence[int], cells: Mapping[str, list[str]], *columns: str) -> FloatArray:
-    """A row for each column. A lost value is NaN."""
+    """Return a row for each column. A lost value is NaN."""
     numbers = array("d")
     for cell in with_decimal_points([cell for name in columns for cell in cells[name]], MAX_SIDE):
         try:
@@ -201,13 +241,11 @@ def _header(names: Sequence[str]) -> dict[str, int] | None:
     return header if {"photo", "x", "y"} <= header.keys() else None
 
 
-def _size(path: Path, line: int, width: float, height: float) -> Size:
+def _size(where: str, width: float, height: float) -> Size:
     if math.isnan(width) and math.isnan(height):
         return UNKNOWN
     if not (1 <= width <= MAX_SIDE and 1 <= height <= MAX_SIDE):
-        raise OcsodError(
-            f"{path}, line {line}: width and height are the photo's, from 1 to {MAX_SIDE} pixels."
-        )
+        raise OcsodError(f"{where}: width and height are the photo's, from 1 to {MAX_SIDE} pixels.")
     return Size(round(width), round(height))
 
 
@@ -215,12 +253,15 @@ def _by_stem(path: Path, photos: dict[str, _PhotoRows]) -> dict[str, _PhotoRows]
     names: dict[str, str] = {}
     by_stem = {}
     for name, photo in photos.items():
-        file = PureWindowsPath(name)  # It takes both kinds of slash.
-        stem = file.stem if file.suffix.lower() in PHOTO_SUFFIXES else file.name
-        if (other := names.setdefault(stem.casefold(), name)) != name:
+        stem = _stem(name)
+        if (other := names.setdefault(folded(stem), name)) != name:
             raise OcsodError(
                 f"{path} names both {other!r} and {name!r}, which one map would stand for. "
                 "Spell one photo one way, and give different photos different stems."
             )
         by_stem[stem] = photo
     return by_stem
+
+
+def _stem(name: str) -> str:
+    return FileName.parse(name).stem
