@@ -1,18 +1,20 @@
 """Which photos and targets a build takes, and how they are split."""
 
 import re
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from ocsod.schemas.config.pseudolabels import Method
 from ocsod.schemas.config.section import ConfigPath, Section
+from ocsod.schemas.foreground import parse_foreground
 from ocsod.schemas.records import Split
 
 SourceKind = Literal["duts", "lvis", "paco", "egoobjects", "coco", "masks", "boxes"]
 
 BOX_KINDS: tuple[SourceKind, ...] = "egoobjects", "boxes"
 """These kinds of source have boxes and no masks, so a labeller makes their masks."""
+MASK_FILE_KINDS: tuple[SourceKind, ...] = "duts", "masks"
 
 
 class SourceConfig(Section):
@@ -36,6 +38,8 @@ class SourceConfig(Section):
     """The licence of your own data. It goes on the card, and on each photo that has no licence of its own."""
     citation: str = ""
     """How the card cites your own data."""
+    foreground: Annotated[str, BeforeValidator(parse_foreground)] = "auto"
+    """The object in a duts or masks source: auto, bright, dark, classes, nonzero, or a list of values."""
     labeller: Method | None = None
     """The method that makes masks from boxes: `pseudo_labels.method` by default, or sam2 for egoobjects."""
     mask_origin: str = Field("source", min_length=1)
@@ -54,6 +58,8 @@ class SourceConfig(Section):
     def _masks_have_one_maker(self) -> Self:
         if self.labeller and self.kind not in BOX_KINDS:
             raise ValueError(f"a {self.kind} source has its own masks, so it takes no labeller")
+        if self.foreground != "auto" and self.kind not in MASK_FILE_KINDS:
+            raise ValueError(f"a {self.kind} source has no mask files, so it takes no foreground")
         if self.mask_origin != "source" and self.kind in BOX_KINDS:
             raise ValueError(f"a {self.kind} source has no masks of its own; set `labeller` instead")
         return self

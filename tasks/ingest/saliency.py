@@ -1,6 +1,7 @@
 """The readers of sources that mark what is salient and name nothing: DUTS, masks and boxes."""
 
 import re
+import threading
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 
 from ocsod.core.files import stamp
 from ocsod.core.images.folders import list_images, stem_clashes
-from ocsod.core.images.masks import read_mask_for
+from ocsod.core.images.masks import MaskReader, evenly_spaced
 from ocsod.core.images.orientation import swaps_sides, turned_box
 from ocsod.core.names import NameIndex, folded
 from ocsod.schemas.config.sources import SourceConfig
@@ -25,18 +26,38 @@ from ocsod.tasks.ingest.photos import refuse_stray_links
 _MASK_ENDING = re.compile(r"[_.-](masks?|gt|label|seg|segmentation|jpe?g|png)$")
 
 
+class _MaskFolder:
+    """Chooses the rule for a folder's masks when the first of them is read."""
+
+    def __init__(self, files: Sequence[Path], foreground: str) -> None:
+        self._sample, self._foreground = evenly_spaced(files), foreground
+        self._reader: MaskReader | None = None
+        self._lock = threading.Lock()
+
+    def reader(self, cache: DecodeCache) -> MaskReader:
+        with self._lock:
+            if self._reader is None:
+                choose = partial(MaskReader.for_folder, self._sample, self._foreground)
+                stamps = list(map(stamp, self._sample))
+                self._reader = cache.result(MaskReader, choose, "mask rule", self._foreground, stamps)
+            return self._reader
+
+
 class _MaskLabels(Struct, frozen=True):
     path: Path
+    folder: _MaskFolder
 
     def attach(self, opened: OpenedPhoto, cache: DecodeCache) -> OpenedPhoto:
         def read() -> tuple[tuple[Box, ...], Mask]:
-            bitmap = read_mask_for(self.path, opened.photo)
+            bitmap = reader.read_for(self.path, opened.photo)
             if not bitmap.any():
                 raise ItemError("empty_mask", f"{self.path} marks nothing.")
             return boxes_from_mask(bitmap), Mask.from_bitmap(bitmap)
 
         refuse_stray_links(self.path, (self.path.parent,), opened.listed.source)
-        boxes, mask = cache.result(tuple[tuple[Box, ...], Mask], read, "mask", stamp(self.path), opened.photo)
+        reader = self.folder.reader(cache)
+        key = "mask", opened.listed.source.foreground, reader.rule, stamp(self.path), opened.photo
+        boxes, mask = cache.result(tuple[tuple[Box, ...], Mask], read, *key)
         return replace(opened, salient_boxes=boxes, salient_mask=mask)
 
 
@@ -118,6 +139,7 @@ def _list_pair(listing: Listing, pair: FolderPair) -> None:
                 pair.prefix + photo.stem,
                 ItemError("missing_mask", f"{pair.masks} has no mask for {photo.name}."),
             )
+    folder = _MaskFolder(list(users), source.foreground)
     labels_path = None if source.kind == "duts" else pair.masks
     for mask in files:
         match users.get(mask, []):
@@ -130,7 +152,12 @@ def _list_pair(listing: Listing, pair: FolderPair) -> None:
                 place = (pair.photos,), (photo.name,)
                 listing.add(
                     ListedPhoto(
-                        source, origin, *place, _MaskLabels(mask), pair.splits, labels_path=labels_path
+                        source,
+                        origin,
+                        *place,
+                        _MaskLabels(mask, folder),
+                        pair.splits,
+                        labels_path=labels_path,
                     )
                 )
             case rivals:

@@ -71,10 +71,11 @@ def photos_with_boxes(photos: Path, boxes: Path) -> Listing:
     return list_boxes(SourceConfig(kind="boxes", path=photos), [BoxFile(photos, boxes)])
 
 
-def photos_with_masks(photos: Path, masks: Path) -> Listing:
+def photos_with_masks(photos: Path, masks: Path, foreground: str = "auto") -> Listing:
     if masks.resolve() == photos.resolve():
         masks = photos
-    return list_masks(SourceConfig(kind="masks", path=photos), [FolderPair(photos, masks, ANY_SPLIT)])
+    source = SourceConfig(kind="masks", path=photos, foreground=foreground)
+    return list_masks(source, [FolderPair(photos, masks, ANY_SPLIT)])
 
 
 def label_folder(

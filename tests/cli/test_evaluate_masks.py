@@ -141,6 +141,18 @@ def test_mistakes(arguments, message):
         evaluate(*arguments.split())
 
 
+def test_a_truth_of_class_ids_and_an_ambiguous_one(tmp_path):
+    (tmp_path / "arrays").mkdir()
+    np.save(tmp_path / "arrays/a.npy", square(10) * 1.01)
+    save(tmp_path / "ids/a.png", np.select([square(10), square(12)], [15, 255]).astype(np.uint8))
+    save(tmp_path / "graded/a.png", square(10) * np.uint8(85))
+    assert table("arrays", "ids", columns=["giou", "mae"]) == [(1, 0)]
+    with pytest.raises(OcsodError, match=r"values 0, 85.*--foreground"):
+        evaluate("arrays", "graded")
+    assert table("arrays", "graded", "--foreground", "Bright", columns=["giou", "mae"]) == [(0, 0.05)]
+    assert table("arrays", "graded", "--foreground", "85", columns=["giou", "mae"]) == [(1, 0)]
+
+
 def test_two_formats_are_refused():
     result = CliRunner().invoke(app, ["evaluate", "masks", "maps", "truth", "--json", "--format", "csv"])
     assert result.exit_code

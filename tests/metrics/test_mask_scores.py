@@ -139,6 +139,7 @@ def test_a_probability_over_a_half_is_the_object(probability, iou):
         (OBJECT * np.nan, OBJECT, "nan"),
         (OBJECT * 1000, OBJECT, "integers from 0 to 255"),
         (OBJECT, OBJECT * 15, "truth > 0"),
+        (OBJECT, OBJECT * 15 + columns(12, 13) * 255, "0, 15, 255"),
         (GREYS, OBJECT, "3 predictions, but 1 truths"),
         (np.moveaxis(GREYS, 0, -1), OBJECT, "3 different channels"),
         (GREYS[None, :2], OBJECT, "2 different channels"),

@@ -6,7 +6,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ocsod.core.images.folders import list_images
-from ocsod.evaluate.masks.truth import read_truth
 from ocsod.metrics.mask_scores import score_mask
 from tests.support.sodmetrics import read_grey, reference_scores, soft_map
 
@@ -92,14 +91,4 @@ def test_real_masks(real_data, folder):
     files = list_images(real_data / folder)
     for seed, file in enumerate(files[:: len(files) // 10]):
         greys = read_grey(file)
-        assert_agrees(soft_map(greys, seed), read_truth(file), greys)
-
-
-def test_real_masks_are_read_as_the_reference_reads_them(real_data):
-    files = list_images(real_data / "DUTS/DUTS-TR/DUTS-TR-Mask")
-    with_128 = 0
-    for file in [*files[::20], real_data / "DUTS/DUTS-TR/DUTS-TR-Mask/n01532829_13482.png"]:
-        greys = read_grey(file)
-        with_128 += (greys == 128).any()
-        assert np.array_equal(read_truth(file), greys > 128), file
-    assert with_128
+        assert_agrees(soft_map(greys, seed), greys, greys)

@@ -147,6 +147,10 @@ class StemFolder:
     def stems(self) -> list[str]:
         return sorted(self._names)
 
+    @property
+    def paths(self) -> list[Path]:
+        return [self.folder / name for name in sorted(self._names.values())]
+
     def __contains__(self, stem: str) -> bool:
         return self._index.find(stem) is not None
 

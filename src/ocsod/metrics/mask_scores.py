@@ -6,6 +6,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from ocsod.core.images.foreground import MaskImage
+from ocsod.core.images.masks import OVERSHOOT, floats_as_greys
+from ocsod.core.names import listed
 from ocsod.metrics.arrays import ArrayError, FloatArray, as_batch, require_same_count
 from ocsod.metrics.bootstrap import Bootstrap, Statistic
 from ocsod.metrics.mask_histogram import LEVELS, Curves, JointHistogram
@@ -14,8 +17,6 @@ from ocsod.schemas.geometry import Bitmap, Pixels
 
 TRUTH_THRESHOLD = 128
 """In published tables, the object is what is brighter than this."""
-OVERSHOOT = 0.25
-"""How far a map of floats may lie outside 0 to 1. Bicubic resizing overshoots a sharp edge by nearly this."""
 
 
 class MaskScore(NamedTuple):
@@ -141,9 +142,7 @@ def _as_greys(image: NDArray[Any], what: str) -> Pixels:
     if image.dtype.kind != "f" and 0 <= low <= high <= 255:
         return image.astype(np.uint8) * np.uint8(255 if image.dtype == bool else 1)
     if image.dtype.kind == "f" and -OVERSHOOT <= low <= high <= 1 + OVERSHOOT:
-        greys: Pixels = np.ceil(image.clip(0, 1) * np.float32(255) - 0.5).astype(np.uint8)
-        # A faint map must not be taken for a mask of 0 and 1.
-        return greys * np.uint8(2 if greys.max() == 1 else 1)
+        return floats_as_greys(image)
     raise ArrayError(
         f"The {what} holds {image.dtype} from {low:g} to {high:g}. Give floats from 0 to 1, integers from 0 "
         "to 255, or booleans. Logits need a sigmoid first."
@@ -151,10 +150,15 @@ def _as_greys(image: NDArray[Any], what: str) -> Pixels:
 
 
 def _as_truth(image: NDArray[Any]) -> Bitmap:
-    greys = _as_greys(image, "truth")
-    if 1 < (peak := greys.max()) <= TRUTH_THRESHOLD:
-        raise ArrayError("The truth has no bright object. Give booleans, such as `truth > 0`.")
-    return greys > (0 if peak == 1 else TRUTH_THRESHOLD)
+    if image.dtype == bool:
+        return image
+    mask = MaskImage(np.ascontiguousarray(_as_greys(image, "truth")))
+    if not (mask.survey.plain or mask.survey.soft_and_bright or mask.survey.tones <= {0, 1}):
+        raise ArrayError(
+            f"The truth holds the levels {listed(mask.values())} of 255, which could be classes, grades or a "
+            f"trimap. Give booleans, such as `truth > 0`, or `truth > {TRUTH_THRESHOLD}` as papers do."
+        )
+    return mask.foreground("bright", TRUTH_THRESHOLD)
 
 
 def _metrics(means: FloatArray) -> dict[str, FloatArray]:

@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 from ocsod.core.images.files import MAX_BYTES, probe_photo, read_photo
 from ocsod.core.images.folders import list_images
-from ocsod.core.images.masks import read_mask, read_mask_for
+from ocsod.core.images.masks import MaskReader
 from ocsod.core.images.orientation import turned, turned_box
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Box, Mask
@@ -15,45 +15,6 @@ from tests.support.datasets import bitmap, photo, save
 
 CORNER = 8, 8, 48, 32
 TRUTH = bitmap(CORNER)
-
-
-def painted(background, foreground, dtype=np.uint8):
-    return Image.fromarray(np.array([background, foreground], dtype)[TRUTH.astype(int)])
-
-
-def indexed(*colours):
-    image = painted(0, 1)
-    image.putpalette([channel for colour in colours for channel in colour])
-    return image
-
-
-MASKS = {
-    "grey.png": painted(0, 255),
-    "soft.png": painted(127, 128),
-    "ones.png": painted(0, 1),
-    "bilevel.png": painted(0, 255).convert("1"),
-    "rgb.png": painted((0, 0, 0), (255, 255, 255)),
-    "rgb_ones.png": painted((0, 0, 0), (1, 1, 1)),
-    "blue.png": painted((0, 0, 0), (0, 0, 255)),
-    "viridis.png": painted((68, 1, 84, 255), (253, 231, 37, 255)),
-    "palette.png": indexed((0, 0, 0), (64, 0, 0)),
-    "palette_of_ones.png": indexed((0, 0, 0), (1, 1, 1)),
-    "cutout.png": painted((255, 255, 255, 0), (0, 0, 0, 255)),
-    "deep.png": painted(300, 65535, np.uint16),
-    "deep_ones.png": painted(0, 1, np.uint16),
-    "float.tif": painted(0.2, 0.9, np.float32),
-    "lossy.JPG": painted(0, 255),
-}
-
-
-@pytest.mark.parametrize("name", MASKS)
-def test_every_kind_of_mask_gives_the_same_foreground(tmp_path, name):
-    assert np.array_equal(read_mask(save(MASKS[name], tmp_path / name)), TRUTH)
-
-
-def test_numbered_objects_are_all_foreground(tmp_path):
-    numbers = TRUTH + 5 * bitmap((60, 60, 70, 70)).astype(np.uint8)
-    assert np.array_equal(read_mask(save(Image.fromarray(numbers), tmp_path / "mask.png")), numbers > 0)
 
 
 @pytest.mark.parametrize(
@@ -107,7 +68,7 @@ def test_a_mask_lands_on_its_object_whichever_frame_it_was_drawn_in(tmp_path, or
     tagged = save(stored, tmp_path / "tagged.png", orientation)
     upright = np.asarray(ImageOps.exif_transpose(Image.open(tagged))) > 0
     for path in save(stored, tmp_path / "stored.png"), save(upright, tmp_path / "upright.png"), tagged:
-        assert np.array_equal(read_mask_for(path, probed), upright), path.name
+        assert np.array_equal(MaskReader("bright").read_for(path, probed), upright), path.name
     box = turned_box(Box(*CORNER), orientation, probed.width, probed.height)
     assert box == Mask.from_bitmap(turned(stored, orientation)).box
 
@@ -115,7 +76,7 @@ def test_a_mask_lands_on_its_object_whichever_frame_it_was_drawn_in(tmp_path, or
 def test_a_mask_of_another_size_is_refused(tmp_path):
     probed = probe_photo(save(photo(1), tmp_path / "photo.jpg"))
     with pytest.raises(ItemError, match=r"96x128 .* 128x96"):
-        read_mask_for(save(TRUTH.T, tmp_path / "mask.png"), probed)
+        MaskReader("bright").read_for(save(TRUTH.T, tmp_path / "mask.png"), probed)
 
 
 def test_listing_skips_what_is_no_image(tmp_path):

@@ -47,6 +47,23 @@ def test_common_layouts_are_found(prepare, tmp_path, photo_path, mask_path):
     assert ([scene.salient_boxes for scene in prepared.scenes], prepared.outcomes) == ([(BOX,)], [])
 
 
+def test_the_folder_or_its_setting_decides_what_the_object_is(prepare, tmp_path):
+    save(photo(1), tmp_path / "own/images/a.jpg")
+    ids = np.select([bitmap(BOX), bitmap((2, 2, 120, 90))], [15, 255]).astype(np.uint8)
+    save(Image.fromarray(ids), tmp_path / "own/masks/a.png")
+
+    def found(**keys):
+        (scene,) = prepare(("masks", tmp_path / "own", keys)).scenes
+        return scene.salient_mask.bitmap()
+
+    assert np.array_equal(found(), bitmap(BOX))
+    assert np.array_equal(found(foreground=[15, 255]), ids > 0)
+    save(~bitmap(BOX), tmp_path / "own/masks/a.png")
+    with pytest.raises(OcsodError, match=r"values 0, 255.*`foreground`"):
+        found()
+    assert np.array_equal(found(foreground="dark"), bitmap(BOX))
+
+
 def test_two_folders_of_masks_need_a_choice(prepare, tmp_path):
     root = write_masks(tmp_path / "own")
     shutil.copytree(root / "masks", root / "edge_masks")

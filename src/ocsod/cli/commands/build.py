@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ocsod.cli.commands.options import ConfigArgument, WorkspaceOption
+from ocsod.cli.commands.options import ConfigArgument, ForegroundOption, WorkspaceOption
 from ocsod.schemas.errors import OcsodError
 
 LEFT_ALONE = 3
@@ -29,6 +29,7 @@ def build(
             "the config's sources.",
         ),
     ] = None,
+    foreground: ForegroundOption = None,
     endpoint: Annotated[
         list[str] | None,
         typer.Option(metavar="URL", help="An OpenAI-style base URL ending in /v1. Repeat it for replicas."),
@@ -66,7 +67,7 @@ def build(
 
     path = find_config(config)
     flags = {
-        "sources": [_source(each) for each in source or ()] or None,
+        "sources": _sources(source or [], foreground) or None,
         "workspace": workspace,
         "limit": limit,
         "until": until,
@@ -92,6 +93,21 @@ def build(
     print_summary(summary, Workspace(loaded.workspace))
     if summary.withheld and loaded.until is None:
         raise typer.Exit(LEFT_ALONE)
+
+
+def _sources(flags: list[str], foreground: str | None) -> list[dict[str, str]]:
+    from ocsod.schemas.config.sources import MASK_FILE_KINDS
+
+    sources = list(map(_source, flags))
+    if foreground:
+        if not (with_masks := [source for source in sources if source["kind"] in MASK_FILE_KINDS]):
+            raise OcsodError(
+                "--foreground goes with --source masks=PATH or duts=PATH. For a source in the config, set "
+                "`foreground` in its [[sources]] table."
+            )
+        for source in with_masks:
+            source["foreground"] = foreground
+    return sources
 
 
 def _source(flag: str) -> dict[str, str]:

@@ -9,6 +9,7 @@ import typer
 
 from ocsod.cli.commands.options import (
     ConfigOption,
+    ForegroundOption,
     FormatOption,
     JsonOption,
     RoundsOption,
@@ -57,6 +58,7 @@ def evaluate_masks(
             metavar="DIR", help="Write the table in each format, each image's scores and the curves here."
         ),
     ] = None,
+    foreground: ForegroundOption = None,
     workers: WorkersOption = None,
     form: FormatOption = None,
     as_json: JsonOption = False,
@@ -74,7 +76,8 @@ def evaluate_masks(
     refuse_two_formats(as_json, form)
     datasets = layout.find_datasets(truth, dataset or ())
     truths = {
-        name: open_truth(path, None if split == "all" else split or "test", mode) for name, path in datasets
+        name: open_truth(path, None if split == "all" else split or "test", mode, foreground or "auto")
+        for name, path in datasets
     }
     of_release = [isinstance(each, ReleaseTruth) for each in truths.values()]
     if (split or mode) and not any(of_release):

@@ -5,10 +5,23 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from ocsod.schemas.foreground import FOREGROUND_HELP, parse_foreground
+
 if TYPE_CHECKING:
     from ocsod.core.workspace import Workspace
     from ocsod.schemas.config import BuildConfig
 
+
+def _foreground(setting: str) -> str:
+    try:
+        return parse_foreground(setting)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
+ForegroundOption = Annotated[
+    str | None, typer.Option(metavar="RULE", parser=_foreground, help=FOREGROUND_HELP)
+]
 ConfigArgument = Annotated[
     Path | None,
     typer.Argument(metavar="CONFIG", help="A TOML file. The default is ./ocsod.toml, if there is one."),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ocsod.cli.commands.options import JsonOption, WorkersOption
+from ocsod.cli.commands.options import ForegroundOption, JsonOption, WorkersOption
 from ocsod.core.environment import keep_libraries_to_one_thread
 from ocsod.core.text import printable
 from ocsod.schemas.errors import OcsodError
@@ -30,6 +30,7 @@ def pseudolabel(
         Path | None,
         typer.Option(metavar="DIR", help="Take the boxes from these true masks, and score the results."),
     ] = None,
+    foreground: ForegroundOption = None,
     method: Annotated[
         Literal["grabcut", "opencv", "sam2"],
         typer.Option(help="grabcut is fast, sam2 is the most accurate, and opencv is the baseline."),
@@ -57,7 +58,7 @@ def pseudolabel(
     if boxes and not boxes_from_masks:
         listing = folder.photos_with_boxes(images, boxes)
     elif boxes_from_masks and not boxes:
-        listing = folder.photos_with_masks(images, boxes_from_masks)
+        listing = folder.photos_with_masks(images, boxes_from_masks, foreground or "auto")
     else:
         raise OcsodError("Give either --boxes FILE or --boxes-from-masks DIR.")
 

@@ -1,121 +1,150 @@
-"""Mask and map files, however they were saved. A bad one raises `ItemError`."""
+"""Reading mask files, however they were saved. A bad file raises `ItemError`."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageChops, ImageOps
+from PIL import Image, ImageOps
 
-from ocsod.core.images.files import (
-    MAX_PIXELS,
-    ImageFile,
-    is_deep,
-    opened_image,
-    read_orientation,
-    read_photo,
-    read_size,
-)
-from ocsod.core.images.folders import PHOTO_SUFFIXES
+from ocsod.core.images.files import ImageFile, is_deep, opened_image, read_orientation, read_photo
+from ocsod.core.images.foreground import VOID, MaskImage, MaskSurvey, is_inverted, rule_for
 from ocsod.core.images.orientation import UPRIGHT, fits_better_turned, swaps_sides, turned
-from ocsod.schemas.errors import ItemError, first_line
+from ocsod.core.names import listed
+from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Bitmap, Pixels
 from ocsod.schemas.records import Photo
 
-MAP_SUFFIXES = PHOTO_SUFFIXES | {".npy"}
+OVERSHOOT = 0.25
+"""How far a map of floats may lie outside 0 to 1. Bicubic resizing overshoots a sharp edge by nearly this."""
+
+_SAMPLE = 64
+"""How many of a folder's files decide how all of them are read."""
+_VOC_VOID = 224, 224, 192
+_ADVICE = (
+    "Say which pixels are the object, with --foreground or with a source's `foreground` key: bright (the "
+    "upper half, as in published tables), dark, classes (all but 0 and 255), nonzero, or values such as 1,3."
+)
 
 
-def read_mask(path: ImageFile) -> Bitmap:
-    """The foreground of a mask file: what is bright, coloured, numbered above 0, or alone opaque."""
-    with opened_image(path, "mask") as image:
-        lossy = image.format == "JPEG"
-        ImageOps.exif_transpose(image, in_place=True)
-        if (alpha := _varied_alpha(image)) is not None:
-            return np.asarray(alpha > alpha.max() // 2)
-        if image.mode == "L" or is_deep(image):
-            return _foreground(np.asarray(image), lossy)
-        red, green, blue = map(np.asarray, image.convert("RGB").split())
-    brightest = np.maximum(np.maximum(red, green), blue)
-    # Class colours on black go as dark as 64.
-    if not lossy and brightest.min() == 0 and brightest.max() > 63 and _coloured(red, green, blue):
-        return np.asarray(brightest > 63)
-    return _foreground(brightest, lossy)
+@dataclass(frozen=True)
+class MaskReader:
+    """Reads all masks of one folder by one rule."""
+
+    rule: str
+    sample: tuple[MaskSurvey, ...] = ()
+    """The masks from which the rule was chosen. It is empty if the user named the rule."""
+
+    @classmethod
+    def for_folder(cls, files: Sequence[Path], foreground: str = "auto") -> Self:
+        """Choose the rule, unless `foreground` names one. Raises `OcsodError` if the masks are ambiguous."""
+        if foreground != "auto":
+            return cls(foreground)
+        surveys: dict[Path, MaskSurvey] = {}
+        for file in evenly_spaced(files):
+            with suppress(ItemError):  # The file is reported when it is read.
+                surveys[file] = _read(file).survey
+        sample = tuple(surveys.values())
+        rule = rule_for(sample) or ("bright" if _are_soft_with_few_exceptions(sample) else None)
+        if rule is None:
+            odd = [file for file, survey in surveys.items() if not survey.plain]
+            raise OcsodError(
+                f"The masks in {files[0].parent} hold the values {_values_in(list(surveys))}, which could be "
+                f"classes, grades or a trimap. {len(odd)} of the {len(sample)} that were checked are not "
+                f"black and white, such as {listed([odd[0].name])}. {_ADVICE}"
+            )
+        if is_inverted(sample):
+            raise OcsodError(
+                f"The masks in {files[0].parent} hold the values {_values_in(list(surveys))}, and most are "
+                f"light around their border, so the object may be dark on a light background. {_ADVICE}"
+            )
+        return cls(rule, sample)
+
+    def read(self, file: Path, threshold: int = 127) -> Bitmap:
+        """What is above `threshold` is bright. A mask that contradicts the rule is refused."""
+        image = _read(file)
+        if self.sample and not self._fits(image.survey):
+            raise ItemError(
+                "ambiguous_mask",
+                f"{file} holds the values {_values_in([file])}, unlike the masks beside it. {_ADVICE}",
+            )
+        return image.foreground(self.rule, threshold)
+
+    def read_for(self, file: Path, photo: Photo) -> Bitmap:
+        """Read a mask in its photo's upright frame."""
+        bitmap = self.read(file)
+        height, width = bitmap.shape
+        turn = turn_of_labels(photo, read_orientation(photo.path), (width, height), lambda: bitmap, str(file))
+        return turned(bitmap, turn)
+
+    def _fits(self, survey: MaskSurvey) -> bool:
+        if self.rule == "bright" and (survey.plain or survey.soft_and_bright):
+            return True
+        return rule_for([*self.sample, survey]) == self.rule
 
 
-def read_map(path: ImageFile, what: str = "map") -> Pixels:
-    """A saliency map in 256 greys. Of a cut-out, that is its transparency."""
-    with opened_image(path, what) as image:
-        ImageOps.exif_transpose(image, in_place=True)
-        if (alpha := _varied_alpha(image)) is not None:
-            return alpha
-        if image.mode == "L":
-            return np.asarray(image)
-        if is_deep(image):
-            levels = np.asarray(image)
-            if not 0 <= levels.min() <= (peak := levels.max()) <= 65535:
-                raise ItemError(f"unreadable_{what}", f"{path} holds NaN or values outside 0 to 65535.")
-            # OpenCV, which other tools read maps with, keeps the upper byte of 16 bits.
-            return np.asarray(levels * (255 if peak <= 1 else 1 if peak <= 255 else 1 / 256), np.uint8)
-        colours = image.convert("RGB")
-    red, green, blue = colours.split()
-    if all(np.asarray(ImageChops.difference(green, other)).max() < 64 for other in (red, blue)):
-        return np.asarray(colours.convert("L"))
-    if (0, 0, 0) not in [colour for _, colour in colours.getcolors() or ()]:
-        raise ItemError(f"coloured_{what}", f"{path} is in colour, like a photo or a heat map. Give greys.")
-    return read_mask(path).view(np.uint8) * np.uint8(255)
+def read_mask(file: ImageFile) -> Bitmap:
+    """Read a mask that is known to be white on black, as those of a release are."""
+    return _read(file).foreground("bright")
 
 
-def map_size(path: Path) -> tuple[int, int]:
-    """Read a map's width and height from the file's header."""
-    if not _is_array_file(path):
-        return read_size(path, "map")
-    height, width = _open_array(path, "map").shape
-    return width, height
+def decode_mask(image: Image.Image) -> MaskImage:
+    lossy = image.format == "JPEG"
+    if image.mode == "L" and not image.has_transparency_data:
+        return MaskImage(np.asarray(image), lossy)
+    if is_deep(image):
+        return _from_deep(np.asarray(image))
+    indexes = np.asarray(image) if image.mode == "P" else None
+    alpha = varied_alpha(image)
+    if alpha is not None and indexes is None:
+        return MaskImage((alpha > alpha.max() // 2).view(np.uint8) * np.uint8(255))
+    colours = np.array(image.convert("RGBA").convert("RGB") if alpha is not None else image.convert("RGB"))
+    red, green, blue = (colours[..., channel] for channel in range(3))
+    grey = np.array_equal(red, green) and np.array_equal(green, blue)
+    void = (red == _VOC_VOID[0]) & (green == _VOC_VOID[1]) & (blue == _VOC_VOID[2])
+    if indexes is not None and not grey and np.any((indexes > 0) & (indexes < VOID)):
+        void |= indexes == VOID
+    if alpha is not None:
+        opaque = (alpha > alpha.max() // 2) & ~void
+        return MaskImage(opaque.view(np.uint8) * np.uint8(255), numbers=indexes)
+    levels = np.maximum(np.maximum(red, green), blue) * ~void
+    if grey:
+        # A palette that gives all indexes one colour says nothing.
+        by_index = indexes is not None and not np.ptp(levels) and np.ptp(indexes)
+        return MaskImage(np.asarray(indexes if by_index else levels), lossy)
+    if levels[~void].min(initial=255) <= (16 if lossy else 0):
+        return MaskImage(levels, lossy, colours, indexes, on_black=True)
+    greys = np.asarray(Image.fromarray(colours).convert("L")) if indexes is None else indexes
+    return MaskImage(greys, lossy, colours, indexes)
 
 
-def _is_array_file(path: ImageFile) -> bool:
-    return str(path).lower().endswith(".npy")
+def floats_as_greys(values: NDArray[Any]) -> Pixels:
+    """Round values from 0 to 1 to 256 levels, so that what is over 0.5 has a level from 128 up."""
+    greys: Pixels = np.ceil(values.clip(0, 1) * np.float32(255) - 0.5).astype(np.uint8)
+    # A faint map must not be taken for a mask of 0 and 1.
+    return greys * np.uint8(2 if greys.max() == 1 else 1)
 
 
-def _open_array(path: ImageFile, what: str) -> NDArray[Any]:
-    try:
-        array = np.lib.format.open_memmap(str(path), mode="r")
-    except (OSError, ValueError, EOFError) as error:
-        detail = f"{path} is no NumPy array ({first_line(error)}). Write it with numpy.save."
-        raise ItemError(f"unreadable_{what}", detail) from None
-    flat = array.squeeze() if array.ndim > 2 else array
-    if flat.ndim != 2 or flat.dtype.kind not in "biuf" or not 0 < flat.size <= MAX_PIXELS:
-        raise ItemError(
-            f"unreadable_{what}",
-            f"{path} holds {array.dtype} of shape {array.shape}. "
-            f"A {what} is height by width numbers, {MAX_PIXELS // 10**6} million at most.",
-        )
-    return flat
+def varied_alpha(image: Image.Image) -> Pixels | None:
+    if not image.has_transparency_data:
+        return None
+    alpha = np.asarray(image.convert("RGBA").getchannel("A"))
+    return alpha if alpha.min() < alpha.max() else None
 
 
-def read_levels(path: ImageFile) -> NDArray[Any]:
-    """As `read_map`, but a map of more than 8 bits keeps them."""
-    if _is_array_file(path):
-        return _open_array(path, "map")
-    with opened_image(path, "map") as image:
-        if is_deep(image):
-            return np.asarray(ImageOps.exif_transpose(image))
-    return read_map(path)
-
-
-def read_mask_for(path: Path | str, photo: Photo) -> Bitmap:
-    """A mask file in its photo's upright frame."""
-    bitmap = read_mask(path)
-    height, width = bitmap.shape
-    turn = turn_of_labels(photo, read_orientation(photo.path), (width, height), lambda: bitmap, str(path))
-    return turned(bitmap, turn)
+def evenly_spaced(files: Sequence[Path]) -> Sequence[Path]:
+    """Sample the files from which a folder's convention is decided."""
+    return files[:: math.ceil(len(files) / _SAMPLE) or 1]
 
 
 def turn_of_labels(
     photo: Photo, orientation: int, size: tuple[int, int], drawn: Callable[[], Bitmap] | None, labels: str
 ) -> int:
-    """The orientation to give `turned` for labels that were drawn on a canvas of `size`, width first.
+    """Return the orientation for `turned`, given labels that were drawn on a canvas of `size`.
 
     The size mostly tells. Where both frames have it, what was `drawn` is compared with the photo.
     Boxes follow no edges, so they come with nothing drawn, and are then taken to be upright.
@@ -134,21 +163,33 @@ def turn_of_labels(
     return UPRIGHT
 
 
-def _varied_alpha(image: Image.Image) -> Pixels | None:
-    if not image.has_transparency_data:
-        return None
-    alpha = np.asarray(image.convert("RGBA").getchannel("A"))
-    return alpha if alpha.min() < alpha.max() else None
+def _read(file: ImageFile) -> MaskImage:
+    with opened_image(file, "mask") as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        return decode_mask(image)
 
 
-def _coloured(red: Pixels, green: Pixels, blue: Pixels) -> bool:
-    return not (np.array_equal(red, green) and np.array_equal(green, blue))
+def _from_deep(numbers: NDArray[Any]) -> MaskImage:
+    """Bring floats and integers of more than 8 bits to 256 levels, keeping each id apart from 0 and void."""
+    positive = np.nan_to_num(numbers).clip(min=0)
+    peak = float(positive.max())
+    if numbers.dtype.kind == "f" and peak <= 1 + OVERSHOOT and np.any(positive % 1):
+        return MaskImage(floats_as_greys(positive))
+    if peak <= 255:
+        levels = positive.round()
+    elif peak < 1 << 15 or peak >= 1 << 16:
+        levels = positive > 0
+    else:
+        levels = np.ceil(positive / 257)
+    return MaskImage(levels.astype(np.uint8), numbers=numbers if peak > 255 else None)
 
 
-def _foreground(levels: Pixels, lossy: bool) -> Bitmap:
-    """The upper half of the range; or all but 0, if the levels are so low that they number objects."""
-    peak = levels.max()
-    if lossy or levels.dtype.kind == "f":
-        return np.asarray(levels > peak / 2)
-    half = 127 if peak <= 255 else 32767
-    return levels > (half if peak > half else 0)
+def _are_soft_with_few_exceptions(sample: Sequence[MaskSurvey]) -> bool:
+    """A set with soft edges, such as DUTS, has a few masks in which a smear fills an area."""
+    odd = [survey for survey in sample if not survey.plain]
+    return 4 * len(odd) <= len(sample) and all(survey.soft_and_bright for survey in odd)
+
+
+def _values_in(files: Sequence[Path]) -> str:
+    values = {value for file in files for value in _read(file).values()}
+    return listed(sorted(values, key=lambda value: (len(value), value)))

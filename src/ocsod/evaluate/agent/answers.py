@@ -16,8 +16,8 @@ from ocsod.core.concurrency import Threads, gather
 from ocsod.core.files import replacing
 from ocsod.core.images.encoding import png_bytes
 from ocsod.core.images.files import read_size
-from ocsod.core.images.masks import read_map, read_mask
-from ocsod.core.names import StemFolder
+from ocsod.core.images.maps import PredictionFolder
+from ocsod.core.images.masks import read_mask
 from ocsod.dataset.reading import Release, Row
 from ocsod.evaluate.agent.results import ScoredPair
 from ocsod.metrics.mask_scores import measure_mask
@@ -111,24 +111,24 @@ def _score_trace(pair: Row, trace: Trace, rounds: int, masks: Path | None) -> Sc
     return ScoredPair(pair, trace, [scores[mask] for mask in answers])
 
 
-def open_masks(path: Path, selection: SelectedPairs) -> StemFolder:
+def open_masks(path: Path, selection: SelectedPairs) -> PredictionFolder:
     """Open a folder of PAIR_ID.png files. A missing mask is a failure, but a folder with none is refused."""
-    folder = StemFolder(path)
+    folder = PredictionFolder(path)
     ids = [pair["id"] for pairs in selection.photos(("id", "image_id")) for pair in pairs]
     if not any(id in folder for id in ids):
         folder.require(ids, "mask")
     return folder
 
 
-def score_masks(folder: StemFolder, selection: SelectedPairs) -> Iterator[ScoredPair]:
+def score_masks(folder: PredictionFolder, selection: SelectedPairs) -> Iterator[ScoredPair]:
     return Threads().map(partial(_score_file, folder), chain.from_iterable(selection.photos()))
 
 
-def _score_file(folder: StemFolder, pair: Row) -> ScoredPair:
+def _score_file(folder: PredictionFolder, pair: Row) -> ScoredPair:
     try:
         if pair["id"] not in folder:
             raise ItemError("missing_mask", f"{folder.folder} has no {pair['id']}.png.")
-        levels = read_map(folder[pair["id"]])
+        levels = folder.read(pair["id"])
         trace = Trace(
             [Round("", (), Mask.from_bitmap(levels > (127 if levels.max() > 1 else 0)))], "finished"
         )

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from ocsod.core.concurrency import Threads, cores
 from ocsod.core.images.files import read_photo
-from ocsod.core.images.masks import MAP_SUFFIXES, map_size, read_levels
-from ocsod.core.names import StemFolder, listed
+from ocsod.core.images.maps import MAP_SUFFIXES, map_size, read_levels
+from ocsod.core.names import StemFolder, folded, listed
 from ocsod.core.progress import Progress, silent
 from ocsod.evaluate.fixations import frames
 from ocsod.evaluate.fixations.recording import Recording
@@ -156,7 +156,7 @@ def _chosen_stems(
     mapped = {stem for stem in recording.photos if any(stem in files for files in maps)}
     if options.split is None:
         wanted = {recording.splits[stem] for stem in mapped} or splits
-    elif not (wanted := {options.split.casefold()} & splits):
+    elif not (wanted := {folded(options.split)} & splits):
         has = f"only {listed(sorted(splits))}" if any(splits) else "nor any other"
         raise OcsodError(f"{recording.path} has no split {options.split!r}, {has}.")
     if wanted != splits:

@@ -7,11 +7,11 @@ from functools import partial
 from typing import NamedTuple
 
 from ocsod.core.concurrency import Threads, cores
-from ocsod.core.images.masks import read_map
-from ocsod.core.names import StemFolder, listed
+from ocsod.core.images.maps import PredictionFolder
+from ocsod.core.names import listed
 from ocsod.core.progress import Progress, silent
 from ocsod.evaluate.masks.layout import MethodFolders
-from ocsod.evaluate.masks.truth import MaskTruth, ReleaseTruth, TrueMask, read_truth
+from ocsod.evaluate.masks.truth import MaskTruth, ReleaseTruth, TrueMask
 from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
 from ocsod.metrics.bootstrap import RESAMPLES, Statistic
 from ocsod.metrics.mask_histogram import Curves
@@ -75,10 +75,10 @@ def compare(
     """Score each method on each dataset that it has maps for. A missing prediction is found first."""
     entries = [(dataset, method) for dataset in truths for method in methods if dataset in method.maps]
     for dataset, method in entries:
-        StemFolder(method.maps[dataset]).require(truths[dataset].stems())
+        PredictionFolder(method.maps[dataset]).require(truths[dataset].stems())
     done, total = 0, sum(len(truths[dataset]) for dataset, _ in entries)
     for dataset, method in entries:
-        files, truth = StemFolder(method.maps[dataset]), truths[dataset]
+        files, truth = PredictionFolder(method.maps[dataset]), truths[dataset]
         totals: dict[Subset, MaskScores] = defaultdict(
             partial(MaskScores, resamples=RESAMPLES if intervals else 0)
         )
@@ -118,10 +118,10 @@ def scoreboard(results: Sequence[MaskResult], methods: Sequence[MethodFolders], 
 
 
 def _measured(
-    files: StemFolder, truth: MaskTruth, workers: int | None
+    files: PredictionFolder, truth: MaskTruth, workers: int | None
 ) -> Iterator[tuple[TrueMask, MaskScore]]:
     def measure(mask: TrueMask) -> tuple[TrueMask, MaskScore]:
-        return mask, measure_mask(read_map(files[mask.stem], "prediction"), read_truth(mask.file))
+        return mask, measure_mask(files.read(mask.stem), mask.read())
 
     return Threads(workers or cores()).map(measure, truth.masks())
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ocsod.core.images.folders import image_names, subfolders
+from ocsod.core.images.maps import MAP_SUFFIXES
 from ocsod.core.names import listed
 from ocsod.schemas.errors import OcsodError
 
@@ -91,7 +92,7 @@ def _truth_in(folder: Path) -> Path | None:
 def _maps_in(folder: Path, datasets: Sequence[DatasetFolder]) -> dict[str, Path]:
     children = {child.name.casefold(): child for child in subfolders(folder)}
     maps = {name: children[name.casefold()] for name, _ in datasets if name.casefold() in children}
-    if not maps and image_names(folder) and len(datasets) == 1:
+    if not maps and image_names(folder, MAP_SUFFIXES) and len(datasets) == 1:
         return {datasets[0].name: folder}
     return maps
 

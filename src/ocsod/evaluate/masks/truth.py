@@ -1,12 +1,12 @@
 """The true masks: a folder of them, or the pairs of a release."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ocsod.core.images.files import ImageFile
-from ocsod.core.images.masks import read_map, read_mask
+from ocsod.core.images.masks import MaskReader, read_mask
 from ocsod.core.names import StemFolder
 from ocsod.evaluate.masks.layout import is_release
 from ocsod.metrics.mask_scores import TRUTH_THRESHOLD
@@ -23,14 +23,15 @@ class TrueMask(NamedTuple):
     stem: str
     """The name of its prediction, which is the file's stem or the pair's id."""
     photo: str
-    file: ImageFile
+    read: Callable[[], Bitmap]
     subsets: Mapping[str, str]
     """The subsets that it counts in, such as `{"mode": "intent"}`."""
 
 
 class FolderTruth:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, foreground: str) -> None:
         self.files = StemFolder(folder)
+        self._reader = MaskReader.for_folder(self.files.paths, foreground)
 
     def __len__(self) -> int:
         return len(self.files)
@@ -39,7 +40,8 @@ class FolderTruth:
         return iter(self.files.stems)
 
     def masks(self) -> Iterator[TrueMask]:
-        return (TrueMask(stem, stem, self.files[stem], {}) for stem in self.stems())
+        for stem in self.stems():
+            yield TrueMask(stem, stem, partial(self._reader.read, self.files[stem], TRUTH_THRESHOLD), {})
 
 
 @dataclass(frozen=True)
@@ -61,22 +63,16 @@ class ReleaseTruth:
         columns = ["id", "image_id", "mask", "mode", "source"]
         for row in self.release.rows(self.mode or PAIRS, self.split, columns):
             subsets = {"mode": row["mode"], "source": row["source"]}
-            yield TrueMask(row["id"], row["image_id"], row["mask"], subsets)
+            yield TrueMask(row["id"], row["image_id"], partial(read_mask, row["mask"]), subsets)
 
 
 MaskTruth = FolderTruth | ReleaseTruth
 
 
-def open_truth(path: Path, split: Split | None = "test", mode: Mode | None = None) -> MaskTruth:
+def open_truth(path: Path, split: Split | None, mode: Mode | None, foreground: str) -> MaskTruth:
     if not is_release(path):
-        return FolderTruth(path)
+        return FolderTruth(path, foreground)
     # Arrow is slow to import, and a folder of masks does without it.
     from ocsod.dataset.reading import Release
 
     return ReleaseTruth(Release(path), split, mode)
-
-
-def read_truth(file: ImageFile) -> Bitmap:
-    """What is brighter than 128, as in published tables. Where nothing is, what `read_mask` finds."""
-    greys = read_map(file, "mask")
-    return read_mask(file) if 0 < greys.max() <= TRUTH_THRESHOLD else greys > TRUTH_THRESHOLD
