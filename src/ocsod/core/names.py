@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Generic, NamedTuple, Self, TypeVar
 
 from ocsod.core.images.folders import PHOTO_SUFFIXES, image_names
+from ocsod.core.text import listed
 from ocsod.schemas.errors import OcsodError
 
 T = TypeVar("T")
 
-_MOST_LISTED = 10
 _SUFFIXES = "|".join(map(re.escape, sorted(PHOTO_SUFFIXES)))
 _FILE_NAME = re.compile(
     rf"(?P<folder>.*[/\\])?(?P<stem>.*?)({_SUFFIXES})?(\.txt|\.xml)?", re.IGNORECASE | re.DOTALL
@@ -171,12 +171,6 @@ class StemFolder:
                 f"{self.folder} has no {what} for {listed(missing)}.{example} "
                 f"Add a file for each, named like {missing[0]}.png."
             )
-
-
-def listed(names: Sequence[str]) -> str:
-    """Join the first few names for a message."""
-    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
-    return ", ".join(name if name.isprintable() else ascii(name) for name in names[:_MOST_LISTED]) + more
 
 
 def _is_jpeg(name: str) -> bool:

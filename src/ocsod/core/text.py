@@ -2,10 +2,12 @@
 
 import io
 import json
+from collections.abc import Sequence
 from mmap import mmap
 from pathlib import Path
 from typing import TextIO
 
+_MOST_LISTED = 10
 _encoding = json.detect_encoding
 """Tells UTF-8, UTF-16 and UTF-32 apart by a file's first four bytes, with or without a byte order mark."""
 
@@ -34,6 +36,12 @@ def printable(text: str) -> str:
 def one_line(text: str) -> str:
     """Make the text printable, with single spaces between its words."""
     return " ".join(printable(text).split())
+
+
+def listed(names: Sequence[str]) -> str:
+    """Join the first few names for a message."""
+    more = f" and {len(names) - _MOST_LISTED:,} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(name if name.isprintable() else ascii(name) for name in names[:_MOST_LISTED]) + more
 
 
 def spaced(word: str) -> str:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ocsod.core.images.foreground import MaskImage
 from ocsod.core.images.masks import OVERSHOOT, floats_as_greys
-from ocsod.core.names import listed
+from ocsod.core.text import listed
 from ocsod.metrics.arrays import ArrayError, FloatArray, as_batch, require_same_count
 from ocsod.metrics.bootstrap import Bootstrap, Statistic
 from ocsod.metrics.mask_histogram import LEVELS, Curves, JointHistogram

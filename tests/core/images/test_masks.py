@@ -122,6 +122,11 @@ def test_a_trimap_is_refused_in_a_jpeg_too(tmp_path):
         read(tmp_path, [painted(0, 255, 128).resize((256, 192), 0)], suffix=".jpg")
 
 
+def test_a_thin_object_with_a_high_id_is_not_a_soft_edge(tmp_path):
+    _, found = read(tmp_path, [painted(0, 1, border=255), painted(0, 255, border=77)])
+    assert np.array_equal(found, REGIONS == 3)
+
+
 def test_values_choose_among_indexes_and_deep_ids(tmp_path):
     images = [with_palette(painted(0, 7, 2), {7: RED, 2: WHITE}), painted(0, 26001, 26002, dtype=np.uint16)]
     for found in read(tmp_path, images, "7,26001"):

@@ -72,8 +72,8 @@ class MaskImage:
         noisy = self.lossy or (len(present) > _FEW_LEVELS and present[-2] >= peak - _NOISE)
         margin = _NOISE if noisy and peak > 4 * _NOISE else 0
         tones = set(present)
-        trimap = len(present) == 3 and abs(present[1] - 128) <= _NOISE
-        if len(present) > 2 and not trimap:
+        # One middle level is a class or a trimap's band, however thin it is.
+        if len(present) > 3 or (len(present) == 3 and present[1] >= peak - _NOISE):
             between = (levels > low + margin) & (levels < peak - margin)
             flat = levels[between & (cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, _NEIGHBOURS) == 0)]
             # A soft edge passes through the middle greys, and a thin object with a small id does not.
@@ -96,7 +96,8 @@ class MaskImage:
             return bright if rule == "bright" else ~bright
         if rule in ("classes", "nonzero"):
             darkest = min(self.survey.tones - {0}, default=0)
-            marked = self.levels > (darkest // 2 if self.survey.soft else 0)
+            has_fringe = self.lossy or (self.on_black and self.survey.soft)
+            marked = self.levels > (darkest // 2 if has_fringe else 0)
             return marked & (self.levels != VOID) if rule == "classes" and not self.on_black else marked
         return self._having(rule.split(","))
 

@@ -14,7 +14,7 @@ from PIL import Image, ImageOps
 from ocsod.core.images.files import ImageFile, is_deep, opened_image, read_orientation, read_photo
 from ocsod.core.images.foreground import VOID, MaskImage, MaskSurvey, is_inverted, rule_for
 from ocsod.core.images.orientation import UPRIGHT, fits_better_turned, swaps_sides, turned
-from ocsod.core.names import listed
+from ocsod.core.text import listed
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Bitmap, Pixels
 from ocsod.schemas.records import Photo

@@ -16,10 +16,10 @@ from ocsod.core.concurrency import Threads, gather
 from ocsod.core.files import replacing
 from ocsod.core.images.encoding import png_bytes
 from ocsod.core.images.files import read_size
-from ocsod.core.images.maps import PredictionFolder
 from ocsod.core.images.masks import read_mask
 from ocsod.dataset.reading import Release, Row
 from ocsod.evaluate.agent.results import ScoredPair
+from ocsod.evaluate.maps import PredictionFolder
 from ocsod.metrics.mask_scores import measure_mask
 from ocsod.schemas.config.agent import AgentConfig, AgentEvaluation
 from ocsod.schemas.errors import ItemError

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 from ocsod.core.images.files import read_size
 from ocsod.core.images.masks import read_mask
-from ocsod.core.names import NameIndex, listed
+from ocsod.core.names import NameIndex
 from ocsod.core.progress import Progress, log, silent
+from ocsod.core.text import listed
 from ocsod.dataset.reading import Release
 from ocsod.evaluate.fixations.recording import COCO_STEM, UNKNOWN, Recording
 from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 
 from ocsod.core.concurrency import Threads, cores
 from ocsod.core.images.files import read_photo
-from ocsod.core.images.maps import MAP_SUFFIXES, map_size, read_levels
-from ocsod.core.names import StemFolder, folded, listed
+from ocsod.core.names import StemFolder, folded
 from ocsod.core.progress import Progress, silent
+from ocsod.core.text import listed
 from ocsod.evaluate.fixations import frames
 from ocsod.evaluate.fixations.recording import Recording
+from ocsod.evaluate.maps import MAP_SUFFIXES, map_size, read_levels
 from ocsod.evaluate.masks.layout import folder_name
 from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
 from ocsod.metrics.arrays import FloatArray

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from ocsod.core.images.files import read_size
 from ocsod.core.images.folders import image_names
-from ocsod.core.names import StemFolder, listed
+from ocsod.core.names import StemFolder
+from ocsod.core.text import listed
 from ocsod.evaluate.fixations.recording import DISPLAY, UNKNOWN, Recording
 from ocsod.metrics.fixations import Fixations, Size, size_mismatch
 from ocsod.schemas.errors import OcsodError

@@ -7,9 +7,9 @@ from functools import partial
 from typing import NamedTuple
 
 from ocsod.core.concurrency import Threads, cores
-from ocsod.core.images.maps import PredictionFolder
-from ocsod.core.names import listed
 from ocsod.core.progress import Progress, silent
+from ocsod.core.text import listed
+from ocsod.evaluate.maps import PredictionFolder
 from ocsod.evaluate.masks.layout import MethodFolders
 from ocsod.evaluate.masks.truth import MaskTruth, ReleaseTruth, TrueMask
 from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow

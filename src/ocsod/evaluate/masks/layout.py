@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ocsod.core.images.folders import image_names, subfolders
-from ocsod.core.images.maps import MAP_SUFFIXES
-from ocsod.core.names import listed
+from ocsod.core.text import listed
+from ocsod.evaluate.maps import MAP_SUFFIXES
 from ocsod.schemas.errors import OcsodError
 
 _MASKS = re.compile(r"[-_ ]?(masks?|ground[-_ ]?truths?|(?<![a-z])gts?(?![a-z]))", re.IGNORECASE)

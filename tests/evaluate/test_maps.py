@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ocsod.core.images.maps import PredictionFolder
+from ocsod.evaluate.maps import PredictionFolder
 from ocsod.schemas.errors import ItemError, OcsodError
 
 RAMP = np.arange(256, dtype=np.uint8).reshape(16, 16)
