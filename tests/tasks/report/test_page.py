@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -37,6 +38,7 @@ def test_the_report_shows_markup_as_text_loads_nothing_and_filters(hostile):
     project, summary = hostile
     project.workspace.report.unlink()
     assert ocsod("report", cwd=project.folder).stdout.strip() == str(project.workspace.report)
+    private = Path(ocsod("report", "--private", cwd=project.folder).stdout.strip())
 
     with sync_playwright() as playwright:
         page, requests = playwright.chromium.launch(executable_path=chromium).new_page(), []
@@ -45,6 +47,8 @@ def test_the_report_shows_markup_as_text_loads_nothing_and_filters(hostile):
         assert [url for url in requests if not url.startswith("data:")] == [page.url]
         assert page.title() == "Release report"
         assert MARKUP in page.text_content("#gallery")
+        assert page.locator("figure").count() == summary.released
+        page.goto(private.as_uri())
         assert page.locator("img").count() == page.locator("figure").count() == summary.count("pair")
         assert (
             page.locator("img").first.evaluate("image => image.decode().then(() => image.naturalWidth)") > 0

@@ -53,14 +53,19 @@ def explain(
 def report(
     workspace: WorkspaceOption = None,
     show: Annotated[bool, typer.Option("--open", help="Open it in the browser.")] = False,
+    private: Annotated[
+        bool,
+        typer.Option("--private", help="Also show rejected text and errors, in a file outside the release."),
+    ] = False,
 ) -> None:
     """Write the release's HTML report again, and print where it is."""
     from ocsod.tasks.ledger import open_ledger
     from ocsod.tasks.report.page import write_report
 
     folder = workspace_at(workspace)
-    with open_ledger(folder) as ledger:
-        write_report(ledger, folder.report)
-    print(folder.report)
+    path = folder.root / "private-report.html" if private else folder.report
+    with open_ledger(folder, latest=private) as ledger:
+        write_report(ledger, path, private=private)
+    print(path)
     if show:
-        typer.launch(folder.report.as_uri())
+        typer.launch(path.as_uri())

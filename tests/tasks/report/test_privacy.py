@@ -1,0 +1,28 @@
+"""A release is published whole, so it holds no rejected text and no path of this machine."""
+
+import pyarrow.parquet as pq
+from typer.testing import CliRunner
+
+from ocsod.cli.main import app
+from tests.support.endpoint import Always
+from tests.support.project import scenes
+
+
+def published(release):
+    """All the text of the card, the report and the rows."""
+    rows = [pq.read_table(shard).to_pylist() for shard in release.glob("data/*")]
+    return "".join([*(path.read_text() for path in release.glob("*.*")), repr(rows)])
+
+
+def test_only_the_private_report_shows_the_text_of_pairs_that_are_not_released(project):
+    project.endpoint.script = Always("invalid")
+    project.tables["annotation"] = {"blind_check": False}
+    project.add_lvis(scenes(3))
+    for min_valid_rate, state in (0, "rejected"), (0.3, "awaiting_review"):
+        project.build(proof={"min_valid_rate": min_valid_rate})
+        texts = [each.label.partition(": ")[2] for each in project.outcomes("pair", state=state)]
+        printed = CliRunner().invoke(app, ["report", "--private", "--workspace", str(project.workspace.root)])
+        private = project.workspace.root / "private-report.html"
+        assert (printed.output.strip(), bool(texts)) == (str(private), True)
+        assert all(text in private.read_text() for text in texts)
+        assert not [text for text in (*texts, "It looks") if text in published(project.workspace.release)]
