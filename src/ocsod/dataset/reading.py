@@ -14,7 +14,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from ocsod.core.environment import allow_open_files
 from ocsod.core.images.files import PackedFile
@@ -70,7 +70,9 @@ class OpenShard:
         photos = self.table(group, ["image"])["image"].combine_chunks().field("bytes")
         spans, end = [], 0
         for content in photos.dictionary.to_pylist():
-            if (found := stored.find(content, end)) < 0:
+            # Parquet puts each value after its length, in four bytes. Only the first has to be searched for.
+            found = end + 4 if stored.startswith(content, end + 4) else stored.find(content, end)
+            if found < 0:
                 return None
             end = found + len(content)
             spans.append(range(start + found, start + end))
@@ -144,7 +146,7 @@ class ReleaseRows:
             photo = group.read(["image"])[number]["image"].content
         packed, mask = self._cells(at)[number]
         row: Row = msgspec.msgpack.decode(packed)
-        return row | {"image": _decoded_photo(photo), "mask": _decoded_mask(mask)}
+        return row | {"image": _opened_photo(photo), "mask": _decoded_mask(mask)}
 
 
 class Release:
@@ -253,12 +255,14 @@ def _without_photos(group: RowGroup) -> list[tuple[bytes, bytes]]:
 
 def _decoded_mask(content: bytes) -> Image.Image:
     levels = decode_unfiltered(content)
-    return _decoded_photo(content) if levels is None else Image.fromarray(levels)
+    return _opened_photo(content) if levels is None else Image.fromarray(levels)
 
 
-def _decoded_photo(content: bytes) -> Image.Image:
+def _opened_photo(content: bytes) -> Image.Image:
+    """Pillow decodes an upright photo when its pixels are first used, so an unused one costs nothing."""
     image = Image.open(BytesIO(content))
-    ImageOps.exif_transpose(image, in_place=True)  # This also loads the pixels.
+    if ExifTags.Base.Orientation in image.getexif():
+        ImageOps.exif_transpose(image, in_place=True)
     return image
 
 
