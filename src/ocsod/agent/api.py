@@ -4,7 +4,7 @@ import glob
 import hashlib
 import os
 import weakref
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -129,8 +129,8 @@ class Agent:
             opening = open_model(self._config, store, retry_failed=True)
             self._model = stack.enter_context(self._portal.wrap_async_context_manager(opening))
             self._masker.check()
-            self._closer = weakref.finalize(self, stack.pop_all().close)
-        self._closer.atexit = False  # Python has stopped the model's threads by then.
+            self._resources = stack.pop_all()
+        self._finalizer = weakref.finalize(self, _close_forgotten, self._resources)
 
     def __call__(
         self, image: PhotoLike, *, intent: str | None = None, portrait: str | None = None
@@ -142,7 +142,7 @@ class Agent:
 
     def attempt(self, image: PhotoLike, mode: Mode, instruction: str) -> AgentResult:
         """Unlike a call of the agent, this returns the rounds of a run that failed."""
-        if not self._closer.alive:
+        if not self._finalizer.alive:
             raise OcsodError("This agent is closed. Make a new one.")
         photo, file = _photo_and_file(image)
         # A meter remembers its failed calls and does not repeat them, so each attempt gets a new one.
@@ -157,7 +157,8 @@ class Agent:
 
     def close(self) -> None:
         """Free the models and the connections."""
-        self._closer()
+        self._finalizer.detach()
+        self._resources.close()
 
     def __enter__(self) -> Self:
         return self
@@ -196,6 +197,12 @@ def files_to_replace(mask: Path, photo: Path) -> list[Path]:
     if photo.exists() and any(path.exists() and path.samefile(photo) for path in files):
         raise OcsodError(f"{mask} would overwrite the photo {photo}. Give the mask another name.")
     return files
+
+
+def _close_forgotten(resources: ExitStack) -> None:
+    """Close an agent that its caller left open. At exit, Python's thread pools already refuse new work."""
+    with suppress(RuntimeError):
+        resources.close()
 
 
 def _photo_and_file(image: PhotoLike) -> tuple[Photo, ImageFile]:

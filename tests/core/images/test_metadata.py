@@ -50,6 +50,7 @@ def cleaned(content):
         ("TIFF", "F", {}),
         ("BMP", "RGB", {}),
         ("GIF", "P", {"transparency": 0}),
+        ("AVIF", "RGB", {}),
     ],
 )
 def test_only_the_pixels_the_orientation_and_the_profile_are_left(form, mode, options, orientation):
