@@ -33,7 +33,7 @@ def test_json_is_one_flat_object_and_neither_torch_nor_prefect_loads(study):
     assert "Sigma is 3 px" in done.stderr
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "numpy" in imported
-    assert not imported & {"torch", "prefect", "pyarrow"}
+    assert not imported & {"torch", "prefect", "scipy", "pyarrow"}
 
 
 def test_the_leaderboard_holds_the_baselines_and_sorts_by_any_metric(study):

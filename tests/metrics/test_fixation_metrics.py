@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import gaussian_filter, zoom
 
 from ocsod.metrics import baselines, densities
 from ocsod.metrics.densities import blurred, resized
@@ -75,11 +75,11 @@ def test_the_blur_is_scipys(height, width, sigma_x, sigma_y, mirrored):
     np.testing.assert_allclose(blurred(image, sigma_x, sigma_y, mirrored=mirrored), expected, rtol=1e-5)
 
 
-@given(MAPS, st.integers(2, 40), st.integers(2, 40))
-def test_resizing_gives_the_size_and_keeps_the_corners(image, width, height):
-    found = resized(image, Size(width, height))
-    assert found.shape == (height, width)
-    assert found[:: height - 1, :: width - 1] == pytest.approx(image[np.ix_([0, -1], [0, -1])], abs=1e-9)
+@given(MAPS, st.integers(1, 40), st.integers(1, 40))
+def test_resizing_is_scipys(image, width, height):
+    factors = height / image.shape[0], width / image.shape[1]
+    expected = zoom(image.astype(float), factors, order=1, mode="nearest")
+    np.testing.assert_allclose(resized(image, Size(width, height)), expected, atol=1e-9)
 
 
 @pytest.mark.parametrize(("fixations", "tolerance"), [(10, 0.01), (150, 0.001)])

@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 
 import cv2
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from ocsod.core.concurrency import Threads
 from ocsod.metrics.arrays import FloatArray, IndexArray
@@ -165,10 +164,17 @@ def _counts(pixels: IndexArray, size: Size) -> IndexArray:
 
 
 def _maximise(score: Callable[[float], float], low: float, high: float) -> tuple[float, float]:
-    """Return the best value, to within 1%, and its score. The search is on a logarithmic scale."""
-    bounds = math.log(low), math.log(high)
-    best = minimize_scalar(lambda log: -score(math.exp(log)), bounds=bounds, options={"xatol": 0.01})
-    return math.exp(best.x), float(-best.fun)
+    """Return the best value, to within 1%, and its score, by a golden-section search on a log scale."""
+    golden = (math.sqrt(5) - 1) / 2
+    best = low * (high / low) ** golden
+    best_score = score(best)
+    while high / low > 1.01:
+        rival = low * high / best
+        rival_score = score(rival)
+        if rival_score > best_score:
+            best, best_score, rival = rival, rival_score, best
+        low, high = (low, rival) if rival > best else (rival, high)
+    return best, best_score
 
 
 def _lab(photo: Pixels, side: int) -> FloatArray:

@@ -3,8 +3,8 @@
 The derived maps are those of Kümmerer, Wallis and Bethge (2018). The benchmark also equalises the maps for
 AUC and sAUC, which changes no rank and is therefore left out.
 
-The benchmark is defined by SciPy's Gaussian filter. At its wide sigmas, the matrix products here give the
-same values seven times as fast, and blurring would otherwise take most of an evaluation's time.
+The benchmark is defined by SciPy's Gaussian filter and zoom, and the code here gives the same values. At
+these wide sigmas its blur is seven times as fast, and SciPy's zoom and start-up would add a third to a run.
 """
 
 import math
@@ -12,7 +12,6 @@ from collections.abc import Iterable
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.ndimage import zoom
 
 from ocsod.metrics.arrays import FloatArray, IndexArray
 from ocsod.metrics.fixations import Fixations, Size
@@ -54,10 +53,15 @@ def blurred(image: FloatArray, sigma_x: float, sigma_y: float, *, mirrored: bool
 
 def resized(image: FloatArray, size: Size) -> FloatArray:
     """Resize bilinearly, keeping the centres of the corner pixels in place."""
-    if image.shape == size.shape:
-        return image
-    factors = np.divide(size.shape, image.shape)
-    return np.asarray(zoom(image, factors, np.float64, order=1, mode="nearest"))
+    for axis, length in enumerate(size.shape):
+        if (old := image.shape[axis]) != length:
+            places = np.linspace(0, old - 1, length)
+            before = places.astype(np.intp)
+            low = image.take(before, axis).astype(np.float64, copy=False)
+            step = image.take(np.minimum(before + 1, old - 1), axis) - low
+            step *= np.expand_dims(places - before, 1 - axis)
+            image = np.add(low, step, out=step)
+    return image
 
 
 class MeanDensity:

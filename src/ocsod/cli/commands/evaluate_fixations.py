@@ -86,7 +86,16 @@ def evaluate_fixations(
         raise OcsodError(f"--size is a width and a height up to {MAX_SIDE}, such as 800x600, not {size!r}.")
 
     options = FixationOptions(
-        sigma, kind, photos, Size(*sides) if size else None, split, subset, drop_first, baselines, workers
+        sigma,
+        kind,
+        photos,
+        Size(*sides) if size else None,
+        split,
+        subset,
+        drop_first,
+        baselines,
+        workers,
+        intervals=bool(out) or not as_json,
     )
     with terminal_progress() as progress:
         result = evaluate(model_names(maps), fixations, options, progress)

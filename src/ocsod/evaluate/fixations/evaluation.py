@@ -22,6 +22,7 @@ from ocsod.evaluate.masks.layout import folder_name
 from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
 from ocsod.metrics.arrays import FloatArray
 from ocsod.metrics.baselines import CentreBias, GoldStandard, Kde, boolean_map_saliency, image_signature
+from ocsod.metrics.bootstrap import RESAMPLES
 from ocsod.metrics.densities import resized
 from ocsod.metrics.fixation_metrics import (
     FixationTruth,
@@ -66,6 +67,7 @@ class FixationOptions:
     drop_first: bool | None = None
     baselines: bool = False
     workers: int | None = None
+    intervals: bool = True
 
 
 class FixationResults(NamedTuple):
@@ -119,7 +121,7 @@ def evaluate(
     benchmark = FixationBenchmark(fixation_set, sigma, centre_bias, threads, progress)
     models = [(name, benchmark.scorer(each, name)) for name, each in maps.items()]
     models += _baselines(centre_bias, gold, photos) if options.baselines else ()
-    scores = benchmark.run([scorer for _, scorer in models])
+    scores = benchmark.run([scorer for _, scorer in models], RESAMPLES if options.intervals else 0)
     rows = [ScoreRow((name,), len(seen), each) for (name, _), each in zip(models, scores, strict=True)]
 
     notes += _fitted("Centre bias", centre_bias) + _fitted("Gold standard", gold)
