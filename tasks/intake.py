@@ -10,6 +10,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from ocsod.core.checkpoints import weights_digest
 from ocsod.core.concurrency import Cluster
 from ocsod.core.files import stamp, write_records
 from ocsod.core.progress import Progress, log
@@ -104,7 +105,9 @@ class SceneMaker:
             (each.listed.origin, each.photo, each.salient_boxes, each.salient_mask) for each in self._opened
         ]
         splits = [(sorted(each.allowed), sorted(each.groups)) for each in self._requests]
-        return files, photos, splits, self._outcomes
+        # New scenes also make the pseudo-label stage run again.
+        sam2_weights = weights_digest(self._config.pseudo_labels.sam2_model)
+        return files, photos, splits, sam2_weights, self._outcomes
 
     def make(self, cluster: Cluster | None = None) -> tuple[list[Scene], Intake]:
         photos = self._split_photos()

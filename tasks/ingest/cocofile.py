@@ -64,6 +64,7 @@ class AnnotationRecord(msgspec.Struct, gc=False):
     instance_id: Any = None
     segmentation: msgspec.Raw = _NULL
     bbox: msgspec.Raw = _NULL
+    attributes: msgspec.Raw = _NULL
 
 
 AnnotationsByImage = dict[str, "list[AnnotationRecord] | _IndexedAnnotations"]

@@ -12,13 +12,13 @@ from msgspec.structs import replace
 from ocsod.core.files import stamp
 from ocsod.core.images.folders import list_images, stem_clashes
 from ocsod.core.images.masks import MaskReader, evenly_spaced
-from ocsod.core.images.orientation import swaps_sides, turned_box
 from ocsod.core.names import NameIndex, folded
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Box, Mask
-from ocsod.segment.boxes import boxes_from_mask, clipped
-from ocsod.tasks.ingest.boxfiles import BoxIndex, read_boxes
+from ocsod.segment.boxes import boxes_from_mask
+from ocsod.tasks.ingest.boxfiles import read_boxes
+from ocsod.tasks.ingest.boxfiles.frames import UprightBoxes
 from ocsod.tasks.ingest.layout import BoxFile, FolderPair
 from ocsod.tasks.ingest.listing import DecodeCache, ListedPhoto, Listing, OpenedPhoto, allowed_splits
 from ocsod.tasks.ingest.photos import refuse_stray_links
@@ -61,23 +61,6 @@ class _MaskLabels(Struct, frozen=True):
         return replace(opened, salient_boxes=boxes, salient_mask=mask)
 
 
-class _BoxLabels(Struct, frozen=True):
-    file: BoxIndex
-
-    def attach(self, opened: OpenedPhoto, cache: DecodeCache) -> OpenedPhoto:
-        photo, orientation = opened.photo, opened.orientation
-        stored = replace(photo, width=photo.height, height=photo.width)
-        canvases = {box.photo_size for box in self.file.entries[Path(photo.path).stem]}
-        if swaps_sides(orientation) and stored != photo and canvases == {(stored.width, stored.height)}:
-            turn = partial(turned_box, orientation=orientation, width=photo.width, height=photo.height)
-            boxes = tuple(sorted(map(turn, self.file.of(stored))))
-        else:
-            boxes = self.file.of(photo)
-        if not any(clipped(box, photo.width, photo.height) for box in boxes):
-            raise ItemError("bad_box", f"{self.file.path}: every box of {photo.path} lies outside the photo.")
-        return replace(opened, salient_boxes=boxes)
-
-
 def list_masks(source: SourceConfig, pairs: Sequence[FolderPair]) -> Listing:
     listing = Listing(source)
     for pair in pairs:
@@ -90,6 +73,7 @@ def list_boxes(source: SourceConfig, files: Sequence[BoxFile]) -> Listing:
     for file in files:
         photos = list_images(file.photos)
         boxes = read_boxes(file.boxes, photos)
+        labels = UprightBoxes(boxes, photos, source.label_frame)
         clashes = stem_clashes(photos)
         for photo in photos:
             if photo in clashes:
@@ -103,7 +87,7 @@ def list_boxes(source: SourceConfig, files: Sequence[BoxFile]) -> Listing:
                     source,
                     origin,
                     *place,
-                    _BoxLabels(boxes),
+                    labels,
                     allowed_splits(source),
                     annotated,
                     labels_path=file.boxes,

@@ -1,6 +1,5 @@
 """Labelling many photos on all cores, with a cache so that no photo is labelled twice."""
 
-import sqlite3
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,7 +11,9 @@ from typing import NamedTuple
 import msgspec
 
 from ocsod.core.cache import DiskCache
+from ocsod.core.checkpoints import weights_digest
 from ocsod.core.concurrency import Cluster, Threads, cores
+from ocsod.core.files import transaction
 from ocsod.core.images.files import read_photo
 from ocsod.core.progress import Progress
 from ocsod.schemas.config.pseudolabels import Method, PseudoLabelConfig
@@ -21,7 +22,7 @@ from ocsod.schemas.geometry import Box
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.records import Photo, PseudoLabel
 from ocsod.segment.cutouts import Labeller
-from ocsod.segment.methods import label_pixels, load_labeller, method_version
+from ocsod.segment.methods import VERSIONS, label_pixels, load_labeller
 
 LabelResult = tuple[PseudoLabel, ...] | ItemError
 
@@ -33,6 +34,37 @@ class LabelJob(NamedTuple):
     photo: Photo
     groups: tuple[tuple[Box, ...], ...]
     """Each group gets one label: the union of its boxes' objects."""
+
+
+class LabelCache(DiskCache[tuple[PseudoLabel, ...]]):
+    """The labels of earlier runs. A SAM 2 folder is known by its content, and a Hub model by its name."""
+
+    def __init__(self, folder: Path, config: PseudoLabelConfig) -> None:
+        path, name = folder / "pseudo-labels.sqlite", config.sam2_model
+        last_written = path.stat().st_mtime if path.exists() else 0
+        super().__init__(path, tuple[PseudoLabel, ...])
+        weights = weights_digest(name)
+        # ocsod 0.2 knew a folder by its path. Its labels hold for the weights that were there at the time.
+        path_had_these_weights = digest(name, weights, length=32)
+        if self._import_table_of_0_2() and all(
+            file.stat().st_ctime < last_written for file in Path(name).glob("*")
+        ):
+            self[path_had_these_weights] = ()
+        self._sam2 = name if not weights or path_had_these_weights in self else weights
+
+    def key(self, job: LabelJob, method: str) -> str:
+        version = f"{method}/{VERSIONS.get(method)}" + (f"/{self._sam2}" if method == "sam2" else "")
+        return digest(job.photo.id, job.groups, version, length=32)
+
+    def _import_table_of_0_2(self) -> bool:
+        """Labels can take hours to make, so they are carried over. Return whether there was such a table."""
+        if not self._database.execute("SELECT 1 FROM sqlite_master WHERE name = 'labels'").fetchall():
+            return False
+        with transaction(self._database):
+            for key, labels in self._database.execute("SELECT key, labels FROM labels"):
+                self[key] = msgspec.json.decode(labels, type=tuple[PseudoLabel, ...])
+            self._database.execute("DROP TABLE labels")
+        return True
 
 
 def label_photos(
@@ -60,10 +92,8 @@ def label_stream(
 ) -> Generator[LabelResult, None, None]:
     """This is `label_photos` for a stream of jobs. It takes each job only when a worker needs one."""
     workers = cluster.workers(gpu=method == "sam2") if cluster else Threads(worker_count(config))
-    with _open_cache(cache / "pseudo-labels.sqlite") as cached:
-        keyed = (
-            (digest(job.photo.id, job.groups, method_version(method, config), length=32), job) for job in jobs
-        )
+    with LabelCache(cache, config) as cached:
+        keyed = ((cached.key(job, method), job) for job in jobs)
         looked_up, ahead = tee((key, job, key in cached) for key, job in keyed)
         new_jobs = (job for _, job, known in ahead if not known)
         with closing(workers.map(_Labelling(method, config), new_jobs)) as new:
@@ -94,14 +124,3 @@ class _Labelling:
             return label_pixels(read_photo(job.photo), job.groups, self.method, self.labeller)
         except ItemError as error:
             return error
-
-
-def _open_cache(path: Path) -> DiskCache[tuple[PseudoLabel, ...]]:
-    """Labels can take hours to make, so those that ocsod 0.2 kept in another table are moved over."""
-    cache = DiskCache(path, tuple[PseudoLabel, ...])
-    with closing(sqlite3.connect(path)) as database:
-        if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'labels'").fetchone():
-            for key, labels in database.execute("SELECT key, labels FROM labels"):
-                cache[key] = msgspec.json.decode(labels, type=tuple[PseudoLabel, ...])
-            database.execute("DROP TABLE labels")
-    return cache

@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 
 import cv2
 import numpy as np
+from cv2.typing import MatLike
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -189,22 +190,23 @@ def _alignment(one: _Greys, other: _Greys, scale: float) -> _Values | None:
     if fit < 0.3:
         return None
     start = np.array([[scale, 0, left], [0, scale, top]], np.float32)
+    whole = np.ones_like(other)
     stop = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 9, 0.005
     try:
-        fit, warp = cv2.findTransformECC(template, moving, start, cv2.MOTION_AFFINE, stop, None, 9)
+        fit, warp = cv2.findTransformECC(template, moving, start, cv2.MOTION_AFFINE, stop, whole, 9)
         if fit < 0.6:
             return None
         template, moving = _detail(one, 2, 4)[_INNER], _detail(other, 2, 4)
-        return np.asarray(cv2.findTransformECC(template, moving, warp, cv2.MOTION_AFFINE, stop, None, 3)[1])
+        return np.asarray(cv2.findTransformECC(template, moving, warp, cv2.MOTION_AFFINE, stop, whole, 3)[1])
     except cv2.error:  # OpenCV raises this when the refinement diverges.
         return None
 
 
-def _fine_detail(square: _Greys) -> _Values:
+def _fine_detail(square: MatLike) -> _Values:
     return _detail(cv2.GaussianBlur(square.astype(np.float32), (0, 0), 0.6), 1, 1)[_INNER]
 
 
-def _detail(square: _Greys | _Values, size: float, noise: float) -> _Values:
+def _detail(square: MatLike, size: float, noise: float) -> _Values:
     """Keep what is smaller than `size` pixels, with the same contrast wherever its variance exceeds `noise`.
 
     A faint background then counts as much as a bold outline, which different photos often share.

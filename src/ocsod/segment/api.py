@@ -6,6 +6,7 @@ from typing import Literal, TypedDict, get_args, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ocsod.core.checkpoints import weights_digest
 from ocsod.core.images.arrays import PhotoLike, as_array, as_pixels
 from ocsod.schemas.config.pseudolabels import SAM2_MODEL, Method, PseudoLabelConfig
 from ocsod.schemas.errors import OcsodError
@@ -63,7 +64,8 @@ def masks_from_boxes(
     pixels = as_pixels(image)
     height, width = pixels.shape[:2]
     given = _as_boxes(boxes, width, height)
-    (cutouts,) = cut_groups(pixels, [given], _labeller(method, str(sam2_model)))
+    labeller = _labeller(method, str(sam2_model), weights_digest(str(sam2_model)))
+    (cutouts,) = cut_groups(pixels, [given], labeller)
     masks = np.zeros((len(given), height, width), np.bool_)
     for mask, (box, cutout) in zip(masks, cutouts, strict=True):
         mask[region(box)] = cutout.bitmap
@@ -72,8 +74,8 @@ def masks_from_boxes(
 
 
 @lru_cache(maxsize=len(get_args(Method)))
-def _labeller(method: Method, sam2_model: str) -> Labeller:
-    """Keep the model loaded, so that a loop over photos loads it once."""
+def _labeller(method: Method, sam2_model: str, weights: str) -> Labeller:
+    """Keep the model loaded, so that a loop over photos loads it once. Other `weights` load it again."""
     return load_labeller(method, PseudoLabelConfig(sam2_model=sam2_model))
 
 

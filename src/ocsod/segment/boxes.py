@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import cv2
 import numpy as np
 
-from ocsod.schemas.geometry import Bitmap, Box, Mask
+from ocsod.schemas.geometry import Bitmap, Box, Mask, Pixels
 
 SPECK = 0.002
 """A piece with less than this share of the largest piece's area is a stray mark, and gets no box."""
@@ -75,3 +75,11 @@ def span(inside: Bitmap) -> float:
 def border_contact(inside: Bitmap) -> float:
     """Return the share of a box's four sides that the mask runs along."""
     return float(np.mean([side.mean() for side in (inside[0], inside[-1], inside[:, 0], inside[:, -1])]))
+
+
+def shared_colour(pixels: Pixels, one: Bitmap, other: Bitmap) -> float:
+    """Return the Bhattacharyya coefficient of the colour histograms under two masks."""
+    first, second = (
+        cv2.calcHist([pixels], [0, 1, 2], mask.view(np.uint8), [8] * 3, [0, 256] * 3) for mask in (one, other)
+    )
+    return float(np.sqrt(first / (first.sum() + 1) * second / (second.sum() + 1)).sum())

@@ -22,17 +22,14 @@ MIN_FILL = 0.005
 MIN_SPAN = 0.6
 """A mask is flagged if its own box covers less than this share of the given box."""
 FILLED_BOX_CONFIDENCE = 0.3
+VERSIONS = {"grabcut": 3, "opencv": 1, "sam2": 1}
+"""They are part of each cached label's key. Raise a method's number whenever its labels change."""
 
 
 def require_method(method: Method) -> None:
     """Raise `OcsodError` if the method needs an extra that is not installed."""
     if method == "sam2":
         require_extra("sam2", "The sam2 method")
-
-
-def method_version(method: Method, config: PseudoLabelConfig) -> str:
-    """This is part of each cached label's key. Raise a method's number whenever its labels change."""
-    return {"grabcut": "grabcut/3", "opencv": "opencv/1", "sam2": f"sam2/1/{config.sam2_model}"}[method]
 
 
 def load_labeller(method: Method, config: PseudoLabelConfig) -> Labeller:

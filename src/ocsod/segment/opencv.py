@@ -7,7 +7,7 @@ import numpy as np
 
 from ocsod.core.images.drawing import shrunk
 from ocsod.schemas.geometry import Bitmap, Box, Pixels
-from ocsod.segment.boxes import filled, region, resized
+from ocsod.segment.boxes import filled, region, resized, shared_colour
 from ocsod.segment.cutouts import Calibration, Cutout
 
 ITERATIONS = 5
@@ -23,7 +23,7 @@ def cut_out(pixels: Pixels, groups: Sequence[Sequence[Box]]) -> Iterator[list[Cu
     for boxes in groups:
         inside = resized(filled(boxes, pixels.shape), small.shape)
         cut = _grabcut(small, inside)
-        uncertainty, found = _shared_colour(small, cut), resized(cut, pixels.shape)
+        uncertainty, found = shared_colour(small, cut, ~cut), resized(cut, pixels.shape)
         insides = (found[region(box)] for box in boxes)
         yield [Cutout(bitmap, CALIBRATION.confidence(bitmap, uncertainty)) for bitmap in insides]
 
@@ -39,11 +39,3 @@ def _grabcut(pixels: Pixels, inside: Bitmap) -> Bitmap:
     background, foreground = np.zeros((2, 1, 65))
     cv2.grabCut(pixels, labels, (0, 0, 0, 0), background, foreground, ITERATIONS, cv2.GC_INIT_WITH_MASK)
     return np.equal(labels, cv2.GC_PR_FGD)
-
-
-def _shared_colour(pixels: Pixels, cut: Bitmap) -> float:
-    """Return the Bhattacharyya coefficient of the colour histograms on the two sides of the cut."""
-    one, other = (
-        cv2.calcHist([pixels], [0, 1, 2], side.view(np.uint8), [8] * 3, [0, 256] * 3) for side in (cut, ~cut)
-    )
-    return float(np.sqrt(one / (one.sum() + 1) * other / (other.sum() + 1)).sum())

@@ -1,5 +1,6 @@
 """One box as a file gives it, before its photo's size is known."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -25,42 +26,61 @@ class BoxEntry(NamedTuple):
     fault: str = ""
     alias: str = ""
     """Another name that the photo may go by."""
+    image_id: str = ""
+    """The id of the photo's record, if the file has such records."""
+    rotation: object = 0
+    """The degrees by which the box is turned about its centre."""
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether the box has no area. Tools write such a box for a point, a line, a tag or a stray click."""
+        try:
+            x0, y0, x1, y1 = self.corners()
+        except ItemError:
+            return False
+        return x0 == x1 or y0 == y1
 
     def box(self, photo: Photo) -> Box:
-        if self.fault:
-            raise self._bad(self.fault)
-        width, height = self.photo_size or (photo.width, photo.height)
-        if (width, height) != (photo.width, photo.height):
-            raise ItemError(
-                "size_mismatch",
-                f"{self.where} is for {width:g}x{height:g} pixels, "
-                f"but {photo.path} has {photo.width}x{photo.height}.",
-            )
-        x0, y0, x1, y1 = self._corners()
-        if x1 < x0 or y1 < y0:
-            raise self._bad(f"the box {self._text} has a negative width or height")
+        """Return the box in pixels. A rotated box becomes the upright box that encloses it."""
+        x0, y0, x1, y1 = self.corners()
         if self.fractions:
             x0, y0, x1, y1 = x0 * photo.width, y0 * photo.height, x1 * photo.width, y1 * photo.height
-        return rounded(x0, y0, x1, y1)
+        elif self.photo_size not in (None, (photo.width, photo.height)):
+            raise ItemError(
+                "size_mismatch",
+                f"{self.where} is for {'x'.join(f'{side:g}' for side in self.photo_size or ())} pixels, "
+                f"but {photo.path} has {photo.width}x{photo.height}.",
+            )
+        elif max(x1, y1) <= MAX_FRACTION and not all(each.is_integer() for each in (x0, y0, x1, y1)):
+            raise self._bad(f"the numbers {self._text} look like fractions, where pixels are expected")
+        if not math.isfinite(degrees := number(self.rotation or 0)):
+            raise self._bad(f"the rotation {self.rotation!r:.80} is not a number of degrees")
+        cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+        width, height = x1 - x0, y1 - y0
+        dx, dy = (width * cos + height * sin - width) / 2, (width * sin + height * cos - height) / 2
+        return rounded(x0 - dx, y0 - dy, x1 + dx, y1 + dy)
 
-    def _corners(self) -> tuple[float, float, float, float]:
-        try:
-            a, b, c, d = numbers = [float(str(number)) for number in self.numbers]
-        except ValueError:
-            raise self._bad(f"a box is four numbers, not {self._text}") from None
-        limit = MAX_FRACTION if self.fractions else MAX_COORDINATE
-        if not all(abs(number) <= limit for number in numbers):
+    def corners(self) -> tuple[float, float, float, float]:
+        """Return x0, y0, x1 and y1 in the file's own unit, before any rotation."""
+        if self.fault:
+            raise self._bad(self.fault)
+        numbers = [number(each) for each in self.numbers]
+        if len(numbers) != 4 or any(map(math.isnan, numbers)):
+            raise self._bad(f"a box is four numbers, not {self._text}")
+        if max(map(abs, numbers)) > (MAX_FRACTION if self.fractions else MAX_COORDINATE):
             unit = "fractions of the photo, from 0 to 1" if self.fractions else "pixels of a photo"
             raise self._bad(f"the numbers {self._text} are not {unit}")
+        a, b, c, d = numbers
         match self.layout:
-            case "corners":
-                return a, b, c, d
             case "corner_and_size":
-                return a, b, a + c, b + d
+                c, d = a + c, b + d
             case "centre_and_size":
-                return a - c / 2, b - d / 2, a + c / 2, b + d / 2
+                a, b, c, d = a - c / 2, b - d / 2, a + c / 2, b + d / 2
             case "voc":  # VOC counts from 1 and includes both ends, though many tools write a 0.
-                return a - (a > 0), b - (b > 0), c, d
+                a, b = a - (a > 0), b - (b > 0)
+        if c < a or d < b:
+            raise self._bad(f"the box {self._text} has a negative width or height")
+        return a, b, c, d
 
     @property
     def _text(self) -> str:
@@ -68,3 +88,11 @@ class BoxEntry(NamedTuple):
 
     def _bad(self, cause: str) -> ItemError:
         return ItemError("bad_box", f"{self.where}: {cause}.")
+
+
+def number(value: object) -> float:
+    """Return NaN for a value that is not a number."""
+    try:
+        return float(str(value))
+    except ValueError:
+        return math.nan

@@ -1,4 +1,7 @@
+import os
+import shutil
 import threading
+import time
 from contextlib import closing
 from pathlib import Path
 
@@ -14,6 +17,7 @@ from ocsod.schemas.config import PseudoLabelConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Box
 from ocsod.schemas.hashing import digest
+from ocsod.segment import grabcut
 from ocsod.segment.boxes import boxes_from_mask
 from ocsod.segment.methods import require_method
 from ocsod.tasks.pseudolabels import labelling
@@ -65,15 +69,61 @@ def test_a_cached_run_loads_no_method(jobs, tmp_path, monkeypatch):
     assert run(jobs, tmp_path) == first
 
 
+def write_old_cache(folder, job, version, labels):
+    key = digest(job.photo.id, job.groups, version, length=32)
+    table = "CREATE TABLE labels (key TEXT PRIMARY KEY, labels BLOB NOT NULL)"
+    with closing(open_database(path := folder / "pseudo-labels.sqlite", table, version=1)) as database:
+        database.execute("INSERT INTO labels VALUES (?, ?)", (key, msgspec.json.encode(labels)))
+    return path
+
+
 def test_labels_that_version_0_2_cached_are_not_made_again(jobs, tmp_path, reads):
     (labels,) = run(jobs[:1], tmp_path / "new")
-    key = digest(jobs[0].photo.id, jobs[0].groups, "grabcut/3", length=32)
-    table = "CREATE TABLE labels (key TEXT PRIMARY KEY, labels BLOB NOT NULL)"
-    with closing(open_database(tmp_path / "pseudo-labels.sqlite", table, version=1)) as database:
-        database.execute("INSERT INTO labels VALUES (?, ?)", (key, msgspec.json.encode(labels)))
+    write_old_cache(tmp_path, jobs[0], "grabcut/3", labels)
     reads.clear()
     assert run(jobs[:1], tmp_path) == run(jobs[:1], tmp_path) == [labels]
     assert not reads
+
+
+@pytest.fixture
+def sam2_folder(tmp_path, monkeypatch):
+    """A model's folder. GrabCut stands in for the network."""
+    monkeypatch.setattr(labelling, "load_labeller", lambda *_: grabcut.cut_out)
+    (folder := tmp_path / "my-sam2").mkdir()
+    (folder / "config.json").write_text("{}")
+    (folder / "model.safetensors").write_text("first")
+    return folder
+
+
+def run_sam2(job, cache, folder):
+    return list(label_photos([job], "sam2", PseudoLabelConfig(sam2_model=str(folder)), cache, silent))
+
+
+def test_other_weights_in_a_sam2_folder_get_new_labels_and_a_copy_does_not(
+    jobs, tmp_path, reads, sam2_folder
+):
+    run_sam2(jobs[0], tmp_path, sam2_folder)
+    run_sam2(jobs[0], tmp_path, shutil.copytree(sam2_folder, tmp_path / "copy"))
+    assert len(reads) == 1
+    (sam2_folder / "model.safetensors").write_text("other")
+    run_sam2(jobs[0], tmp_path, sam2_folder)
+    assert len(reads) == 2
+
+
+@pytest.mark.parametrize("retrained_since", [False, True])
+def test_version_0_2_labels_of_a_folder_hold_for_its_weights(
+    jobs, tmp_path, reads, sam2_folder, retrained_since
+):
+    (labels,) = run(jobs[:1], tmp_path / "new")
+    path = write_old_cache(tmp_path, jobs[0], f"sam2/1/{sam2_folder}", labels)
+    os.utime(path, (0, time.time() + (-60 if retrained_since else 60)))
+    reads.clear()
+    for _ in range(2):
+        run_sam2(jobs[0], tmp_path, sam2_folder)
+    assert len(reads) == retrained_since
+    (sam2_folder / "model.safetensors").write_text("other")
+    run_sam2(jobs[0], tmp_path, sam2_folder)
+    assert len(reads) == retrained_since + 1
 
 
 def test_a_stopped_run_leaves_no_worker_and_resumes(jobs, tmp_path, reads):

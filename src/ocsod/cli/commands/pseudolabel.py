@@ -8,7 +8,7 @@ import typer
 
 from ocsod.cli.commands.options import ForegroundOption, JsonOption, WorkersOption
 from ocsod.core.environment import keep_libraries_to_one_thread
-from ocsod.core.text import printable
+from ocsod.core.text import listed, printable
 from ocsod.schemas.errors import OcsodError
 
 if TYPE_CHECKING:
@@ -26,6 +26,10 @@ def pseudolabel(
             metavar="FILE", help="A COCO JSON or CSV file, or a folder of Pascal VOC or YOLO files."
         ),
     ] = None,
+    label_frame: Annotated[
+        Literal["auto", "upright", "stored"],
+        typer.Option(help="Whether the boxes were drawn after the photos' EXIF rotation, or before it."),
+    ] = "auto",
     boxes_from_masks: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="Take the boxes from these true masks, and score the results."),
@@ -47,7 +51,7 @@ def pseudolabel(
     from ocsod.core.images.folders import list_images
     from ocsod.core.progress import log, terminal_progress
     from ocsod.schemas.config.pseudolabels import PseudoLabelConfig
-    from ocsod.tasks.pseudolabels import folder
+    from ocsod.tasks.pseudolabels import folder, outputs
 
     if not list_images(images):
         raise OcsodError(f"{images} holds no photos. Name the folder that holds the photos themselves.")
@@ -56,7 +60,7 @@ def pseudolabel(
             f"{out} is also an input, and the masks would overwrite it. Name a new folder with --out."
         )
     if boxes and not boxes_from_masks:
-        listing = folder.photos_with_boxes(images, boxes)
+        listing = folder.photos_with_boxes(images, boxes, label_frame)
     elif boxes_from_masks and not boxes:
         listing = folder.photos_with_masks(images, boxes_from_masks, foreground or "auto")
     else:
@@ -70,9 +74,11 @@ def pseudolabel(
     for skipped in run.skipped[:SKIPS_SHOWN]:
         log.print(printable(f"Skipped {skipped.name}: {skipped.detail}"))
     if run.skipped:
-        log.print(f"{len(run.skipped):,} were skipped in all. They are listed in {out / folder.SKIPPED}")
+        log.print(f"Skipped in all: {len(run.skipped):,}. The list is in {out / folder.SKIPPED}")
     if run.stale:
-        log.print(f"{run.stale:,} earlier masks of skipped photos were moved to {out / folder.STALE}")
+        log.print(f"Earlier masks of skipped photos: {run.stale:,}. They were moved to {out / outputs.STALE}")
+    if run.edited:
+        log.print(f"Kept the masks that you changed or added: {listed(run.edited)}. Delete one to redo it.")
     if not run.rows:
         raise OcsodError(f"No photo in {images} could be labelled.")
     print(json.dumps(_figures(run)) if as_json else _summary(run, out))
@@ -82,6 +88,7 @@ def _figures(run: "LabelledFolder") -> dict[str, object]:
     return {
         "labelled": len(run.rows),
         "skipped": len(run.skipped),
+        "edited": len(run.edited),
         "flagged": sum(bool(row.flags) for row in run.rows),
         "mean_confidence": sum(row.confidence for row in run.rows) / len(run.rows),
         **(run.quality._asdict() if run.quality else {}),
@@ -89,7 +96,8 @@ def _figures(run: "LabelledFolder") -> dict[str, object]:
 
 
 def _summary(run: "LabelledFolder", out: Path) -> str:
-    from ocsod.tasks.pseudolabels.folder import CONTACT_SHEET, INDEX
+    from ocsod.tasks.pseudolabels.folder import CONTACT_SHEET
+    from ocsod.tasks.pseudolabels.outputs import INDEX
 
     lines = [f"Masks: {len(run.rows):,} in {out}, with their confidence and flags in {INDEX}."]
     if run.flags:

@@ -16,14 +16,16 @@ BOX = Box(20, 10, 120, 60)
 HEADER = "image,xmin,ymin,xmax,ymax\n"
 
 
-def coco(bbox=(20, 10, 100, 50), **image):
+def coco(bbox=(20, 10, 100, 50), annotation=(), others=(), **image):
     images = [{"id": 1, "file_name": "Cat.jpg", "width": 200, "height": 100} | image]
-    return json.dumps({"images": images, "annotations": [{"id": 7, "image_id": 1, "bbox": bbox}]})
+    annotations = [{"id": 7, "image_id": 1, "bbox": bbox} | dict(each) for each in (annotation, *others)]
+    return json.dumps({"images": images, "annotations": annotations})
 
 
-def voc(size="<size><width>200</width><height>100</height></size>", xmin=21):
+def voc(size="<size><width>200</width><height>100</height></size>", xmin=21, rotation="0.0"):
     part = "<part><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax></bndbox></part>"
     box = f"<bndbox><xmin>{xmin}</xmin><ymin>11</ymin><xmax>120.0</xmax><ymax>60</ymax></bndbox>"
+    box += f"<attributes><attribute><name>rotation</name><value>{rotation}</value></attribute></attributes>"
     return f"<annotation><filename>old.jpg</filename>{size}<object>{part}{box}</object></annotation>"
 
 
@@ -58,12 +60,47 @@ def read(tmp_path):
         ("a.tsv", "photo\tx1\ty1\tx2\ty2\nCat.png\t20\t10\t120\t60"),
         ("a.csv", (HEADER + "Cat.jpg,20,10,120,60\r\n").encode("utf-16")),
         ("a.csv", "image,cx,cy,w,h\nCat.jpg,70,35,100,50"),
-        ("a.csv", HEADER + "train/Cat.jpg,20,10,120,60\nval/Cat.jpg,1,1,9,9"),
+        ("a.csv", "image,xmin,ymin,xmax,ymax,width,height\nCat.jpg,20,10,120,60,100,50"),
+        ("a.csv", "image,xmin,ymin,xmax,ymax,width,height,angle\nCat.jpg,20,10,120,60,,,0"),
+        ("a.csv", "image,width,height,xmin,ymin,xmax,ymax\nCat.jpg,400,200,0.1,0.1,0.6,0.6"),
+        ("a.csv", "split," + HEADER + "val,Cat.jpg,20,10,120,60"),
+        ("a.csv", HEADER + "Cat.jpg,20,10,120,60\nCat.png,1,1,9,9"),
+        ("a.csv", HEADER + "Cat.jpg,20,10,120,60\nCat.jpg,0,0,0,0\nCat.jpg,7,7,7,30"),
+        ("Cat.txt", "0 0.35 0.35 0.5 0.5\n0 0 0 0 0"),
+        ("a.json", coco(others=[{"bbox": [0, 0, 0, 0], "segmentation": []}, {"bbox": []}])),
+        ("a.json", coco((45, -15, 50, 100), {"attributes": {"occluded": False, "rotation": 90.0}})),
+        ("a.json", coco(annotation={"attributes": [3, 4]})),
+        ("Cat.xml", voc(rotation="180.0")),
     ],
 )
 def test_each_form_gives_the_same_box(read, name, text):
     boxes = read(name, text)
     assert (boxes.of(CAT), boxes.orphans) == ((BOX,), ())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        HEADER + "train/Cat.jpg,20,10,120,60\nval/Cat.jpg,1,1,9,9\nval/0042.jpg,1,1,9,9",
+        HEADER + "Cat.jpg,20,10,120,60\nC:\\data\\val\\0042.jpg,1,1,9,9",
+        HEADER + "train/Cat.jpg,20,10,120,60\nextra/0042.jpg,1,1,9,9",
+        "split," + HEADER + "train,Cat.jpg,20,10,120,60\nval,Cat.jpg,1,1,9,9\nval,0042.jpg,1,1,9,9",
+    ],
+)
+def test_a_photo_never_gets_the_box_of_its_namesake_in_another_folder(read, text):
+    boxes = read("a.csv", text)
+    assert (boxes.of(CAT), list(boxes.entries)) == ((BOX,), ["Cat"])
+
+
+def test_a_rotated_box_becomes_the_box_that_encloses_it(read):
+    assert read("Cat.xml", voc(rotation="30")).of(CAT) == (Box(14, -12, 126, 82),)
+
+
+def test_two_image_records_with_one_name_do_not_share_their_boxes(read):
+    content = json.loads(coco(others=[{"image_id": 2, "bbox": [1, 1, 9, 9]}]))
+    content["images"].append(content["images"][0] | {"id": 2})
+    with pytest.raises(ItemError, match="listed as several photos"):
+        read("a.json", json.dumps(content)).of(CAT)
 
 
 def test_a_folder_holds_one_file_a_photo(tmp_path):
@@ -99,6 +136,12 @@ def test_a_bad_row_costs_its_own_photo_all_its_boxes(read):
         ("a.json", coco([1, 2, float("nan"), 4]), "four numbers"),
         ("a.json", coco([50, 10, -5, 20]), "negative width"),
         ("a.json", coco(width=400), "is for 400x100 pixels"),
+        ("a.json", coco([0.1, 0.1, 0.5, 0.5]), "look like fractions"),
+        ("a.json", coco([0] * 4, {"segmentation": [[1, 1, 9, 1, 9, 9]]}), "a shape, but an empty box"),
+        ("a.json", coco(annotation={"attributes": {"rotation": "left"}}), "not a number of degrees"),
+        ("a.csv", "filename,width,height,xmin,ymin,xmax,ymax\nCat,400,200,40,20,240,120", "is for 400x200"),
+        ("a.csv", "image,x,y,width,height,image_width,image_height\nCat,4,2,9,9,400,200", "is for 400x200"),
+        ("a.csv", "image,x,y,w,h,rotation\nCat,20,10,100,50,30", "rotated"),
         ("Cat.xml", voc()[:-5], "not Pascal VOC XML"),
         ("Cat.xml", voc(xmin=""), "object 1: a box is four numbers"),
         ("Cat.txt", "0 70 35 100 50", "line 1: .* not fractions"),
@@ -127,6 +170,11 @@ def test_a_bad_box_names_its_place_and_cause(read, name, text, cause):
         ("a.csv", HEADER, "holds no boxes"),
         ("a.csv", (HEADER + "Café,1,1,9,9").encode("cp1252"), "UTF-8"),
         ("a.csv", "image,x,y,w,h\nCat,.35,.35,.5,.5", "corner or"),
+        (
+            "a.xml",
+            '<annotations><image name="Cat.jpg"><box xtl="1"/></image></annotations>',
+            "CVAT's own XML",
+        ),
         ("a.xlsx", "", "a box file must be"),
     ],
 )
