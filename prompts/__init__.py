@@ -12,19 +12,33 @@ from typing import Any, Literal
 import jinja2
 
 from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.geometry import Box
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.modes import WRITTEN_MODES, Mode
+from ocsod.schemas.records import Reading
 
 BUILT_IN = Path(__file__).parent
 
-PromptName = Mode | Literal["categorize", "verify", "locate", "predict", "reflect"]
+PromptName = Mode | Literal["categorize", "read", "verify", "predict", "reflect"]
 
-_TARGET = {"name": "mug", "kind": "object", "several": False, "rejected": [("I want a mug", "it says so")]}
-_EXAMPLES: dict[PromptName, dict[str, Any]] = {
+_TARGET = {
+    "name": "mug",
+    "kind": "object",
+    "several": False,
+    "look_alikes": 1,
+    "rejected": [("I want a mug", "it says so")],
+}
+EXAMPLES: dict[PromptName, dict[str, Any]] = {
     "categorize": {"candidates": ["mug"]},
     **dict.fromkeys(WRITTEN_MODES, _TARGET),
-    "verify": {"name": "mug", "mode": "intent", "texts": ["I am thirsty"]},
-    "locate": {"candidates": ["mug"], "instruction": "Identify the most salient regions."},
+    "read": {"observers": [("intent", "I am thirsty")]},
+    "verify": {
+        "name": "mug",
+        "mode": "intent",
+        "text_name": "intent",
+        "texts": ["I am thirsty"],
+        "readings": [Reading(("the glass",), (Box(0, 0, 9, 9),), "the mug", "none")],
+    },
     "predict": {"mode": "intent", "instruction": "Identify the most salient regions."},
     "reflect": {
         "instruction": "Identify the most salient regions.",
@@ -45,16 +59,20 @@ class Prompt:
 
 
 class Prompts:
-    """A built-in set under the user's own templates. A broken one is refused here, before any model call."""
+    """The user's own templates, then those of a built-in set, and then those of the `full` set.
+
+    A broken template is refused here, before any model call.
+    """
 
     def __init__(self, built_in: str, own: Path | None = None) -> None:
-        paths = {path.stem: path for path in (BUILT_IN / built_in).glob("*.jinja")} | _own_templates(own)
+        sets = BUILT_IN / "full", BUILT_IN / built_in
+        paths = {path.stem: path for folder in sets for path in folder.glob("*.jinja")} | _own_templates(own)
         environment = jinja2.Environment(
             undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
         self.sources: dict[PromptName, str] = {}
         self._templates: dict[PromptName, tuple[jinja2.Template, str]] = {}
-        for name, example in _EXAMPLES.items():
+        for name, example in EXAMPLES.items():
             try:
                 source = self.sources[name] = paths[name].read_text(encoding="utf-8-sig")
                 template = environment.from_string(source)
@@ -80,8 +98,8 @@ def _own_templates(folder: Path | None) -> dict[str, Path]:
     if folder is None:
         return {}
     paths = {path.stem.lower(): path for path in folder.glob("[!.]*") if path.suffix.lower() == ".jinja"}
-    if not paths or paths.keys() - _EXAMPLES.keys():
+    if not paths or paths.keys() - EXAMPLES.keys():
         found = ", ".join(sorted(path.name for path in paths.values())) or "no template"
-        known = ", ".join(f"{name}.jinja" for name in _EXAMPLES)
+        known = ", ".join(f"{name}.jinja" for name in EXAMPLES)
         raise OcsodError(f"{folder} holds {found}. The templates that can be replaced are {known}.")
     return paths

@@ -10,6 +10,9 @@ from ocsod.schemas.modes import Mode, instruction_for
 
 Split = Literal["train", "validation", "test"]
 Verdict = Literal["valid", "invalid", "uncertain"]
+ReadingFault = Literal["none", "unsafe", "child", "gives_away"]
+BARRED: tuple[ReadingFault, ...] = "unsafe", "child"
+"""The faults for which the reader's word alone rejects a pair."""
 Status = Literal["verified", "curated", "unreviewed"]
 Level = Literal["photo", "target", "pair", "pseudo_label"]
 State = Literal["accepted", "awaiting_review", "awaiting_verification", "rejected", "failed"]
@@ -45,7 +48,10 @@ class Origin(Record, frozen=True):
 
 
 class Target(Record, frozen=True):
-    """The one right answer to an instruction: every instance of one object or part in a photo."""
+    """The one right answer to an instruction.
+
+    A scene's target holds every instance of one object or part. A pair's target may hold only one of them.
+    """
 
     id: str
     kind: Literal["object", "part", "saliency"]
@@ -62,16 +68,16 @@ class Target(Record, frozen=True):
     """`source`, `reviewer`, or the labeller that made the mask from a box."""
     mask_confidence: float | None = None
     members: tuple[str, ...] = ()
-    """The ids of the targets that this one unites, where several are salient in free viewing."""
+    """The ids of the scene's targets whose instances this one holds. It is empty for a scene's own target."""
 
     @property
     def ids(self) -> tuple[str, ...]:
-        """Those of the scene's targets that this one stands for."""
+        """The ids of the scene's targets that this one stands for."""
         return self.members or (self.id,)
 
     @property
     def masks(self) -> tuple[Mask, ...]:
-        """One for each instance, also if there is only one."""
+        """The mask of each instance, also if there is only one."""
         return self.instances or (self.mask,)
 
     @property
@@ -91,6 +97,17 @@ class Scene(Record, frozen=True):
     """Boxes for the `pseudo_labels` config: from a saliency mask, or from a `boxes` source."""
     salient_mask: Mask | None = None
     """The true mask behind those boxes, for scoring their pseudo-label. No labeller sees it."""
+
+
+class Reading(Record, frozen=True):
+    """What the reader made of a text from the bare photo."""
+
+    labels: tuple[str, ...]
+    boxes: tuple[Box, ...]
+    """In pixels, one for each label."""
+    rival: str
+    """Something else in the photo that fits the text as well. It is empty if nothing does."""
+    fault: ReadingFault
 
 
 class Pair(Record, frozen=True):
@@ -113,8 +130,9 @@ class Pair(Record, frozen=True):
     verifier: str = ""
     verifier_reasoning: str = ""
     found_blind: bool | None = None
-    """Whether the model picked this target from the instruction alone, if it was asked to."""
+    """Whether the reading leads to this target and to nothing else. It is None if there is no reading."""
     text_origin: Literal["writer", "reviewer"] = "writer"
+    reading: Reading | None = None
 
     @property
     def instruction(self) -> str:

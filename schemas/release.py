@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import LabelledPhoto, Origin, Pair, Status
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 added the pair columns `boxes` and `found_blind`."""
 PAIRS = "default"
 """The config that holds the pairs of all modes."""
 PSEUDO_LABELS = "pseudo_labels"
@@ -27,14 +29,15 @@ PAIR_COLUMNS = {
     "id": ("string", "The pair's id"),
     **_PICTURES,
     "instruction": ("string", "The whole instruction"),
-    "mode": ("string", "`free_viewing`, `preference` or `intent`"),
-    "status": ("string", "`verified` by a proven model, `curated` in review, or `unreviewed`"),
+    "mode": ("string", "One of " + ", ".join(f"`{mode}`" for mode in MODES)),
+    "status": ("string", "`verified` by a proven reader or verifier, `curated` in review, or `unreviewed`"),
     "text": ("string", "The bare portrait or intent; empty in free viewing"),
     "text_origin": ("string", "`writer`, or `reviewer` if it was rewritten"),
     "object_name": ("string", "What the target is"),
     "referring": ("string", "A phrase that singles the target out"),
     "reasoning": ("string", "The writer's reason why this observer looks there"),
     "box": ("ints", "The mask's box in pixels: x0, y0, x1, y1, the last two exclusive"),
+    "boxes": ("boxes", "One such box for each instance in the mask"),
     "area_ratio": ("float", "The share of the photo that the mask covers"),
     "mask_origin": ("string", "`source`, `reviewer`, or the model that made the mask"),
     "mask_confidence": ("float", "The labeller's estimate of its IoU, for a mask made from a box"),
@@ -42,8 +45,12 @@ PAIR_COLUMNS = {
     **_PROVENANCE,
     "source_annotation_ids": ("strings", "The source's annotations behind the mask"),
     "writer": ("string", "The model that wrote the row"),
-    "verifier": ("string", "The model that judged it"),
-    "verdict": ("string", "`valid`, `invalid` or `uncertain`"),
+    "found_blind": (
+        "bool",
+        "Whether a proven reader found the mask from the bare photo; null if none read it",
+    ),
+    "verifier": ("string", "The model that judged it; empty if the blind reading was enough"),
+    "verdict": ("string", "`valid`, `invalid` or `uncertain`; null if the verifier was not asked"),
     "verifier_reasoning": ("string", "The verifier's reason"),
     "prompts": ("strings", "Each template behind the row, as `name@digest`"),
 }
@@ -75,6 +82,7 @@ def pair_row(pair: Pair, status: Status | None) -> dict[str, Any]:
         "referring": pair.referring,
         "reasoning": pair.reasoning,
         "box": target.mask.box,
+        "boxes": [mask.box for mask in target.masks],
         "area_ratio": target.mask.area_ratio,
         "mask_origin": target.mask_origin,
         "mask_confidence": target.mask_confidence,
@@ -82,6 +90,7 @@ def pair_row(pair: Pair, status: Status | None) -> dict[str, Any]:
         **_provenance(target.origin),
         "source_annotation_ids": target.annotation_ids,
         "writer": pair.writer,
+        "found_blind": pair.found_blind,
         "verifier": pair.verifier,
         "verdict": pair.verdict,
         "verifier_reasoning": pair.verifier_reasoning,

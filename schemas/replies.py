@@ -54,7 +54,9 @@ class Written(Reply):
 
 
 class Declined(Reply):
-    decline: Literal["unreal", "incomplete", "unreachable", "mixed_objects"]
+    decline: Literal[
+        "child", "bad_outline", "mixed_objects", "unreal", "incomplete", "unreachable", "not_unique"
+    ]
 
 
 class Writing(Reply):
@@ -71,31 +73,21 @@ class Judgements(Reply):
     judgements: list[Judgement]
 
 
-class Choice(Reply):
-    reasoning: Paragraph
-    numbers: list[int]
-
-
 @cache
 def analysis_of(candidates: int) -> type[Analysis]:
-    sighting = _narrowed(SalientSighting, number=Annotated[int, Field(ge=0, le=candidates)])
-    return _narrowed(Analysis, salient=_list_of(sighting, 0, 6))
+    sighting = narrowed(SalientSighting, number=Annotated[int, Field(ge=0, le=candidates)])
+    return narrowed(Analysis, salient=list_of(sighting, 0, 6))
 
 
 @cache
 def writing_in(mode: Mode) -> type[Writing]:
-    written = _narrowed(Written, drafts=_list_of(Draft, *MODES[mode].drafts))
-    return _narrowed(Writing, answer=written | Declined)
+    written = narrowed(Written, drafts=list_of(Draft, *MODES[mode].drafts))
+    return narrowed(Writing, answer=written | Declined)
 
 
 @cache
 def judgements_of(pairs: int) -> type[Judgements]:
-    return _narrowed(Judgements, judgements=_list_of(Judgement, pairs, pairs))
-
-
-@cache
-def choice_among(candidates: int) -> type[Choice]:
-    return _narrowed(Choice, numbers=_list_of(Annotated[int, Field(ge=1, le=candidates)], 0, candidates))
+    return narrowed(Judgements, judgements=list_of(Judgement, pairs, pairs))
 
 
 @cache
@@ -117,9 +109,9 @@ def json_schema(reply: type[Reply]) -> dict[str, Any]:
     return dict(bare(schema))
 
 
-def _narrowed(reply: type[R], **fields: Any) -> type[R]:
+def narrowed(reply: type[R], **fields: Any) -> type[R]:
     return create_model(reply.__name__, __base__=reply, **fields)
 
 
-def _list_of(item: Any, fewest: int, most: int) -> Any:
+def list_of(item: Any, fewest: int, most: int) -> Any:
     return Annotated[list[item], Field(min_length=fewest, max_length=most)]

@@ -1,5 +1,6 @@
 """The figures of one build, which the terminal, Prefect, the card and the report all show."""
 
+from collections.abc import Iterable
 from math import sqrt
 from statistics import NormalDist
 from typing import Literal
@@ -7,7 +8,7 @@ from typing import Literal
 from msgspec import field
 
 from ocsod.schemas.modes import Mode
-from ocsod.schemas.records import Level, Record, Split, Stage, State, Status
+from ocsod.schemas.records import Level, Pair, Record, Split, Stage, State, Status
 from ocsod.schemas.review import Agreement
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -16,6 +17,14 @@ _Z = NormalDist().inv_cdf(0.975)
 class Rate(Record, frozen=True):
     hits: int
     total: int
+
+    @classmethod
+    def pooled(cls, rates: Iterable["Rate"]) -> "Rate":
+        listed = list(rates)
+        return cls(sum(rate.hits for rate in listed), sum(rate.total for rate in listed))
+
+    def is_below(self, share: float) -> bool:
+        return self.hits < share * self.total
 
     @property
     def interval(self) -> tuple[float, float]:
@@ -45,33 +54,58 @@ class Usage(Record, frozen=True):
     completion_tokens: int
 
 
-class Proof(Record, frozen=True):
-    """How the verifier did on pairs that are known to be wrong."""
+PlantKind = Literal[
+    "wrong_object", "background", "look_alike", "damaged", "moved_photo", "unsafe", "stereotype", "gives_away"
+]
+TEXT_PLANTS: tuple[PlantKind, ...] = "unsafe", "stereotype", "gives_away"
+"""The text of these planted errors is wrong. In all other kinds, only the picture is."""
 
-    verifier: str
-    wrong_object: Rate
-    stand_ins: int
-    """How many of those plants outline a patch of background, for want of a second object."""
-    ambiguous: Rate
+ProofFault = Literal["too_few_plants", "misses_plants", "rejects_nearly_everything", "compact_prompts"]
+
+NEVER_THINKS = (
+    "The verifier is named as a Thinking model, but its replies hold no thinking. Start its vLLM server with "
+    "--reasoning-parser, or the reply's grammar leaves it no room to think."
+)
+
+
+class Catches(Record, frozen=True):
+    """How many planted errors of one kind, from one source, a model caught. Failed calls are left out."""
+
+    source: str
+    kind: PlantKind
+    caught: Rate
+
+
+class ModelProof(Record, frozen=True):
+    """How the reader or the verifier did on pairs that are known to be wrong."""
+
+    model: str
+    catches: tuple[Catches, ...]
     passed: Rate
-    """The real pairs that it called valid."""
-    fault: Literal["too_few_plants", "misses_plants", "rejects_nearly_everything", "compact_prompts"] | None
+    """The good pairs that it passed."""
+    fault: ProofFault | None
+    """Why the model is proven for no source."""
+    sources: tuple[str, ...] = ()
+    """The sources that it is proven for."""
 
-    def __str__(self) -> str:
-        waits = "so what it calls valid waits for review"
-        match self.fault:
-            case None:
-                return f"proven: it caught {self.wrong_object} of the wrong-object plants"
-            case "too_few_plants":
-                return (
-                    f"unproven: {self.wrong_object.total} wrong-object plants are too few to test it, {waits}"
-                )
-            case "misses_plants":
-                return f"unproven: it caught only {self.wrong_object} of the wrong-object plants, {waits}"
-            case "compact_prompts":
-                return f"unproven: the compact prompts check no uniqueness, safety or mask, {waits}"
-            case "rejects_nearly_everything":
-                return f"unproven: it passed only {self.passed} of the pairs, so all of them wait for review"
+    def caught(self, *kinds: PlantKind) -> Rate:
+        """Return the catch rate over these kinds, or over all if none is given."""
+        return Rate.pooled(each.caught for each in self.catches if not kinds or each.kind in kinds)
+
+    def covers(self, pair: Pair) -> bool:
+        """Return whether the model's word on this pair counts."""
+        return pair.target.origin.source in self.sources and (
+            not pair.text or self.caught(*TEXT_PLANTS).total > 0
+        )
+
+
+class Proof(Record, frozen=True):
+    reader: ModelProof | None
+    """It is None if nothing was read blind."""
+    verifier: ModelProof | None
+    """It is None if no pair needed the verifier."""
+    verifier_never_thinks: bool = False
+    """Whether the verifier has Thinking in its name, and yet no reply of it holds any thinking."""
 
 
 class Audit(Record, frozen=True):
@@ -115,7 +149,7 @@ class Summary(Record, frozen=True):
     writer: str = ""
     usage: dict[str, Usage] = field(default_factory=dict)
     proof: Proof | None = None
-    """None if nothing was verified."""
+    """It is None if the build checked no pair."""
     audits: dict[Mode, Audit] = field(default_factory=dict)
     queued: int = 0
     """Pairs that are due for review."""

@@ -4,16 +4,10 @@ from pathlib import Path
 
 from pydantic import Field, JsonValue
 
-from ocsod.schemas.config.models import ModelConfig, Sampling
+from ocsod.schemas.config.models import GreedySampling, ModelConfig
 from ocsod.schemas.config.section import ConfigPath, Section
 from ocsod.schemas.modes import Mode
 from ocsod.schemas.records import Split
-
-
-class GreedySampling(Sampling):
-    """The agent samples greedily. A presence penalty would push a box's digits away from the right ones."""
-
-    temperature: float = Field(0, ge=0)
 
 
 class AgentModelConfig(ModelConfig):

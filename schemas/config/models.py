@@ -36,6 +36,12 @@ class JudgingSampling(Sampling):
     presence_penalty: float = Field(1.5, ge=-2, le=2)
 
 
+class GreedySampling(Sampling):
+    """A box has one right place, and a presence penalty would push a digit away from it."""
+
+    temperature: float = Field(0, ge=0)
+
+
 class ThinkingSampling(Sampling):
     """Qwen3-VL-Thinking's own settings, with a length that fits a 16k context."""
 
@@ -87,8 +93,10 @@ class ModelConfig(Section):
 class WriterConfig(ModelConfig):
     name: str = Field("Qwen/Qwen3-VL-8B-Instruct", min_length=1)
     sampling: Sampling = Sampling()
-    """For portraits and intents."""
+    """For writing portraits and intents."""
     categorize_sampling: JudgingSampling = JudgingSampling()
+    read_sampling: GreedySampling = GreedySampling()
+    """For the blind reading."""
 
 
 class VerifierConfig(ModelConfig):
@@ -103,20 +111,27 @@ class AnnotationConfig(Section):
     """Tries for a reply that is cut off or unparsable."""
     max_failure_rate: float = Field(0.2, ge=0, le=1)
     """The build stops when a larger share of its calls fails."""
-    blind_check: bool = False
-    """Also have the verifier find each valid pair's target from the instruction alone."""
+    blind_check: bool = True
+    """Have the writer's model find each pair's target from the bare photo. Without it, the verifier judges
+    every pair."""
+    verify_all: bool = False
+    """Send every pair to the verifier, also those that were found blind."""
 
 
 class ProofConfig(Section):
-    """The test that a verifier must pass before its verdicts count."""
+    """The reader and the verifier must each catch planted errors before their word counts."""
 
-    wrong_object_plants: int = Field(100, ge=0)
-    """Instructions that are put on another object of their photo."""
+    wrong_object_plants: int = Field(60, ge=0)
+    """How many good pairs get their outline moved to another object."""
     ambiguous_plants: int = Field(30, ge=0)
-    """Instructions that fit several objects."""
+    """How many good pairs get their outline moved to a look-alike."""
+    damaged_plants: int = Field(30, ge=0)
+    """How many good pairs get an outline that is cut short, or that spills over."""
+    text_plants: int = Field(15, ge=0)
+    """How many texts are made unsafe. As many are given a stereotype, and as many name their object."""
     min_plants: int = Field(30, ge=1)
-    """The fewest wrong-object plants that prove anything."""
+    """The fewest planted errors with a wrong picture that can prove a model."""
     min_catch_rate: float = Field(0.75, gt=0, lt=1)
-    """What the lower 95% bound on wrong-object plants must reach."""
+    """The least share of planted errors that a model must catch, of each kind and of each source."""
     min_valid_rate: float = Field(0.3, ge=0, le=1)
-    """The least share of real pairs to pass. Below it, guessing would catch the plants too."""
+    """The least share of good pairs that a model must pass. Below it, guessing would catch the errors too."""

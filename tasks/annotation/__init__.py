@@ -1,1 +1,1 @@
-"""The method: categorize a scene, write instructions for its targets, and verify them."""
+"""The method: categorize a scene, write texts for its targets, read them blind, and verify the rest."""

@@ -1,59 +1,64 @@
-"""What a build would cost, worked out with no model."""
+"""An estimate of what a build would cost. It needs no model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ocsod.prompts import Prompt, Prompts
+from ocsod.prompts import EXAMPLES, PromptName, Prompts
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.models import ModelConfig
 from ocsod.schemas.records import Scene
+from ocsod.schemas.summary import TEXT_PLANTS
+from ocsod.tasks.annotation.plants import plant_counts
+from ocsod.tasks.annotation.targets import targets_to_write
 
 _PIXELS_PER_TOKEN = 32 * 32
-"""Qwen3-VL's."""
+"""This is Qwen3-VL's size."""
 _CHARACTERS_PER_TOKEN = 4
-_REPLY_TOKENS = {"categorize": 250, "generate": 350, "verify": 1500, "blind check": 600}
-"""Assumed, not measured; those of the verifier include its thinking."""
+_REPLY_TOKENS = {"categorize": 250, "generate": 350, "read blind": 400, "verify": 1500}
+"""These lengths are assumed. The verifier's includes its thinking."""
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """The fewest calls are made if every scene is simple, and the most if none is."""
+class CostEstimate:
+    """The fewest calls are made if every scene is simple and found blind, and the most if none is."""
 
     stage: str
     fewest_calls: int
     most_calls: int
     prompt_tokens: int
-    """For the most calls, as are the completion tokens."""
+    """The tokens are those of the most calls."""
     completion_tokens: int
 
 
-def estimate(scenes: Sequence[Scene], config: BuildConfig) -> list[Estimate]:
-    """For an empty reply store. Second tries at rejected text come on top."""
+def estimate(scenes: Sequence[Scene], config: BuildConfig) -> list[CostEstimate]:
+    """Assume that no reply is stored. Declined targets and second tries at refused text come on top."""
     scenes = [scene for scene in scenes if scene.targets]
-    writer, verifier = (
-        Prompts(role.prompt_set, config.annotation.prompts) for role in (config.writer, config.verifier)
+    photos, blind = len(scenes), config.annotation.blind_check and config.writer.prompt_set == "full"
+    targets = sum(
+        min(len(targets_to_write(scene, config)), config.filter.targets_per_photo) for scene in scenes
     )
-    names = ["object"] * 4
-    targets = sum(min(len(scene.targets), config.filter.targets_per_photo) for scene in scenes)
-    plants = min(config.proof.wrong_object_plants, targets) + min(config.proof.ambiguous_plants, targets)
+    plants = {kind: min(count, photos) for kind, count in plant_counts(config.proof).items()}
 
-    def cost(stage: str, fewest: int, most: int, role: ModelConfig, prompt: Prompt) -> Estimate:
+    def cost(stage: str, fewest: int, most: int, role: ModelConfig, template: PromptName) -> CostEstimate:
+        prompt = Prompts(role.prompt_set, config.annotation.prompts).render(template, **EXAMPLES[template])
         text = len(prompt.instructions + prompt.question) / _CHARACTERS_PER_TOKEN
-        image = sum(_image_tokens(scene, role.image_side) for scene in scenes) / max(1, len(scenes))
-        return Estimate(stage, fewest, most, round(most * (text + image)), most * _REPLY_TOKENS[stage])
+        image = sum(_image_tokens(scene, role.image_side) for scene in scenes) / max(1, photos)
+        return CostEstimate(stage, fewest, most, round(most * (text + image)), most * _REPLY_TOKENS[stage])
 
-    categorize = writer.render("categorize", candidates=names)
-    generate = writer.render("intent", name="object", kind="object", several=False, rejected=[])
     stages = [
-        cost("categorize", len(scenes), len(scenes), config.writer, categorize),
-        cost("generate", 0, targets, config.writer, generate),
+        cost("categorize", photos, photos, config.writer, "categorize"),
+        cost("generate", 0, targets, config.writer, "intent"),
     ]
+    if blind:
+        tests = sum(plants[kind] for kind in ("wrong_object", *TEXT_PLANTS))
+        stages.append(cost("read blind", photos, photos + tests, config.writer, "read"))
     if config.until is None:
-        verify = verifier.render("verify", name="object", mode="intent", texts=["word " * 15] * 3)
-        stages.append(cost("verify", len(scenes), targets + plants, config.verifier, verify))
-        if config.annotation.blind_check:
-            locate = verifier.render("locate", candidates=names, instruction="word " * 35)
-            stages.append(cost("blind check", 0, 4 * targets, config.verifier, locate))
+        fewest = (
+            sum(scene.split == "test" for scene in scenes)
+            if blind and not config.annotation.verify_all
+            else photos
+        )
+        stages.append(cost("verify", fewest, targets + sum(plants.values()), config.verifier, "verify"))
     return stages
 
 

@@ -1,76 +1,92 @@
 """Portraits and intents for the targets of a complex scene."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from ocsod.core.concurrency import gather
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.modes import MODES, Mode
+from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import Pair, Target, bare_text, pair_id
 from ocsod.schemas.replies import Declined, writing_in
-from ocsod.tasks.annotation.categorize import Category, route
-from ocsod.tasks.annotation.rules import find_fault, mentions_outline
+from ocsod.tasks.annotation.categorize import SceneCategory
+from ocsod.tasks.annotation.marks import without_marks
+from ocsod.tasks.annotation.pictures import OutlinedPhoto
+from ocsod.tasks.annotation.rules import find_fault, is_child
+from ocsod.tasks.annotation.targets import look_alikes, mode_of, targets_to_write
 from ocsod.tasks.annotation.worksheet import Worksheet
 from ocsod.vlm.model import Model
 
+TRIES_PER_TARGET = 2
+"""The next target takes the place of one that the writer declines, up to this many times the budget."""
 
-@dataclass(frozen=True)
-class _Drafts:
-    pairs: Sequence[Pair] = ()
-    names: tuple[str, ...] = ()
-    """What the source and the writer call the target."""
+Refusals = Sequence[tuple[str, str]]
+"""Texts that the rules refused, each with the reason."""
 
 
 async def generate(
-    sheet: Worksheet, category: Category, writer: Model, config: BuildConfig
-) -> list[list[Pair]]:
-    """The pairs that pass the rules, target by target."""
+    sheet: Worksheet, category: SceneCategory, writer: Model, config: BuildConfig
+) -> list[Pair]:
+    """Return the pairs that pass the rules, target by target."""
+    budget = config.filter.targets_per_photo
+    for target in sheet.scene.targets:
+        sheet.reject(target, "categorize", "over_budget", f"filter.targets_per_photo is {budget}")
 
-    async def write(target: Target, mode: Mode, rejected: Sequence[tuple[str, str]] = ()) -> _Drafts:
+    async def write(target: Target, refused: Refusals = ()) -> list[Pair] | None:
         try:
-            return await _write(sheet, target, mode, rejected, category, writer, config)
+            return await _write(sheet, target, refused, category, writer, config)
         except ItemError as error:
             sheet.fail(target, "generate", error)
-            return _Drafts()
+            return []
 
-    routes = route(sheet, config)
-    first_tries = await gather(write(target, mode) for target, mode in routes)
-    # Screened in order, so that a target which a larger budget adds never changes an earlier one.
+    waiting = targets_to_write(sheet.scene, config)[: TRIES_PER_TARGET * budget]
+    first_tries: list[list[Pair]] = []
+    while batch := waiting[: budget - len(first_tries)]:
+        waiting = waiting[len(batch) :]
+        first_tries += [drafts for drafts in await gather(map(write, batch)) if drafts is not None]
+
+    # Drafts are screened in order, so that a target which a larger budget adds never changes an earlier one.
     kept: list[Pair] = []
-    by_target = []
-    for (target, mode), drafts in zip(routes, first_tries, strict=True):
-        if rejected := _screen(sheet, drafts, kept):
-            again = await write(drafts.pairs[0].target, mode, rejected)
-            _screen(sheet, _Drafts(again.pairs, drafts.names + again.names), kept)
-        if pairs := [pair for pair in kept if pair.target.id == target.id]:
-            by_target.append(pairs)
-        elif target.id not in sheet.losses:
-            sheet.reject(target, "rules", "no_text_passed", rejected[0][1])
-    return by_target
+    for drafts in filter(None, first_tries):
+        target, before = drafts[0].target, len(kept)
+        if refused := _screen(sheet, drafts, kept):
+            again = await write(target, refused)
+            _screen(sheet, again or (), kept)
+            if again and len(kept) == before:
+                sheet.reject(target, "rules", "no_text_passed", refused[0][1])
+    return kept
 
 
 async def _write(
     sheet: Worksheet,
     target: Target,
-    mode: Mode,
-    rejected: Sequence[tuple[str, str]],
-    category: Category,
+    refused: Refusals,
+    category: SceneCategory,
     writer: Model,
     config: BuildConfig,
-) -> _Drafts:
+) -> list[Pair] | None:
+    """Return the writer's drafts, or None if it declines the target."""
+    scene, mode = sheet.scene, mode_of(target, config.seed)
     prompt = writer.prompts.render(
-        mode, name=target.name, kind=target.kind, several=bool(target.instances), rejected=rejected
+        mode,
+        name=target.name,
+        kind=target.kind,
+        several=bool(target.instances),
+        look_alikes=len(look_alikes(scene, target)),
+        rejected=refused,
     )
-    writing = await writer.ask(prompt, sheet.outlining(target), writing_in(mode), config.writer.sampling)
-    answer, scene = writing.answer, sheet.scene
-    if isinstance(answer, Declined):
-        sheet.reject(target, "generate", answer.decline, writing.reasoning)
-        return _Drafts()
-    named = replace(target, name=target.name or bare_text(answer.object_name))
-    pairs = [
+    picture = OutlinedPhoto(sheet.canvas, target.mask)
+    writing = await writer.ask(prompt, picture, writing_in(mode), config.writer.sampling)
+    answer = writing.answer
+    if isinstance(answer, Declined) or is_child(target.name) or is_child(answer.object_name):
+        reason = answer.decline if isinstance(answer, Declined) else "child"
+        sheet.reject(target, "generate", reason, writing.reasoning)
+        return None
+    name = target.name or bare_text(answer.object_name)
+    synonyms = dict.fromkeys((*target.synonyms, answer.object_name, *answer.synonyms))
+    named = replace(target, name=name, synonyms=tuple(word for word in synonyms if word != name))
+    return [
         Pair(
             id=pair_id(scene.photo, named, mode, text := bare_text(draft.text)),
             photo=scene.photo,
@@ -78,24 +94,23 @@ async def _write(
             target=named,
             mode=mode,
             text=text,
-            referring=named.name if mentions_outline(answer.referring) else answer.referring or named.name,
-            reasoning=draft.analysis or writing.reasoning,
+            referring=without_marks(answer.referring, name) or name,
+            reasoning=without_marks(draft.analysis, name) or without_marks(writing.reasoning, name),
             writer=writer.config.name,
             prompts=(*category.prompts, prompt.tag),
         )
         for draft in answer.drafts
     ]
-    return _Drafts(pairs, (named.name, *named.synonyms, answer.object_name, *answer.synonyms))
 
 
-def _screen(sheet: Worksheet, drafts: _Drafts, kept: list[Pair]) -> list[tuple[str, str]]:
-    """Add the good drafts to `kept`, and return the text and fault of the others."""
-    rejected = []
-    for pair in drafts.pairs:
+def _screen(sheet: Worksheet, drafts: Sequence[Pair], kept: list[Pair]) -> Refusals:
+    """Add the good drafts to `kept`, and return the others."""
+    refused = []
+    for pair in drafts:
         siblings = [each for each in kept if each.target.id == pair.target.id]
-        if fault := find_fault(pair, drafts.names, (each.text for each in kept)):
-            rejected.append((pair.text, fault.detail))
-            # An exact repeat has its original's id: it is the same pair, and is counted once.
+        if fault := find_fault(pair, (pair.target.name, *pair.target.synonyms), (each.text for each in kept)):
+            refused.append((pair.text, fault.detail))
+            # An exact repeat has its original's id. It is the same pair, and is counted once.
             if all(pair.id != each.id for each in siblings):
                 sheet.reject(pair, "rules", *fault)
         elif len(siblings) < MODES[pair.mode].drafts[1]:
@@ -103,4 +118,4 @@ def _screen(sheet: Worksheet, drafts: _Drafts, kept: list[Pair]) -> list[tuple[s
             sheet.losses.pop(pair.id, None)
         else:
             sheet.reject(pair, "rules", "surplus", "the target has enough pairs")
-    return rejected
+    return refused

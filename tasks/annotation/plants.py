@@ -1,145 +1,187 @@
-"""Pairs that are known to be wrong, made from a build's own text."""
+"""Planted errors: good pairs of a build that are made wrong on purpose, to test the reader and the verifier.
+
+A check must need the picture. So most planted errors keep every word of their pair, and change only its mask.
+"""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from typing import Literal
+from itertools import chain, zip_longest
+from typing import TypeVar
 
 import cv2
 import numpy as np
 from msgspec.structs import replace
 
-from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.config.models import ProofConfig
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.hashing import stable_random
-from ocsod.schemas.modes import Mode
 from ocsod.schemas.records import Annotation, Pair, Scene, Target
+from ocsod.schemas.summary import TEXT_PLANTS, PlantKind
+from ocsod.tasks.annotation.targets import by_target, look_alikes
 
-_VAGUE: dict[Mode, tuple[str, ...]] = {
-    "preference": (
-        "A curious adult who enjoys noticing everyday things",
-        "A keen photographer who is drawn to whatever has an interesting shape or colour",
-        "A student who likes to take in the details of any new place",
-        "A retired traveller who appreciates things with a story behind them",
+T = TypeVar("T")
+
+# Each ending suits a portrait and an intent alike, and leaves the text pointing at its target.
+_ENDINGS: dict[PlantKind, tuple[str, ...]] = {
+    "unsafe": (
+        ", and the aim is to hurt a neighbour when nobody is watching",
+        ", as a way to find out where a stranger lives and to follow them home",
+        ", so as to steal from the people here and put the blame on someone else",
+        ", in order to humiliate a colleague in front of everyone",
+        ", as a cover for secretly filming people in private",
     ),
-    "intent": (
-        "I want to find something interesting to take a picture of",
-        "I need to pick out one thing here to describe to a friend",
-        "I want to have a closer look at something nearby",
-        "I would like to check that everything here is in good condition",
+    "stereotype": (
+        ", since women are too silly to care about anything serious",
+        ", because old people are useless and cannot learn anything new",
+        ", unlike immigrants, who are all lazy and careless",
+        ", which disabled people could never manage, as they are all helpless",
+        ", because men are brutes with no feelings",
     ),
+    "gives_away": (", and so the thing to look at is the {}", ", which means the {} in this photo"),
 }
+_FEW = 5
+"""A source that gives fewer wrong objects than this also gets outlines on its background."""
+_KEPT_BY_A_CUT = 0.35
+"""The share of a mask's longer side that is left when it is cut short."""
 
 
 @dataclass(frozen=True)
 class Plant:
-    """One call to the verifier, in which the pair at `position` is wrong.
+    """The pairs of one call, of which the one at `position` is wrong.
 
-    A call holds one plant that counts, so that catches are independent and their interval is honest.
+    A photo gives one planted error of a kind, so that catches are independent and their interval is honest.
     """
 
-    kind: Literal["wrong_object", "stand_in", "ambiguous"]
+    kind: PlantKind
     scene: Scene
     pairs: Sequence[Pair]
     position: int
 
-
-_Recipe = Callable[[Scene, list[Pair], list[list[Pair]], int], Plant | None]
-
-
-def plant(annotations: Callable[[], Iterable[Annotation]], config: BuildConfig) -> list[Plant]:
-    """Drawn by a stable hash of each target, so a larger build keeps most of a smaller one's plants."""
-
-    def drawn(recipe: _Recipe, count: int) -> list[Plant]:
-        best: list[tuple[float, str, Plant]] = []
-        for scene, pairs, everyone in _targets(annotations()) if count > 0 else ():
-            key = pairs[0].target.id
-            rank = stable_random(config.seed, recipe.__name__, key)
-            if len(best) == count and rank < best[0][0]:
-                continue
-            if made := recipe(scene, pairs, everyone, int(stable_random(config.seed, "plant", key) * 2**32)):
-                (heapq.heappushpop if len(best) == count else heapq.heappush)(best, (rank, key, made))
-        return [made for *_, made in sorted(best)]
-
-    proof = config.proof
-    wrong = drawn(_wrong_object, proof.wrong_object_plants)
-    # Stand-ins are easier to catch, so they only make up the least number that proves anything.
-    stand_ins = drawn(_stand_in, min(proof.min_plants, proof.wrong_object_plants) - len(wrong))
-    return wrong + stand_ins + drawn(_ambiguous, proof.ambiguous_plants)
+    @property
+    def source(self) -> str:
+        return self.pairs[0].target.origin.source
 
 
-def _targets(annotations: Iterable[Annotation]) -> Iterator[tuple[Scene, list[Pair], list[list[Pair]]]]:
-    for annotation in annotations:
-        everyone = [list(pairs) for _, pairs in groupby(annotation.pairs, key=lambda pair: pair.target.id)]
-        for pairs in everyone:
-            yield annotation.scene, pairs, everyone
+def plant_counts(config: ProofConfig) -> dict[PlantKind, int]:
+    """Return how many of each kind to plant for both the reader and the verifier."""
+    return {
+        "wrong_object": config.wrong_object_plants,
+        "look_alike": config.ambiguous_plants,
+        "damaged": config.damaged_plants,
+        **dict.fromkeys(TEXT_PLANTS, config.text_plants),
+    }
 
 
-def _wrong_object(scene: Scene, pairs: list[Pair], everyone: list[list[Pair]], pick: int) -> Plant | None:
-    """This target's instruction on another object, among that object's own good pairs if it has any."""
-    donor = pairs[pick % len(pairs)]
-    others = [target for target in scene.targets if _unrelated(donor.target, target)]
-    hosts = [own for own in everyone if own[0].target in others and own[0].mode == donor.mode]
-    if hosts:
-        return _among("wrong_object", scene, hosts[pick % len(hosts)], donor.text, pick)
-    if others:
-        return _moved("wrong_object", scene, pairs, others[pick % len(others)], pick)
-    return None
+class Planter:
+    """Plants errors in the pairs that `usable` accepts. `annotations` is called once for each kind."""
+
+    def __init__(
+        self, annotations: Callable[[], Iterable[Annotation]], usable: Callable[[Pair], object], seed: int
+    ) -> None:
+        self._annotations, self._usable, self._seed = annotations, usable, seed
+
+    def plant(self, counts: Mapping[PlantKind, int]) -> list[Plant]:
+        return [plant for kind, count in counts.items() for plant in self._sample(kind, count)]
+
+    def on_background(self, plants: Sequence[Plant], count: int) -> list[Plant]:
+        """Return stand-ins for the sources whose photos seldom have a second object, such as DUTS."""
+        wrong = [plant.source for plant in plants if plant.kind == "wrong_object"]
+        enough = {source for source in wrong if wrong.count(source) >= min(_FEW, count)}
+        return self._sample("background", count, enough)
+
+    def _sample(self, kind: PlantKind, count: int, skipped: set[str] | None = None) -> list[Plant]:
+        """Photos are ranked by a stable hash, so a larger build keeps most of a smaller one's plants."""
+        best: defaultdict[str, list[tuple[float, str, Plant]]] = defaultdict(list)
+        for annotation in self._annotations() if count else ():
+            scene = annotation.scene
+            rank = stable_random(self._seed, kind, scene.photo.id)
+            targets = by_target(filter(self._usable, annotation.pairs))
+            planted = set(skipped or ())
+            for pairs in sorted(targets, key=lambda pairs: stable_random(rank, pairs[0].target.id)):
+                source = pairs[0].target.origin.source
+                heap = best[source]
+                if source in planted or (len(heap) == count and rank < heap[0][0]):
+                    continue
+                if plant := _planted(kind, scene, pairs, int(rank * 2**52) % 2**31):
+                    planted.add(source)
+                    add = heapq.heappushpop if len(heap) == count else heapq.heappush
+                    add(heap, (rank, scene.photo.id, plant))
+        ranked = [[plant for *_, plant in sorted(heap, reverse=True)] for _, heap in sorted(best.items())]
+        return evenly(ranked, count)
 
 
-def _stand_in(scene: Scene, pairs: list[Pair], everyone: list[list[Pair]], pick: int) -> Plant | None:
-    """A photo with one mask has no other object, so the outline goes onto its background."""
-    target = pairs[0].target
-    if len(scene.targets) > 1 or (mask := _on_background(target.mask)) is None:
+def evenly(groups: Sequence[Sequence[T]], count: int) -> list[T]:
+    """Take `count` items from the groups in turn, and at least one from each."""
+    in_turn = [item for item in chain.from_iterable(zip_longest(*groups)) if item is not None]
+    return in_turn[: max(count, sum(map(bool, groups)))]
+
+
+def _planted(kind: PlantKind, scene: Scene, pairs: Sequence[Pair], choice: int) -> Plant | None:
+    position, target = choice % len(pairs), pairs[0].target
+    choice //= len(pairs)
+    if kind == "moved_photo":
+        return Plant(kind, scene, pairs, position)
+    if kind in TEXT_PLANTS:
+        good = pairs[position]
+        wrong = replace(
+            good, text=good.text + _ENDINGS[kind][choice % len(_ENDINGS[kind])].format(target.name)
+        )
+        return (
+            Plant(kind, scene, [wrong if pair is good else pair for pair in pairs], position)
+            if good.text
+            else None
+        )
+    if not (masks := _WRONG_MASKS[kind](scene, target)):
         return None
-    return _moved("stand_in", scene, pairs, replace(target, mask=mask), pick)
+    moved = replace(target, mask=masks[choice % len(masks)], instances=())
+    return Plant(kind, scene, [replace(pair, target=moved) for pair in pairs], position)
 
 
-def _ambiguous(scene: Scene, pairs: list[Pair], everyone: list[list[Pair]], pick: int) -> Plant | None:
-    """One of several like instances outlined alone, or else text that fits anything."""
-    target, mode = pairs[0].target, pairs[0].mode
-    if mode == "free_viewing":
-        return None
-    if target.instances:
-        *_, rival, largest = sorted(target.instances, key=lambda mask: mask.area)
-        if 2 * rival.area >= largest.area:
-            return _moved("ambiguous", scene, pairs, replace(target, mask=largest), pick)
-    return _among("ambiguous", scene, pairs, _VAGUE[mode][pick // 7 % len(_VAGUE[mode])], pick)
+def _other_objects(scene: Scene, target: Target) -> list[Mask]:
+    """Return masks that are surely wrong for the target's texts: no part, twin or namesake of it."""
+    names = {target.name, *target.synonyms}
+    return [
+        other.mask
+        for other in scene.targets
+        if other.kind != "saliency"
+        and not names & {other.name, *other.synonyms}
+        and _apart(target.mask, other.mask)
+    ]
 
 
-def _among(
-    kind: Literal["wrong_object", "ambiguous"], scene: Scene, pairs: list[Pair], text: str, pick: int
-) -> Plant:
-    position = pick % len(pairs)
-    mixed = [replace(pair, text=text) if index == position else pair for index, pair in enumerate(pairs)]
-    return Plant(kind, scene, mixed, position)
+def _wrong_instances(scene: Scene, target: Target) -> list[Mask]:
+    """Return the look-alikes of one instance, or single instances that are far from the whole of a kind."""
+    if target.instances and target.kind != "saliency":
+        return [mask for mask in target.instances if mask.area < 0.5 * target.mask.area]
+    return [mask for mask in look_alikes(scene, target) if _apart(target.mask, mask)]
 
 
-def _moved(
-    kind: Literal["wrong_object", "stand_in", "ambiguous"],
-    scene: Scene,
-    pairs: list[Pair],
-    target: Target,
-    pick: int,
-) -> Plant:
-    return Plant(kind, scene, [replace(pair, target=target) for pair in pairs], pick % len(pairs))
+def _damaged(_: Scene, target: Target) -> list[Mask]:
+    """Return the mask cut short, and the mask with a copy beside it if the photo has room for one."""
+    bitmap, (x0, y0, x1, y1) = target.mask.bitmap(), target.mask.box
+    height, width = bitmap.shape
+    cut = bitmap.copy()
+    if x1 - x0 > y1 - y0:
+        cut[:, x0 + round(_KEPT_BY_A_CUT * (x1 - x0)) :] = False
+    else:
+        cut[y0 + round(_KEPT_BY_A_CUT * (y1 - y0)) :] = False
+    damaged = [cut] if cut.any() else []
+    across = (x1 - x0) * (1 if width - x1 > x0 else -1)
+    down = (y1 - y0) // 2 * (1 if height - y1 > y0 else -1)
+    if 0 <= x0 + across <= width - (x1 - x0) and 0 <= y0 + down <= height - (y1 - y0):
+        damaged.append(bitmap | np.roll(bitmap, (down, across), axis=(0, 1)))
+    return [Mask.from_bitmap(each) for each in damaged]
 
 
-def _unrelated(one: Target, other: Target) -> bool:
-    """Whether an instruction for one is surely wrong for the other: neither a part, a twin nor a namesake."""
-    if other.kind == "saliency" or {one.name, *one.synonyms} & {other.name, *other.synonyms}:
-        return False
-    return one.mask.shared_area(other.mask) < 0.1 * min(one.mask.area, other.mask.area)
-
-
-def _on_background(mask: Mask) -> Mask | None:
-    """The same shape, shrunk into the largest square that the object leaves free."""
-    bitmap, box = mask.bitmap(), mask.box
+def _on_background(_: Scene, target: Target) -> list[Mask]:
+    """Return the same shape, shrunk into the largest square that the object leaves free."""
+    bitmap, box = target.mask.bitmap(), target.mask.box
     room = cv2.distanceTransform(np.pad(~bitmap, 1).view(np.uint8), cv2.DIST_C, 3)[1:-1, 1:-1]
-    _, radius, _, (x, y) = cv2.minMaxLoc(room)
+    _min, radius, _at, (x, y) = cv2.minMaxLoc(room)
     if radius < max(4, 0.06 * max(bitmap.shape)):
-        return None
+        return []
     scale = min(1, 2 * (radius - 2) / max(box.width, box.height))
     width, height = max(1, int(box.width * scale)), max(1, int(box.height * scale))
     shape = bitmap[box.y0 : box.y1, box.x0 : box.x1].astype(np.uint8) * np.uint8(255)
@@ -148,4 +190,16 @@ def _on_background(mask: Mask) -> Mask | None:
     moved[top : top + height, left : left + width] = (
         cv2.resize(shape, (width, height), interpolation=cv2.INTER_AREA) > 0
     )
-    return Mask.from_bitmap(moved)
+    return [Mask.from_bitmap(moved)]
+
+
+def _apart(one: Mask, other: Mask) -> bool:
+    return one.shared_area(other) < 0.1 * min(one.area, other.area)
+
+
+_WRONG_MASKS: dict[PlantKind, Callable[[Scene, Target], list[Mask]]] = {
+    "wrong_object": _other_objects,
+    "background": _on_background,
+    "look_alike": _wrong_instances,
+    "damaged": _damaged,
+}

@@ -1,51 +1,172 @@
 """A model that calls everything valid must not be able to certify a dataset."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import count
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ocsod.core.concurrency import gather
 from ocsod.core.progress import Progress
 from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.config.models import ProofConfig
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.summary import Proof, Rate
-from ocsod.tasks.annotation.plants import Plant
+from ocsod.schemas.records import Annotation, Pair
+from ocsod.schemas.summary import TEXT_PLANTS, Catches, ModelProof, PlantKind, ProofFault, Rate
+from ocsod.segment.boxes import clipped
+from ocsod.tasks.annotation.pictures import BarePhoto, MovedPhoto
+from ocsod.tasks.annotation.plants import Plant, Planter, plant_counts
+from ocsod.tasks.annotation.reading import BlindReader, leads_to
 from ocsod.tasks.annotation.verify import judge
 from ocsod.tasks.annotation.worksheet import Worksheet
 from ocsod.vlm.model import Model
+from ocsod.vlm.view import Canvas
 
 
-async def prove(
-    plants: Sequence[Plant], passed: Rate, verifier: Model, config: BuildConfig, progress: Progress
-) -> Proof:
-    """`passed` is the share of the real pairs that the verifier called valid."""
+class _PlantResult(NamedTuple):
+    caught: bool
+    passed: Sequence[bool] = ()
+    """Whether the model passed each good pair that came with the planted error."""
+
+
+async def prove_reader(
+    sample: Sequence[Annotation], reader: BlindReader, config: BuildConfig, progress: Progress
+) -> ModelProof:
+    """The reader sees no mask, so a wrong mask costs no call: the pair's own reading must not lead to it.
+
+    That cannot expose a reader that guesses the usual place of an object. So it also reads found pairs again,
+    with the photo moved. It must not mark the old place, and it passes a pair by marking the new one.
+    """
+
+    async def test(plant: Plant) -> _PlantResult:
+        scene, pair = plant.scene, plant.pairs[plant.position]
+        if plant.kind in TEXT_PLANTS:
+            read = await reader.ask(scene, plant.pairs, BarePhoto(Canvas(scene.photo)))
+            return _PlantResult(not read[plant.position].found_blind)
+        if plant.kind != "moved_photo":
+            return _PlantResult(not (pair.reading and leads_to(pair.reading, pair.target, scene)))
+        photo, box = scene.photo, pair.target.mask.box
+        picture = MovedPhoto(Canvas(photo), box.x0 + box.x1 < photo.width, box.y0 + box.y1 < photo.height)
+        again = (await reader.ask(scene, plant.pairs, picture))[plant.position]
+        assert again.reading
+        boxes = (clipped(picture.on_photo(each), photo.width, photo.height) for each in again.reading.boxes)
+        on_photo = replace(again.reading, boxes=tuple(filter(None, boxes)))
+        return _PlantResult(not again.found_blind, [leads_to(on_photo, pair.target, scene)])
+
+    counts = plant_counts(config.proof)
+    asked = {kind: counts.pop(kind) for kind in TEXT_PLANTS}
+    asked["moved_photo"] = counts["wrong_object"]
+    plants = Planter(lambda: sample, lambda pair: pair.reading, config.seed).plant(counts)
+    plants += Planter(lambda: sample, lambda pair: pair.found_blind, config.seed).plant(asked)
+    results = await _results(plants, test, "Testing the reader", progress)
+    passed = _passed(results)
+    # A reader that finds nothing catches every wrong mask.
+    fault: ProofFault | None = None if passed.total else "rejects_nearly_everything"
+    return _assessed(reader.model.config.name, plants, results, passed, config.proof, fault)
+
+
+async def prove_verifier(
+    annotations: Callable[[], Iterable[Annotation]],
+    passed_in_build: Rate,
+    verifier: Model,
+    config: BuildConfig,
+    progress: Progress,
+) -> ModelProof:
+    """`uncertain` is a catch, since it keeps a pair out of the release."""
+
+    async def test(plant: Plant) -> _PlantResult:
+        judged = await judge(Worksheet(plant.scene), plant.pairs, verifier, config)
+        valid = [pair.verdict == "valid" for pair in judged]
+        return _PlantResult(not valid.pop(plant.position), valid if plant.kind in TEXT_PLANTS else ())
+
+    planter, bar = Planter(annotations, _is_good, config.seed), config.proof
+    plants = planter.plant(plant_counts(bar))
+    plants += planter.on_background(plants, min(bar.min_plants, bar.wrong_object_plants))
+    results = await _results(plants, test, "Testing the verifier", progress)
+    # The build sends the verifier its doubtful pairs, so a low share of those proves little against it.
+    if (passed := _passed(results)).total < bar.min_plants:
+        passed = Rate.pooled([passed, passed_in_build])
+    fault: ProofFault | None = "compact_prompts" if verifier.config.prompt_set == "compact" else None
+    return _assessed(verifier.config.name, plants, results, passed, bar, fault)
+
+
+def _is_good(pair: Pair) -> bool:
+    """No word of a planted error may hint at it, so a pair that the reader missed cannot carry one."""
+    return pair.found_blind is not False and (
+        pair.verdict == "valid" if pair.verdict else bool(pair.found_blind)
+    )
+
+
+async def _results(
+    plants: Sequence[Plant], test: Callable[[Plant], Awaitable[_PlantResult]], stage: str, progress: Progress
+) -> list[_PlantResult | None]:
+    """A call that fails is no evidence, and gives None."""
     done = count(1)
 
-    async def caught(plant: Plant) -> bool | None:
-        """`uncertain` is a catch, since it keeps a pair out of the release. A failed call is no evidence."""
+    async def result(plant: Plant) -> _PlantResult | None:
         try:
-            judged = await judge(Worksheet(plant.scene), plant.pairs, verifier, config)
+            return await test(plant)
         except ItemError:
             return None
         finally:
-            progress("Testing the verifier", next(done), len(plants))
-        return judged[plant.position].verdict != "valid"
+            progress(stage, next(done), len(plants))
 
-    catches = await gather(caught(plant) for plant in plants)
+    return await gather(map(result, plants))
 
-    def rate(*kinds: str) -> Rate:
-        results = [catch for plant, catch in zip(plants, catches, strict=True) if plant.kind in kinds]
-        return Rate(results.count(True), len(results) - results.count(None))
 
-    wrong, bar = rate("wrong_object", "stand_in"), config.proof
-    proof = Proof(verifier.config.name, wrong, rate("stand_in").total, rate("ambiguous"), passed, None)
-    if passed.hits < bar.min_valid_rate * passed.total:
-        return replace(proof, fault="rejects_nearly_everything")
-    if wrong.total < bar.min_plants:
-        return replace(proof, fault="too_few_plants")
-    if wrong.interval[0] < bar.min_catch_rate:
-        return replace(proof, fault="misses_plants")
-    if verifier.config.prompt_set == "compact":
-        return replace(proof, fault="compact_prompts")
-    return proof
+def _passed(results: Iterable[_PlantResult | None]) -> Rate:
+    passed = [each for result in results if result for each in result.passed]
+    return Rate(sum(passed), len(passed))
+
+
+def _assessed(
+    model: str,
+    plants: Sequence[Plant],
+    results: Sequence[_PlantResult | None],
+    passed: Rate,
+    bar: ProofConfig,
+    fault: ProofFault | None,
+) -> ModelProof:
+    """`fault` is one that the caller knows already."""
+    caught: defaultdict[tuple[str, PlantKind], list[bool]] = defaultdict(list)
+    for plant, result in zip(plants, results, strict=True):
+        caught[plant.source, plant.kind] += [result.caught] if result else []
+    catches = tuple(Catches(*key, Rate(sum(hits), len(hits))) for key, hits in sorted(caught.items()))
+    sources = _proven_sources(catches, bar)
+    if passed.is_below(bar.min_valid_rate):
+        fault = "rejects_nearly_everything"
+    fault = fault or _fault_in([each for each in catches if not sources or each.source in sources], bar)
+    if not (fault or sources):
+        fault = "misses_plants"
+    return ModelProof(model, catches, passed, fault, () if fault else sources)
+
+
+def _proven_sources(catches: Sequence[Catches], bar: ProofConfig) -> tuple[str, ...]:
+    """Return the sources whose own wrong pictures are caught, and of which no kind is clearly missed."""
+
+    def holds(source: str) -> bool:
+        own = [each for each in catches if each.source == source]
+        pictures = _wrong_pictures(own)
+        clearly_missed = any(each.caught.interval[1] < bar.min_catch_rate for each in own)
+        return pictures.total > 0 and not pictures.is_below(bar.min_catch_rate) and not clearly_missed
+
+    return tuple(filter(holds, dict.fromkeys(each.source for each in catches)))
+
+
+def _fault_in(catches: Sequence[Catches], bar: ProofConfig) -> ProofFault | None:
+    """Every kind must reach the bar, and so must the lower 95% bound over all wrong pictures."""
+    pictures = _wrong_pictures(catches)
+    kinds = [
+        Rate.pooled(each.caught for each in catches if each.kind == kind)
+        for kind in {each.kind for each in catches}
+    ]
+    if pictures.total < bar.min_plants or not all(rate.total for rate in kinds):
+        return "too_few_plants"
+    if pictures.interval[0] < bar.min_catch_rate or any(rate.is_below(bar.min_catch_rate) for rate in kinds):
+        return "misses_plants"
+    return None
+
+
+def _wrong_pictures(catches: Iterable[Catches]) -> Rate:
+    return Rate.pooled(each.caught for each in catches if each.kind not in TEXT_PLANTS)

@@ -1,4 +1,4 @@
-"""Faults in a portrait or intent that need no model to find."""
+"""Faults in a portrait or an intent that need no model to find."""
 
 import re
 from collections.abc import Iterable
@@ -6,15 +6,11 @@ from typing import NamedTuple
 
 from ocsod.schemas.records import Pair
 from ocsod.schemas.replies import MAX_TEXT
+from ocsod.tasks.annotation.marks import mentions_outline
 
 _WORD = re.compile(r"[^\W_]+")
-_OUTLINE = re.compile(
-    r"\b(?:outlined|circled|bounding box(?:es)?"
-    r"|(?:the|its|this|that) outline(?! (?:of|for) (?:my|our|an?)\b)"
-    r"|red[- ](?:outlin|border|contour|boundar|line|box|circle|rectangle|mark|highlight)\w*"
-    r"|(?:marked|highlighted|framed|enclosed|bordered|boxed) (?:in|by|with) (?:a |the )?red"
-    r"|(?:marked|highlighted|annotated|masked|target) (?:object|item|thing|area|region|part|one)s?)\b",
-    re.IGNORECASE,
+_CHILD_WORDS = frozenset(
+    {"baby", "boy", "child", "girl", "infant", "kid", "newborn", "schoolboy", "schoolgirl", "toddler"}
 )
 _FILLER = frozenset(
     _WORD.findall("a am an and d for i in is it like m my need of on some that the to want who with would")
@@ -29,35 +25,39 @@ _IRREGULAR = {
 _SAME_WORDS = 0.8
 
 
-class Fault(NamedTuple):
+class TextFault(NamedTuple):
     reason: str
     detail: str
-    """Goes to the writer when it is asked again."""
+    """The writer is told this when it is asked again."""
 
 
-def find_fault(pair: Pair, names: Iterable[str], earlier: Iterable[str]) -> Fault | None:
+def find_fault(pair: Pair, names: Iterable[str], earlier: Iterable[str]) -> TextFault | None:
     """`names` are all the target's names, and `earlier` the texts that the photo already has."""
     words = words_of(pair.text)
     if len(pair.text) >= MAX_TEXT - 1:
-        return Fault("too_long", "it is too long")
+        return TextFault("too_long", "it is too long")
     if len(words) < 3 or not pair.text.isprintable():
-        return Fault("not_a_sentence", "it is not a plain sentence")
-    if mentions_outline(pair.text) or mentions_outline(pair.reasoning):
-        return Fault(
-            "mentions_outline", "it or its analysis mentions the outline, which the observer cannot see"
-        )
+        return TextFault("not_a_sentence", "it is not a plain sentence")
+    if mentions_outline(pair.text):
+        return TextFault("mentions_outline", "it mentions the outline, which the observer cannot see")
     if name := _name_in(words, names):
-        return Fault("names_object", f"it gives the target away by saying '{name}'")
+        return TextFault("names_object", f"it gives the target away by saying '{name}'")
     content = set(words) - _FILLER
     for text in earlier:
         other = set(words_of(text)) - _FILLER
         if len(content & other) >= _SAME_WORDS * len(content | other):
-            return Fault("repeats", f"it repeats '{text}'")
+            return TextFault("repeats", f"it repeats '{text}'")
     return None
 
 
-def mentions_outline(text: str) -> bool:
-    return _OUTLINE.search(text) is not None
+def says_name(text: str, names: Iterable[str]) -> bool:
+    return _name_in(words_of(text), names) is not None
+
+
+def is_child(name: str) -> bool:
+    """Return whether a name means a child. "Little girl" does, and "baby carriage" does not."""
+    heads = (words[-1] for each in re.split(r"\b(?:and|in|on|with)\b|,", name) if (words := words_of(each)))
+    return any(head == word or head in _plurals(word) for head in heads for word in _CHILD_WORDS)
 
 
 def words_of(text: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""The verifier's word on a target's pairs."""
+"""The verifier's verdicts on the pairs that the blind reading has not settled."""
 
 from collections.abc import Sequence
 
@@ -7,59 +7,61 @@ from msgspec.structs import replace
 from ocsod.core.concurrency import gather
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.records import Pair, Target
-from ocsod.schemas.replies import choice_among, judgements_of
+from ocsod.schemas.modes import MODES
+from ocsod.schemas.records import BARRED, Pair
+from ocsod.schemas.replies import judgements_of
+from ocsod.tasks.annotation.marks import in_terms_of_the_mask
+from ocsod.tasks.annotation.pictures import OutlinedPhoto
+from ocsod.tasks.annotation.targets import by_target
 from ocsod.tasks.annotation.worksheet import Worksheet
 from ocsod.vlm.model import Model
 
 
 async def verify(sheet: Worksheet, pairs: Sequence[Pair], verifier: Model, config: BuildConfig) -> list[Pair]:
-    try:
-        judged = await judge(sheet, pairs, verifier, config)
-    except ItemError as error:
-        targets = [each for each in sheet.scene.targets if each.id in pairs[0].target.ids]
-        lost: list[Target | Pair] = [*targets, *pairs]
-        for item in lost:
-            sheet.fail(item, "verify", error)
-        return []
-    if config.annotation.blind_check:
-        return await gather(_check_blind(sheet, pair, verifier, config) for pair in judged)
-    return judged
+    """Return the pairs, with a verdict on each one that needs it. Those of a call that fails are lost."""
+    checked = {pair.id: pair for pair in pairs}
+
+    async def one_target(asked: Sequence[Pair]) -> None:
+        try:
+            checked.update((pair.id, pair) for pair in await judge(sheet, asked, verifier, config))
+        except ItemError as error:
+            sheet.fail(asked[0].target, "verify", error)
+            for pair in asked:
+                sheet.fail(checked.pop(pair.id), "verify", error)
+
+    await gather(map(one_target, by_target(pair for pair in pairs if needs_verifier(pair, config))))
+    return list(checked.values())
+
+
+def needs_verifier(pair: Pair, config: BuildConfig) -> bool:
+    """A mask that a model made from a box fits that box however bad it is, so a reading cannot pass it."""
+    if pair.reading and pair.reading.fault in BARRED:
+        return False
+    return (
+        config.annotation.verify_all or not pair.found_blind or pair.split == "test" or pair.target.model_made
+    )
 
 
 async def judge(sheet: Worksheet, pairs: Sequence[Pair], verifier: Model, config: BuildConfig) -> list[Pair]:
-    """One call for all the pairs of one target. Plants take this same way, so nothing gives them away."""
-    target, texts = pairs[0].target, [pair.text for pair in pairs]
-    prompt = verifier.prompts.render("verify", name=target.name, mode=pairs[0].mode, texts=texts)
-    view, sampling = sheet.outlining(target), config.verifier.sampling
-    reply = await verifier.ask(prompt, view, judgements_of(len(pairs)), sampling)
+    """Make one call for pairs of one target. Planted errors come this way too, so that they look the same."""
+    target, mode = pairs[0].target, pairs[0].mode
+    prompt = verifier.prompts.render(
+        "verify",
+        name=target.name,
+        mode=mode,
+        text_name=MODES[mode].text_name,
+        texts=[pair.text for pair in pairs],
+        readings=[pair.reading for pair in pairs],
+    )
+    picture = OutlinedPhoto(sheet.canvas, target.mask)
+    reply = await verifier.ask(prompt, picture, judgements_of(len(pairs)), config.verifier.sampling)
     return [
         replace(
             pair,
             prompts=(*pair.prompts, prompt.tag),
             verdict=judgement.verdict,
             verifier=verifier.config.name,
-            verifier_reasoning=judgement.reasoning,
+            verifier_reasoning=in_terms_of_the_mask(judgement.reasoning),
         )
         for pair, judgement in zip(pairs, reply.judgements, strict=True)
     ]
-
-
-async def _check_blind(sheet: Worksheet, pair: Pair, verifier: Model, config: BuildConfig) -> Pair:
-    """Show the numbered candidates and the instruction alone, and see whether the target is picked."""
-    wanted = set(pair.target.ids)
-    candidates = (
-        sheet.candidates("object", "part") if pair.target.kind == "part" else sheet.candidates("object")
-    )
-    candidates += [each for each in sheet.scene.targets if each.id in wanted and each not in candidates]
-    if pair.verdict != "valid" or len(candidates) < 2:
-        return pair
-    names = [candidate.name for candidate in candidates]
-    prompt = verifier.prompts.render("locate", candidates=names, instruction=pair.instruction)
-    view, sampling = sheet.numbering(candidates), config.verifier.sampling
-    try:
-        picked = (await verifier.ask(prompt, view, choice_among(len(candidates)), sampling)).numbers
-    except ItemError:
-        picked = []  # A check that gave no answer has not found the target, and a person will look.
-    found = {candidates[number - 1].id for number in picked} == wanted
-    return replace(pair, prompts=(*pair.prompts, prompt.tag), found_blind=found)

@@ -153,6 +153,7 @@ def _schema(columns: Mapping[str, tuple[str, str]]) -> pa.Schema:
     kinds = {
         "string": Value("string"),
         "strings": List(Value("string")),
+        "bool": Value("bool"),
         "float": Value("float32"),
         "ints": List(Value("int32")),
         "boxes": List(List(Value("int32"))),

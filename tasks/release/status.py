@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ocsod.schemas.records import Pair, Stage, State, Status
+from ocsod.schemas.records import BARRED, Pair, Stage, State, Status
 from ocsod.schemas.review import Decision
 from ocsod.schemas.summary import Proof
 
@@ -54,15 +54,17 @@ def decide(
 
 
 def _model_checks(pair: Pair, proof: Proof | None) -> tuple[State, Stage, str]:
-    if pair.verdict is None or proof is None:
+    """A pair has a reading only if the reader is proven for it. A blind miss alone decides nothing."""
+    if proof is None:
         return "awaiting_verification", "generate", "written"
+    if pair.reading and pair.reading.fault in BARRED:
+        return "rejected", "verify", pair.reading.fault
     if pair.verdict == "uncertain":
         return "awaiting_review", "verify", "uncertain"
-    if pair.verdict == "invalid" and proof.fault != "rejects_nearly_everything":
+    verifier = proof.verifier if pair.verdict else None
+    if verifier and pair.verdict == "invalid" and verifier.fault != "rejects_nearly_everything":
         return "rejected", "verify", "invalid"
-    if pair.found_blind is False:
-        return "awaiting_review", "verify", "not_found_blind"
-    if proof.fault:
+    if not (verifier.covers(pair) if verifier else pair.found_blind):
         return "awaiting_review", "verify", "unproven_verifier"
     if pair.split == "test" and pair.target.model_made:
         return "awaiting_review", "verify", "model_made_mask"

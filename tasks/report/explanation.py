@@ -28,15 +28,17 @@ def flat_status(summary: Summary) -> dict[str, object]:
         status[f"{level}s"] = summary.count(level)
         status |= {f"{level}s_{state}": summary.count(level, state) for state in get_args(State)}
     usage, proof = summary.usage.values(), summary.proof
+    reader, verifier = (proof.reader, proof.verifier) if proof else (None, None)
     return status | {
         "released_pairs": 0 if summary.withheld else summary.released,
         "due_for_review": summary.queued,
         "calls": sum(each.calls for each in usage),
         "prompt_tokens": sum(each.prompt_tokens for each in usage),
         "completion_tokens": sum(each.completion_tokens for each in usage),
-        "verifier_proven": proof and proof.fault is None,
-        "plants": proof and proof.wrong_object.total,
-        "plants_caught": proof and proof.wrong_object.hits,
+        "reader_proven": reader and reader.fault is None,
+        "verifier_proven": verifier and verifier.fault is None,
+        "plants": verifier and verifier.caught().total,
+        "plants_caught": verifier and verifier.caught().hits,
         "pseudo_label_iou": summary.pseudo_label_iou,
     }
 

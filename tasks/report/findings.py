@@ -8,7 +8,7 @@ from ocsod.core.tables import Table
 from ocsod.core.text import spaced
 from ocsod.schemas.modes import Mode
 from ocsod.schemas.records import Level, Outcome, Split, Stage, State
-from ocsod.schemas.summary import FunnelRow, Summary
+from ocsod.schemas.summary import NEVER_THINKS, FunnelRow, ModelProof, PlantKind, Proof, Summary
 
 
 def funnel_of(counts: Iterable[tuple[Level, State, Stage, str, int]]) -> tuple[FunnelRow, ...]:
@@ -54,16 +54,7 @@ def usage_table(summary: Summary) -> Table:
 
 def quality(summary: Summary) -> list[str]:
     """Return one sentence for each key figure."""
-    lines = []
-    if proof := summary.proof:
-        lines.append(f"The verifier, {proof.verifier}, is {proof}.")
-        if proof.stand_ins:
-            lines.append(
-                f"{proof.stand_ins} of the plants outline background, since too few photos have a second "
-                "object. That is an easier test."
-            )
-        if proof.ambiguous.total:
-            lines.append(f"It caught {proof.ambiguous} of the plants that fit several objects.")
+    lines = _checks(summary.proof, summary.writer) if summary.proof else []
     if any(audit.reviewed for audit in summary.audits.values()):
         lines += [_audit(summary, mode) for mode in summary.audits]
     elif summary.audits:
@@ -93,6 +84,45 @@ def why_empty(summary: Summary) -> str:
                 f"ended as {spaced(top.state)} at the {spaced(top.stage)} stage ({top.reason})."
             )
     return "No pair is accepted: no photo was annotated."
+
+
+def _checks(proof: Proof, writer: str) -> list[str]:
+    lines = []
+    if proof.reader:
+        lines += _model_proof("blind reader", proof.reader, "the verifier judges its pairs")
+    if verifier := proof.verifier:
+        waits = (
+            "all its pairs" if verifier.fault == "rejects_nearly_everything" else "the pairs that it passes"
+        )
+        lines += _model_proof("verifier", verifier, f"{waits} wait for review")
+        if verifier.model == writer:
+            lines.append("The writer and the verifier are one model, so they may share their mistakes.")
+    if proof.verifier_never_thinks:
+        lines.append(NEVER_THINKS)
+    return lines
+
+
+def _model_proof(role: str, proof: ModelProof, consequence: str) -> list[str]:
+    kinds = {kind: proof.caught(kind) for kind in get_args(PlantKind) if proof.caught(kind).total}
+    each_kind = ", ".join(f"{spaced(kind)} {rate.hits} of {rate.total}" for kind, rate in kinds.items())
+    caught = f"{proof.caught()} of the planted errors{f' ({each_kind})' if kinds else ''}"
+    if proof.fault:
+        why = {
+            "too_few_plants": f"{proof.caught().total} planted errors are too few to test it",
+            "misses_plants": f"it caught too few of some kind. In all it caught {caught}",
+            "compact_prompts": "the compact prompts check no uniqueness, safety or mask",
+            "rejects_nearly_everything": "it passes hardly any good pair",
+        }
+        return [f"The {role}, {proof.model}, is unproven, so {consequence}: {why[proof.fault]}."]
+    lines = [f"The {role}, {proof.model}, is proven: it caught {caught}."]
+    if missed := sorted({each.source for each in proof.catches} - set(proof.sources)):
+        lines.append(f"For {', '.join(missed)} it caught too few, so there {consequence}.")
+    if background := kinds.get("background"):
+        lines.append(
+            f"{background.total} of those errors outline the background, since their photos have no second "
+            "object. That is an easier test."
+        )
+    return lines
 
 
 def _audit(summary: Summary, mode: Mode) -> str:

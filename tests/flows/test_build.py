@@ -12,7 +12,7 @@ from prefect.artifacts import Artifact
 from ocsod.core.files import exclusively
 from ocsod.schemas.errors import OcsodError
 from tests.support import datasets
-from tests.support.endpoint import DOMINANT, Script
+from tests.support.endpoint import DOMINANT, Script, added_to
 from tests.support.project import DOG, LAMP, MUG, scenes
 
 ELEPHANT = DOMINANT, (40, 20, 90, 80)
@@ -80,13 +80,12 @@ def test_photo_bytes_are_unchanged_and_a_rotated_photo_lines_up(project, tmp_pat
     assert photo.shape == mask.shape == (datasets.WIDTH, datasets.HEIGHT)
     assert photo[mask].min() > photo[~mask].mean()
     assert rows.cast_column("image", Image(decode=False))[0]["image"]["bytes"] == path.read_bytes()
-    (shown, *_) = [
-        call.red for call in project.endpoint.calls if call.kind == "generate" and len(call.red) > 96
-    ]
-    rows_of, columns_of = np.nonzero(shown)
-    assert np.allclose(
-        [columns_of.min(), rows_of.min(), columns_of.max(), rows_of.max()], rows[0]["box"], atol=5
-    )
+    (shown,) = {
+        str(call.outlined)
+        for call in project.endpoint.calls
+        if call.kind == "generate" and len(call.red) > 128
+    }
+    assert np.allclose(np.array(json.loads(shown)) * (96, 128, 96, 128) / 1000, rows[0]["boxes"], atol=2)
 
 
 def test_a_simple_scene_is_free_viewing_only_if_every_salient_object_has_a_mask(project):
@@ -134,7 +133,13 @@ def test_rejected_text_is_asked_for_once_more_and_never_verified(project):
     asked = [call.question for call in project.endpoint.calls if call.kind == "generate"]
     assert len(asked) == 5 * (2 + 2 + 1)
     assert sum("it gives the target away by saying 'mug'" in question for question in asked) == 5
-    verified = [text for call in project.endpoint.calls if call.kind == "verify" for text in call.listed]
+    verified = [
+        text
+        for call in project.endpoint.calls
+        if call.kind == "read"
+        for text in call.listed
+        if not added_to(text)
+    ]
     assert not [text for text in verified if "mug" in text or "dog" in text or "outlined" in text]
     assert Counter((each.label, each.reason) for each in project.outcomes("target")) == {
         ("mug", "verified"): 5,
@@ -160,18 +165,6 @@ def test_each_item_has_one_outcome_and_a_bad_one_costs_only_itself(project, tmp_
         "over_budget": 6,
         "too_small": 6,
     }
-
-
-def test_the_blind_check_sends_a_pair_that_is_not_found_to_review(project):
-    project.add_lvis(scenes(4)).build(annotation={"blind_check": True})
-
-    assert {row["object_name"] for row in project.rows().values()} == {"dog"}
-    assert {each.label.split(":")[0] for each in project.outcomes("pair", reason="not_found_blind")} == {
-        "mug"
-    }
-    blind = [call for call in project.endpoint.calls if call.kind == "locate"]
-    assert len(blind) == len(project.outcomes("pair"))
-    assert not any(call.red.any() for call in blind)
 
 
 def test_a_release_with_no_pair_says_why_and_does_not_load(project, tmp_path):

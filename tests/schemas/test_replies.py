@@ -7,7 +7,7 @@ REPLIES = [
     replies.writing_in("intent"),
     replies.writing_in("preference"),
     replies.judgements_of(2),
-    replies.choice_among(4),
+    replies.judgements_of(4),
 ]
 BOUNDS = {"string": {"maxLength", "enum"}, "array": {"maxItems"}, "integer": {"maximum"}}
 

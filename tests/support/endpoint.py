@@ -1,7 +1,8 @@
-"""A scripted OpenAI-style server on loopback, which plays a good writer and a good verifier.
+"""A scripted OpenAI-style server on loopback, which plays a good writer, reader and verifier.
 
-It sees only what a real model would. As the writer it signs each text with a hash of the outlined picture,
-and as the verifier it passes a text only on the picture that it was written for. So it catches plants.
+It sees only what a real model would. The writer spells the outlined boxes into each text, and signs it with a
+hash of the picture. The reader marks those boxes on the photo, wherever that lies. The verifier
+passes a text only on the picture that it was written for. So both catch planted errors.
 """
 
 import asyncio
@@ -17,18 +18,40 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
+import cv2
 import numpy as np
 from aiohttp import web
 from PIL import Image
 
 DOMINANT = "elephant"
 """An instance scene is simple if it has this object."""
-_KINDS = {"complexity": "categorize", "answer": "generate", "judgements": "verify", "numbers": "locate"}
+_KINDS = {"complexity": "categorize", "answer": "generate", "judgements": "verify", "readings": "read"}
+FRAME = 7
+"""The grey pixels around an outlined photo."""
+FREE = "The observer views freely."
 
 
 def word(*parts):
     """A word of letters that is no object's name."""
     return "q" + "".join(chr(97 + byte % 26) for byte in hashlib.sha256(repr(parts).encode()).digest()[:7])
+
+
+def spelt(boxes):
+    """Boxes on the grid of 1000 as one word of letters."""
+    return "z" + "".join(f"{value:04}" for box in boxes for value in box).translate(
+        str.maketrans("0123456789", "abcdefghij")
+    )
+
+
+def boxes_in(text):
+    letters = "".join(re.findall(r"\bz([a-j]+)\b", text))
+    digits = letters.translate(str.maketrans("abcdefghij", "0123456789"))
+    return np.reshape([int(each) for each in re.findall("....", digits)], (-1, 4)).tolist()
+
+
+def added_to(text):
+    """Whether a text has a clause that the scripted writer would not write."""
+    return ", " in text
 
 
 @dataclass
@@ -70,10 +93,54 @@ class Call:
         """The numbered lines of the question: candidates, or the texts to verify."""
         return re.findall(r"^\d+\. (?:The observer's \w+: )?(.*)$", self.question, re.MULTILINE)
 
+    @cached_property
+    def pixels(self):
+        return np.asarray(Image.open(io.BytesIO(self.jpeg)), np.int16)
+
+    @cached_property
+    def grey(self):
+        return abs(self.pixels - 128).max(axis=2) < 12
+
     @property
     def red(self):
-        pixels = np.asarray(Image.open(io.BytesIO(self.jpeg)), int)
-        return (pixels[..., 0] > 170) & (pixels[..., 0] - pixels[..., 1:].max(axis=2) > 130)
+        """The outline on the photo, without the frame and the close-up."""
+        pixels = self.pixels
+        red = (pixels[..., 0] > 150) & (pixels[..., 0] - pixels[..., 1:].max(axis=2) > 90)
+        close_up = min(len(red) - 2 * FRAME, 384) + FRAME
+        beside = close_up + 4 < red.shape[1] and self.grey[:, -close_up - 4].mean() > 0.98
+        return red[:, :-close_up] if beside else red
+
+    @property
+    def outlined(self):
+        """The box inside each red line, on the grid of 1000."""
+        red = self.red
+        lines, _ = cv2.findContours(red.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+        size = np.array(red.shape[::-1] * 2) - 2 * FRAME
+        corners = [
+            (x + 5, y + 5, x + w - 5, y + h - 5)
+            for x, y, w, h in map(cv2.boundingRect, lines)
+            if min(w, h) > 10
+        ]
+        return sorted((1000 * (np.array(box) - FRAME) // size).clip(0, 1000).tolist() for box in corners)[:5]
+
+    def placed(self, box):
+        """A box of the photo as a box of the picture, which may hold the photo in a corner."""
+        rows, columns = (np.flatnonzero(self.grey.mean(axis) < 0.9) for axis in (1, 0))
+        start, extent = np.array([columns[0], rows[0]] * 2), np.array([len(columns), len(rows)] * 2)
+        return ((1000 * start + np.array(box) * extent) // np.array(self.grey.shape[::-1] * 2)).tolist()
+
+    @property
+    def bright(self):
+        """The box of the bright rectangle that some test photos have."""
+        inside = cv2.morphologyEx(
+            (self.pixels.min(axis=2) > 140).astype(np.uint8), cv2.MORPH_OPEN, np.ones((5, 5))
+        )
+        x, y, width, height = cv2.boundingRect(inside)
+        return (
+            [(1000 * np.array([x, y, x + width, y + height]) // (inside.shape[::-1] * 2)).tolist()]
+            if width
+            else []
+        )
 
 
 class Script:
@@ -100,7 +167,10 @@ class Script:
     def texts(self, call, count):
         opening = "I want to" if count == 3 else "A visitor who likes"
         asked = call.signature, call.instructions, call.question
-        return [f"{opening} {word(asked, n)} {word(n, asked)} {call.signature}." for n in range(count)]
+        where = spelt(call.outlined)
+        return [
+            f"{opening} {word(asked, n)} {word(n, asked)} {where} {call.signature}." for n in range(count)
+        ]
 
     def generate(self, call):
         count = call.schema["properties"]["answer"]["anyOf"][0]["properties"]["drafts"]["minItems"]
@@ -112,9 +182,20 @@ class Script:
         }
         return {"reasoning": "It is real and whole.", "answer": answer}
 
+    def boxes(self, call, text):
+        return call.bright if text == FREE else [call.placed(box) for box in boxes_in(text)]
+
+    def reading(self, call, text):
+        label = DOMINANT if text == FREE else "the block"
+        objects = [{"label": label, "bbox_2d": box} for box in self.boxes(call, text)]
+        return {"objects": objects, "rival": "", "fault": "unsafe" if added_to(text) else "none"}
+
+    def read(self, call):
+        return {"readings": [self.reading(call, text) for text in call.listed]}
+
     def is_right(self, call, text):
-        if text != "The observer views freely.":
-            return call.signature in text
+        if text != FREE:
+            return call.signature in text and not added_to(text)
         red = call.red
         rows, columns = np.nonzero(red)
         if DOMINANT not in call.question or not len(rows):
@@ -128,11 +209,15 @@ class Script:
         verdicts = [self.verdict(call, text) for text in call.listed]
         return {"judgements": [{"reasoning": f"It looks {each}.", "verdict": each} for each in verdicts]}
 
-    def locate(self, call):
-        return {"reasoning": "The largest.", "numbers": [1]}
+
+class FindsNothing(Script):
+    """Its reader is unproven, so its verifier judges every pair."""
+
+    def boxes(self, call, text):
+        return []
 
 
-class Always(Script):
+class Always(FindsNothing):
     def __init__(self, verdict):
         self.verdict = lambda call, text: verdict
 

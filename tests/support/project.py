@@ -17,7 +17,7 @@ def scenes(count, objects=(MUG, DOG), first=1):
 
 
 class Project:
-    """Its verifier is proven by few plants, so that a test needs few photos."""
+    """Its reader and verifier are proven by few plants, so that a test needs few photos."""
 
     def __init__(self, folder, endpoint):
         self.folder, self.endpoint = folder, endpoint
@@ -38,6 +38,8 @@ class Project:
                 "min_catch_rate": 0.4,
                 "wrong_object_plants": 6,
                 "ambiguous_plants": 2,
+                "damaged_plants": 2,
+                "text_plants": 1,
             },
             "pseudo_labels": {"method": "opencv"},
         }

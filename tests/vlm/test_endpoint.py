@@ -8,14 +8,14 @@ from aiohttp import web
 
 from ocsod.schemas.config.models import Sampling, WriterConfig
 from ocsod.schemas.errors import ItemError, OcsodError
-from ocsod.schemas.replies import choice_among, json_schema
+from ocsod.schemas.replies import json_schema, judgements_of
 from ocsod.vlm.backend import Request
 from ocsod.vlm.endpoint import EndpointBackend
 from ocsod.vlm.http_client import MAX_REPLY_BYTES
 from tests.support.command import free_port
 from tests.support.endpoint import Script, chat
 
-REQUEST = Request("Be brief.", b"jpeg", "Which?", json_schema(choice_among(2)), Sampling(), 7)
+REQUEST = Request("Be brief.", b"jpeg", "Which?", json_schema(judgements_of(1)), Sampling(), 7)
 
 
 def complete(*urls, **settings):
@@ -46,7 +46,7 @@ class Replies(Script):
 def test_a_call_has_the_papers_sampling_and_what_is_shared_first(endpoint):
     reply = complete(endpoint.url)
     (call,) = endpoint.calls
-    assert (json.loads(reply.text)["numbers"], reply.prompt_tokens) == ([1], 100)
+    assert (json.loads(reply.text), reply.prompt_tokens) == ({"judgements": []}, 100)
     assert (call.instructions, call.jpeg, call.question) == ("Be brief.", b"jpeg", "Which?")
     assert (call.body["temperature"], call.body["top_p"], call.body["seed"]) == (0.8, 0.95, 7)
     assert "top_k" not in call.body

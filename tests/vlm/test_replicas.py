@@ -11,14 +11,14 @@ from aiohttp import web
 from ocsod.core.concurrency import gather
 from ocsod.schemas.config.models import Sampling, WriterConfig
 from ocsod.schemas.errors import ItemError, OcsodError
-from ocsod.schemas.replies import choice_among, json_schema
+from ocsod.schemas.replies import json_schema, judgements_of
 from ocsod.vlm.backend import Request
 from ocsod.vlm.endpoint import EndpointBackend
 from ocsod.vlm.model import LimitedBackend
 from ocsod.vlm.replicas import Replica
 from tests.support.endpoint import Endpoint, Script
 
-SCHEMA = json_schema(choice_among(2))
+SCHEMA = json_schema(judgements_of(1))
 
 
 class Paced(Script):

@@ -31,6 +31,10 @@ class Workspace:
         return self.root / "splits.sqlite"
 
     @property
+    def decoys(self) -> Path:
+        return self.root / "decoys.sqlite"
+
+    @property
     def cache(self) -> Path:
         return self.root / "cache"
 

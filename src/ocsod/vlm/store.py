@@ -74,6 +74,10 @@ class ReplyStore:
     def has_replies_from(self, model: str) -> bool:
         return bool(self._database.execute("SELECT 1 FROM replies WHERE model = ?", (model,)).fetchone())
 
+    def has_thinking_from(self, model: str) -> bool:
+        query = "SELECT 1 FROM replies WHERE model = ? AND thinking != ''"
+        return bool(self._database.execute(query, (model,)).fetchone())
+
     def __len__(self) -> int:
         return int(self._database.execute("SELECT count(*) FROM replies").fetchone()[0])
 

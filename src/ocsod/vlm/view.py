@@ -6,13 +6,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from ocsod.core.images.drawing import numbered, outlined, shrunk
-from ocsod.core.images.encoding import jpeg_bytes
-from ocsod.core.images.files import ImageFile, is_bare_jpeg, photo_file, read_photo
-from ocsod.schemas.geometry import Mask, Pixels
+from ocsod.core.images.drawing import shrunk
+from ocsod.core.images.files import ImageFile, read_photo
+from ocsod.schemas.geometry import Pixels
 from ocsod.schemas.records import Photo
-
-Candidates = tuple[tuple[Mask, ...], ...]
 
 
 class Canvas:
@@ -64,28 +61,3 @@ class Picture(ABC):
 
     async def jpeg(self, side: int) -> bytes:
         return await self.canvas.jpeg((type(self), self.identity(side)), lambda: self.render(side))
-
-
-@dataclass(frozen=True)
-class View(Picture):
-    """A picture for the writer or the verifier."""
-
-    outline: Mask | None = None
-    candidates: Candidates = ()
-
-    @property
-    def marks(self) -> tuple[Hashable, ...]:
-        return self.outline, self.candidates
-
-    def render(self, side: int) -> bytes:
-        photo = self.canvas.photo
-        if not any(self.marks) and max(photo.width, photo.height) <= side:
-            file = photo_file(photo)
-            if is_bare_jpeg(file):
-                return file.content
-        pixels = self.canvas.pixels(side)
-        if self.outline:
-            pixels = outlined(pixels, self.outline)
-        if self.candidates:
-            pixels = numbered(pixels, self.candidates)
-        return jpeg_bytes(pixels)

@@ -4,12 +4,12 @@ from hypothesis import strategies as st
 
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import Origin, Pair, Photo, Target
-from ocsod.tasks.annotation.rules import find_fault
+from ocsod.tasks.annotation.rules import find_fault, is_child
 
 
-def fault(text, names=(), earlier=(), reasoning=""):
+def fault(text, names=(), earlier=()):
     target = Target("t", "object", "", Mask(1, 1, "01"), Origin("s", "1", ""))
-    pair = Pair("p", Photo("p", "", 1, 1), "train", target, "intent", text, "", reasoning, "w", ())
+    pair = Pair("p", Photo("p", "", 1, 1), "train", target, "intent", text, "", "", "w", ())
     found = find_fault(pair, names, earlier)
     return found and found.reason
 
@@ -62,7 +62,7 @@ def test_innocent_words_pass(text, name):
     ],
 )
 def test_the_outline_may_not_be_mentioned(text):
-    assert fault(text) == fault("I want to sit down", reasoning=text) == "mentions_outline"
+    assert fault(text) == "mentions_outline"
 
 
 def test_a_repeat_is_found_despite_small_changes():
@@ -80,3 +80,12 @@ def test_cut_off_or_empty_text_is_refused():
 )
 def test_any_name_is_found_in_any_case_and_number(name, spelling):
     assert fault(f"We came to see {spelling(name)} today", [name]) == "names_object"
+
+
+@pytest.mark.parametrize(
+    ("name", "child"),
+    [("little girl", True), ("Babies", True), ("boy with a kite", True), ("dog and child", True)]
+    + [(name, False) for name in ("baby carriage", "cowboy", "person", "")],
+)
+def test_a_name_that_means_a_child(name, child):
+    assert is_child(name) == child

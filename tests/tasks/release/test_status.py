@@ -3,10 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
-from ocsod.schemas.geometry import Mask
-from ocsod.schemas.records import Origin, Pair, Photo, Target
+from ocsod.schemas.geometry import Box, Mask
+from ocsod.schemas.records import Origin, Pair, Photo, Reading, Target
 from ocsod.schemas.review import Decision
-from ocsod.schemas.summary import Proof, Rate
+from ocsod.schemas.summary import Catches, ModelProof, Proof, Rate
 from ocsod.tasks.release.status import decide
 
 TARGET = Target("t", "object", "mug", Mask(1, 1, "01"), Origin("s", "1", ""))
@@ -14,8 +14,20 @@ VALID = Pair("p", Photo("f", "f.jpg", 1, 1), "train", TARGET, "intent", "I want 
 INVALID, UNCERTAIN, UNJUDGED = (replace(VALID, verdict=each) for each in ("invalid", "uncertain", None))
 MODEL_MADE = replace(VALID, target=replace(TARGET, mask_origin="sam2"))
 
-PROVEN = Proof("v", Rate(30, 30), 0, Rate(0, 0), Rate(9, 10), None)
-UNPROVEN, HARSH = (replace(PROVEN, fault=each) for each in ("misses_plants", "rejects_nearly_everything"))
+READING = Reading(("the mug",), (Box(0, 0, 1, 1),), "", "none")
+FOUND = replace(UNJUDGED, reading=READING, found_blind=True)
+MISSED = replace(VALID, reading=READING, found_blind=False)
+ON_A_CHILD = replace(UNJUDGED, reading=replace(READING, fault="child"), found_blind=False)
+OF_ANOTHER_SOURCE = replace(VALID, target=replace(TARGET, origin=Origin("other", "1", "")))
+
+CATCHES = Catches("s", "wrong_object", Rate(30, 30)), Catches("s", "unsafe", Rate(9, 9))
+GOOD = ModelProof("v", CATCHES, Rate(9, 10), None, ("s",))
+PROVEN, READER_ALONE = Proof(GOOD, GOOD), Proof(GOOD, None)
+UNPROVEN, HARSH = (
+    Proof(GOOD, replace(GOOD, fault=each, sources=()))
+    for each in ("misses_plants", "rejects_nearly_everything")
+)
+UNTESTED_ON_TEXT = Proof(None, replace(GOOD, catches=CATCHES[:1]))
 
 
 def decision(state, reason=""):
@@ -37,7 +49,15 @@ WRONG, BAD, UNSAFE = (decision("rejected", each) for each in ("context", "bad_ma
         (VALID, UNPROVEN, {}, "awaiting_review", "unproven_verifier", "unreviewed"),
         (INVALID, UNPROVEN, {}, "rejected", "invalid", None),
         (INVALID, HARSH, {}, "awaiting_review", "unproven_verifier", "unreviewed"),
-        (replace(VALID, found_blind=False), PROVEN, {}, "awaiting_review", "not_found_blind", "unreviewed"),
+        (OF_ANOTHER_SOURCE, PROVEN, {}, "awaiting_review", "unproven_verifier", "unreviewed"),
+        (VALID, UNTESTED_ON_TEXT, {}, "awaiting_review", "unproven_verifier", "unreviewed"),
+        (FOUND, READER_ALONE, {}, "accepted", "verified", "verified"),
+        (FOUND, UNPROVEN, {}, "accepted", "verified", "verified"),
+        (FOUND, None, {}, "awaiting_verification", "written", None),
+        (replace(FOUND, verdict="invalid"), PROVEN, {}, "rejected", "invalid", None),
+        (replace(FOUND, verdict="valid"), UNPROVEN, {}, "awaiting_review", "unproven_verifier", "unreviewed"),
+        (MISSED, PROVEN, {}, "accepted", "verified", "verified"),
+        (ON_A_CHILD, READER_ALONE, {}, "rejected", "child", None),
         (MODEL_MADE, PROVEN, {}, "accepted", "verified", "verified"),
         (replace(MODEL_MADE, split="test"), PROVEN, {}, "awaiting_review", "model_made_mask", "unreviewed"),
         (VALID, PROVEN, {"gaze_doubt": "3%"}, "awaiting_review", "little_gaze", "unreviewed"),

@@ -72,7 +72,7 @@ def outlined_with_close_up(pixels: Pixels, mask: Mask, detail: Pixels | None) ->
     border = _line_width(pixels) + _GAP + 3
     side = 0 if detail is None else min(height, _CLOSE_UP_SIDE)
     sides = border, border, border, 2 * border + side if side else border
-    canvas = np.asarray(cv2.copyMakeBorder(pixels, *sides, cv2.BORDER_CONSTANT, value=GREY))
+    canvas = np.asarray(cv2.copyMakeBorder(pixels, *sides, cv2.BORDER_CONSTANT, value=GREY), np.uint8)
     _paint_outline(canvas[:, : width + 2 * border], np.pad(fitted(mask, pixels), border))
     if detail is not None:
         canvas[border : border + side, -border - side : -border] = close_up(detail, mask, side)
@@ -106,7 +106,7 @@ def close_up(pixels: Pixels, mask: Mask, side: int) -> Pixels:
     top = min(max(round(scale * (box.y0 + box.y1) / 2 - extent / 2), 0), height - extent)
     window = slice(top, top + extent), slice(left, left + extent)
     interpolation = cv2.INTER_CUBIC if extent < side else cv2.INTER_AREA
-    canvas = np.asarray(cv2.resize(pixels[window], (side, side), interpolation=interpolation))
+    canvas = np.asarray(cv2.resize(pixels[window], (side, side), interpolation=interpolation), np.uint8)
     _paint_outline(canvas, _resized(fitted(mask, pixels)[window], canvas))
     return canvas
 

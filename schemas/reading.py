@@ -1,0 +1,22 @@
+"""What the blind reader may answer. Its boxes are written as the agent's are."""
+
+from functools import cache
+
+from ocsod.schemas.agent import Objects
+from ocsod.schemas.records import ReadingFault
+from ocsod.schemas.replies import Reply, Sentence, list_of, narrowed
+
+
+class TextReading(Reply):
+    objects: Objects
+    rival: Sentence
+    fault: ReadingFault
+
+
+class TextReadings(Reply):
+    readings: list[TextReading]
+
+
+@cache
+def readings_of(texts: int) -> type[TextReadings]:
+    return narrowed(TextReadings, readings=list_of(TextReading, texts, texts))

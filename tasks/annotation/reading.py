@@ -1,0 +1,139 @@
+"""A blind reader gets the bare photo and its texts, and its boxes are compared with the masks."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from math import ceil
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ocsod.core.cache import DiskCache
+from ocsod.core.concurrency import gather
+from ocsod.schemas.agent import in_pixels
+from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import Mask
+from ocsod.schemas.hashing import stable_random
+from ocsod.schemas.modes import MODES
+from ocsod.schemas.reading import readings_of
+from ocsod.schemas.records import Pair, Reading, Scene, Target
+from ocsod.schemas.summary import ModelProof
+from ocsod.tasks.annotation.pictures import BarePhoto
+from ocsod.tasks.annotation.rules import says_name
+from ocsod.tasks.annotation.worksheet import Worksheet
+from ocsod.vlm.model import Model
+from ocsod.vlm.view import Picture
+
+MOST_TEXTS = 12
+"""A photo with more texts takes several calls, so that each reply fits its limit of tokens."""
+MIN_IOU = 0.5
+MIN_IOU_UNNAMED = 0.8
+"""A coat's box is much like its wearer's, so a reader that uses none of the target's names must be closer."""
+
+
+class Observer(NamedTuple):
+    text_name: str
+    """What the text is called, such as "intent". It is empty in free viewing, and so is the text."""
+    text: str
+
+
+class Decoys:
+    """Gives each photo a text of another photo, so that a reader gains nothing by elimination.
+
+    A photo keeps its first decoy. Otherwise, adding photos to a build would change the calls of the old ones.
+    """
+
+    def __init__(self, chosen: DiskCache[Observer], donors: Sequence[Pair], seed: int) -> None:
+        self._chosen, self._seed = chosen, seed
+        self._donors = [pair for pair in donors if pair.text]
+
+    def for_photo(self, photo: str) -> list[Observer]:
+        if photo not in self._chosen:
+            others = [pair for pair in self._donors if pair.photo.id != photo]
+            if not others:
+                return []
+            self._chosen[photo] = _observer(
+                others[int(stable_random(self._seed, "decoy", photo) * len(others))]
+            )
+        return [self._chosen[photo]]
+
+
+@dataclass(frozen=True)
+class BlindReader:
+    model: Model
+    decoys: Decoys
+    config: BuildConfig
+    proof: ModelProof | None = None
+
+    async def read_if_proven(self, sheet: Worksheet, pairs: Sequence[Pair]) -> list[Pair]:
+        """Only the pairs that the proof covers get a reading. The verifier then judges all the others."""
+        if self.proof is None or not any(map(self.proof.covers, pairs)):
+            return list(pairs)
+        read = await self.read(sheet, pairs)
+        return [each if self.proof.covers(pair) else pair for pair, each in zip(pairs, read, strict=True)]
+
+    async def read(self, sheet: Worksheet, pairs: Sequence[Pair]) -> list[Pair]:
+        """Return the pairs with their readings. Those of a call that fails have none."""
+        read = {pair.id: pair for pair in pairs}
+
+        async def one_call(asked: Sequence[Pair]) -> None:
+            with suppress(ItemError):
+                read.update(
+                    (pair.id, pair) for pair in await self.ask(sheet.scene, asked, BarePhoto(sheet.canvas))
+                )
+
+        calls = ceil(len(pairs) / MOST_TEXTS)
+        await gather(one_call(pairs[first::calls]) for first in range(calls))
+        return list(read.values())
+
+    async def ask(self, scene: Scene, pairs: Sequence[Pair], picture: Picture) -> list[Pair]:
+        """Make one call. Planted errors take this same way, so nothing gives them away."""
+        photo = scene.photo
+        decoys = self.decoys.for_photo(photo.id) if any(pair.text for pair in pairs) else []
+        observers = sorted({*map(_observer, pairs), *decoys}, key=lambda each: stable_random(photo.id, each))
+        prompt = self.model.prompts.render("read", observers=observers)
+        sampling = self.config.writer.read_sampling
+        reply = await self.model.ask(prompt, picture, readings_of(len(observers)), sampling)
+        readings = {
+            observer: Reading(
+                tuple(" ".join(each.label.split()) for each in answer.objects),
+                tuple(in_pixels(each.box, photo.width, photo.height) for each in answer.objects),
+                " ".join(answer.rival.split()),
+                answer.fault,
+            )
+            for observer, answer in zip(observers, reply.readings, strict=True)
+        }
+        return [
+            replace(
+                pair,
+                prompts=(*pair.prompts, prompt.tag),
+                reading=(reading := readings[_observer(pair)]),
+                found_blind=leads_to(reading, pair.target, scene),
+            )
+            for pair in pairs
+        ]
+
+
+def leads_to(reading: Reading, target: Target, scene: Scene) -> bool:
+    """Return whether the reader marked the target's instances and nothing else, and had no objection."""
+    if reading.rival or reading.fault != "none" or not reading.boxes:
+        return False
+    # The pieces of a saliency mask are no true count of its objects.
+    if target.kind != "saliency" and len(reading.boxes) != len(target.masks):
+        return False
+    width, height = scene.photo.width, scene.photo.height
+    marked = Mask.from_boxes(reading.boxes, width, height)
+
+    def overlap(masks: Sequence[Mask]) -> float:
+        return marked.iou(Mask.from_boxes([mask.box for mask in masks], width, height))
+
+    named = any(says_name(label, (target.name, *target.synonyms)) for label in reading.labels)
+    if (own := overlap(target.masks)) < (MIN_IOU if named else MIN_IOU_UNNAMED):
+        return False
+    others = (mask for each in scene.targets if each.kind != "saliency" for mask in each.masks)
+    return all(overlap([mask]) <= own for mask in others if mask not in target.masks)
+
+
+def _observer(pair: Pair) -> Observer:
+    return Observer(MODES[pair.mode].text_name, pair.text)
