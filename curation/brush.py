@@ -1,77 +1,72 @@
-"""Masks as Label Studio's brush layers, which have the size of the shrunken photo, and back."""
+"""Apply a reviewer's brush strokes to a mask. The strokes have the size of the photo on the screen."""
 
-from functools import lru_cache
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
 
 from ocsod.core.images.drawing import shrunk_size
 from ocsod.schemas.geometry import Bitmap, Mask
+from ocsod.schemas.review import Repair
 
 SIDE = 1280
-"""A longer photo is shrunk to this for the screen."""
+"""A photo with a longer side is shrunk to this for the screen."""
 
-_HEADER = f"{8 - 1:05b}" + f"{16 - 1:04b}" * 4
-"""Values have 8 bits, and each of the four kinds of run length has 16."""
-_LONGEST_RUN = 1 << 16
-
-
-def frame(mask: Mask) -> tuple[int, int]:
-    """The width and height of the photo on the screen."""
-    return shrunk_size(mask.width, mask.height, SIDE)
+Stroke = tuple[bytes, bool]
+"""A layer in Label Studio's run-length code, and whether it adds to the mask or removes from it."""
 
 
-def layer(mask: Mask) -> bytes:
-    """The run-length code of the RGBA layer that the brush starts from.
+def repaired(before: Repair, strokes: Iterable[Stroke], *, from_nothing: bool = False) -> Repair:
+    """Apply the strokes in order. Away from them, the mask keeps every pixel.
 
-    The SDK's `mask2rle` builds it as a string of bits, at ten times the cost.
+    With `from_nothing`, the strokes are the whole mask. A damaged layer raises ValueError.
     """
-    flat = _on_screen(mask).ravel()
-    edges = np.flatnonzero(flat[1:] != flat[:-1]) + 1
-    starts = np.union1d(4 * edges, np.arange(0, 4 * flat.size, _LONGEST_RUN))
-    lengths = np.diff(starts, append=4 * flat.size)
-    runs = 1 << 26 | (lengths - 1) << 8 | flat[starts // 4] * 255
-    header = np.array(list(f"{4 * flat.size:032b}{_HEADER}"), np.uint8)
-    bits = np.unpackbits(runs.astype(">u4").view(np.uint8)).reshape(-1, 32)[:, -27:]
-    return np.packbits(np.concatenate([header, bits.ravel()])).tobytes()
+    mask = before.mask
+    shown = _on_screen(mask)
+    after = np.zeros_like(shown) if from_nothing else shown.copy()
+    for code, adds in strokes:
+        after[_decoded(code, shown.shape)] = adds
+    changed = shown != after
+    if not changed.any():
+        return before
+    if shown.shape != (mask.height, mask.width):
+        # A screen pixel that the object only grazes looks full, so a stroke beside it would leave a seam.
+        near = cv2.dilate(changed.view(np.uint8), np.ones((3, 3), np.uint8))
+        size = mask.width, mask.height
+        touched = cv2.resize(near, size, interpolation=cv2.INTER_NEAREST_EXACT).astype(bool)
+        painted = cv2.resize(after.view(np.uint8) * np.uint8(255), size, interpolation=cv2.INTER_LINEAR) > 127
+        after = np.where(touched, painted, mask.bitmap())
+    return Repair(Mask.from_bitmap(after), instances_in(after, before.instances))
 
 
-@lru_cache(maxsize=16)  # A target's pairs come together, mostly with the same untouched layer.
-def corrected(mask: Mask, layers: tuple[bytes, ...]) -> Mask | None:
-    """The mask with a reviewer's strokes applied, or None if they changed nothing or left nothing.
-
-    Away from the strokes it keeps every pixel of the original. Raises ValueError on a damaged layer.
-    """
-    before = _on_screen(mask)
-    after = np.zeros_like(before)
-    for code in layers:
-        after |= _decoded(code, before.shape)
-    changed = before != after
-    if not (changed.any() and after.any()):
-        return None
-    if before.shape == (mask.height, mask.width):
-        return Mask.from_bitmap(after)
-    # A screen pixel that the object only grazes looks full, so a stroke beside it would leave a seam.
-    near = cv2.dilate(changed.view(np.uint8), np.ones((3, 3), np.uint8))
-    size = mask.width, mask.height
-    touched = cv2.resize(near, size, interpolation=cv2.INTER_NEAREST_EXACT).astype(bool)
-    painted = cv2.resize(after.view(np.uint8) * np.uint8(255), size, interpolation=cv2.INTER_LINEAR) > 127
-    return Mask.from_bitmap(np.where(touched, painted, mask.bitmap()))
+def instances_in(bitmap: Bitmap, before: tuple[Mask, ...]) -> tuple[Mask, ...]:
+    """Each added pixel joins the nearest instance. A patch that touches none is a new instance."""
+    if not before:
+        return ()
+    kept = [inside for each in before if (inside := each.bitmap() & bitmap).any()]
+    added = bitmap & ~np.any([np.zeros_like(bitmap), *kept], axis=0)
+    count, patches = cv2.connectedComponents(bitmap.view(np.uint8))
+    detached = sorted(set(range(1, count)) - set(np.unique(patches[~added]).tolist()))
+    attached = added & ~np.isin(patches, detached)
+    if attached.any():
+        distances = [cv2.distanceTransform((~each).view(np.uint8), cv2.DIST_L2, 3)[attached] for each in kept]
+        nearest = np.argmin(distances, axis=0)
+        for number, inside in enumerate(kept):
+            inside[attached] = nearest == number
+    instances = [*kept, *(patches == patch for patch in detached)]
+    return tuple(map(Mask.from_bitmap, instances)) if len(instances) > 1 else ()
 
 
 def _on_screen(mask: Mask) -> Bitmap:
-    """Every screen pixel that holds any of the mask, so that all of it can be seen and erased."""
-    bitmap = mask.bitmap()
-    if frame(mask) == (mask.width, mask.height):
+    """Return every screen pixel that holds any of the mask, so that all of it can be removed."""
+    bitmap, size = mask.bitmap(), shrunk_size(mask.width, mask.height, SIDE)
+    if size == (mask.width, mask.height):
         return bitmap
-    return cv2.resize(bitmap.view(np.uint8) * np.uint8(255), frame(mask), interpolation=cv2.INTER_AREA) > 0
+    return cv2.resize(bitmap.view(np.uint8) * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 0
 
 
 def _decoded(code: bytes, shape: tuple[int, ...]) -> Bitmap:
-    """Browsers encode even an untouched layer afresh, so each answer comes through here.
-
-    The SDK's `decode_rle` would make that the slowest part of a sync.
-    """
+    """Decode a layer. With the SDK's `decode_rle`, this would be the slowest part of a sync."""
     height, width = shape
     size = 4 * height * width
     if int.from_bytes(code[:4]) != size:

@@ -1,91 +1,192 @@
-"""From reviewers' answers to decisions."""
+"""Count the reviewers' answers into one decision for each photo, mask and text."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from operator import attrgetter
-from typing import Literal, TypeVar
+from typing import Generic, NamedTuple, TypeVar
+
+from msgspec.structs import astuple, replace
 
 from ocsod.core.workspace import Workspace
 from ocsod.curation.store import open_store
 from ocsod.schemas.geometry import Mask
-from ocsod.schemas.records import Pair
-from ocsod.schemas.review import Agreement, Answer, Decision, Reviews, mask_key
+from ocsod.schemas.records import Pair, Target
+from ocsod.schemas.review import (
+    BAD_MASK,
+    UNSAFE_PHOTO,
+    Agreement,
+    Answer,
+    Decision,
+    MaskDecision,
+    PhotoDecisions,
+    Repair,
+    Reviews,
+    Screen,
+    TextDecision,
+    TextKey,
+    text_key,
+)
+from ocsod.tasks.annotation.rules import find_fault
 
-T = TypeVar("T", str, Mask)
+Change = TypeVar("Change", str, Repair)
+Answered = tuple[Screen, Answer]
+
+
+class Vote(NamedTuple, Generic[Change]):
+    """One reviewer rejects a mask or text, changes it, or keeps it as it is."""
+
+    reviewer: str
+    at: str
+    fault: str | None
+    change: Change | None
+    saw_changes: bool
+    """Whether the screen showed the earlier changes and asked the reviewer to settle them."""
 
 
 def load_reviews(workspace: Workspace) -> Reviews:
-    """The decisions as of the last sync. Needs no server."""
+    """Return the decisions as of the last sync. This needs no server."""
     if not workspace.reviews.is_file():
         return tally([])
     with open_store(workspace) as store:
         return tally(store.answered())
 
 
-def tally(answered: Iterable[tuple[Pair, Sequence[Answer]]]) -> Reviews:
-    standing = [(pair, latest(answers)) for pair, answers in answered]
-    corrections = defaultdict(list)
-    for pair, answers in standing:
-        for answer in answers:
-            if answer.mask:
-                corrections[mask_key(pair)].append(answer)
-    masks = {key: _chosen([a.mask for a in latest(made) if a.mask]) for key, made in corrections.items()}
-    contested = {key for key, mask in masks.items() if mask is None}
-    return Reviews(
-        decisions={
-            pair.id: _decide(pair, answers, bool(contested) and mask_key(pair) in contested)
-            for pair, answers in standing
-        },
-        masks={key: mask for key, mask in masks.items() if mask},
-        agreement=_agreement([answers for _, answers in standing if len(answers) > 1]),
-    )
+def tally(answered: Iterable[Answered]) -> Reviews:
+    by_photo: defaultdict[str, list[Answered]] = defaultdict(list)
+    for screen, answer in sorted(answered, key=lambda each: (each[1].at, each[1].reviewer, each[0].id)):
+        by_photo[screen.photo.id].append((screen, answer))
+    photos = {
+        id: PhotoDecisions(_photo(answers), _masks(answers), _texts(answers), _last_judged(answers))
+        for id, answers in by_photo.items()
+    }
+    return Reviews(photos, _agreement(by_photo.values()))
 
 
-def latest(answers: Sequence[Answer]) -> Sequence[Answer]:
-    """Each reviewer's last answer, oldest first."""
-    if len(answers) == 1:
-        return answers
-    by_reviewer = {answer.reviewer: answer for answer in sorted(answers, key=attrgetter("at"))}
-    return sorted(by_reviewer.values(), key=attrgetter("at"))
+def _photo(answers: Sequence[Answered]) -> Decision | None:
+    """One reviewer is enough to remove a photo, because the others may have overlooked what is unsafe."""
+    if unsafe := [answer for _, answer in answers if answer.photo == "unsafe"]:
+        return Decision("rejected", UNSAFE_PHOTO, *_signed(unsafe))
+    unclear = [answer for _, answer in answers if answer.photo == "unclear"]
+    if unclear and not any(screen.asks_about_photo for screen, _ in answers):
+        return Decision("disputed", "unsafe_text_or_photo", *_signed(unclear))
+    return None
 
 
-def _decide(pair: Pair, answers: Sequence[Answer], mask_contested: bool) -> Decision:
-    faults = [answer.fault for answer in answers if answer.fault]
-    rewrites = [answer.text for answer in answers if answer.text and not answer.fault]
-    text = _chosen(rewrites) if rewrites else pair.text
-    state: Literal["accepted", "rejected", "disputed"]
-    reason: str
-    if 2 * len(faults) > len(answers):
-        state, reason, text = "rejected", Counter(faults).most_common(1)[0][0], None
-    elif 2 * len(faults) == len(answers):
-        state, reason, text = "disputed", "tie", None
-    elif text is None:
-        state, reason = "disputed", "different_rewrites"
-    elif mask_contested:
-        state, reason = "disputed", "different_masks"
-    else:
-        state, reason = "accepted", ""
-    reviewers = tuple(answer.reviewer for answer in answers)
-    return Decision(pair, state, text or pair.text, reason, reviewers, answers[-1].at, tuple(rewrites))
+def _masks(answers: Sequence[Answered]) -> dict[Mask, MaskDecision]:
+    votes: defaultdict[Mask, dict[str, Vote[Repair]]] = defaultdict(dict)
+    for screen, answer in answers:
+        if answer.mask is None:
+            continue
+        by_reviewer = votes[screen.target.mask]
+        # A reviewer who meets a mask again does not repeat a complaint or a repair, so that still holds.
+        if answer.mask == "good" and answer.reviewer in by_reviewer and not screen.follow_up:
+            continue
+        fault = BAD_MASK if answer.mask == "bad" else None
+        repair = answer.mask if isinstance(answer.mask, Repair) else None
+        by_reviewer[answer.reviewer] = Vote(answer.reviewer, answer.at, fault, repair, bool(screen.repairs))
+
+    decisions = {}
+    for mask, by_reviewer in votes.items():
+        decision, repairs = _count(by_reviewer.values(), "different_masks", change_mends_fault=True)
+        decisions[mask] = MaskDecision(*astuple(decision), repairs)
+    return decisions
 
 
-def _chosen(corrections: Sequence[T]) -> T | None:
-    """The correction that most made, or None while there are just two and they differ.
+def _last_judged(answers: Sequence[Answered]) -> dict[str, Target]:
+    return {screen.target.id: screen.target for screen, answer in answers if answer.mask}
 
-    No two people paint the same mask, so among equals the last one settles it.
+
+def _texts(answers: Sequence[Answered]) -> dict[TextKey, TextDecision]:
+    votes: defaultdict[TextKey, dict[str, Vote[str]]] = defaultdict(dict)
+    pairs: dict[TextKey, Pair] = {}
+    for screen, answer in answers:
+        for shown, given in zip(screen.texts, answer.texts, strict=False):
+            if given:
+                pairs.setdefault(key := text_key(shown.pair), shown.pair)
+                vote = Vote(answer.reviewer, answer.at, given.fault, given.rewrite, bool(shown.rewrites))
+                votes[key][answer.reviewer] = vote
+
+    decisions = {}
+    for key, by_reviewer in votes.items():
+        decision, rewrites = _count(by_reviewer.values(), "different_rewrites", change_mends_fault=False)
+        decisions[key] = TextDecision(*astuple(decision), pairs[key], rewrites)
+    _refuse_bad_rewrites(decisions, [screen for screen, _ in answers])
+    return decisions
+
+
+def _count(
+    given: Iterable[Vote[Change]], differing: str, *, change_mends_fault: bool
+) -> tuple[Decision, tuple[Change, ...]]:
+    """Return the decision, with the change that won or the two changes that are in dispute.
+
+    Whoever calls a mask bad and whoever repairs it agree that it must change, so a repair mends that fault.
     """
-    if len(corrections) == 2 and corrections[0] != corrections[1]:
-        return None
-    return Counter(reversed(corrections)).most_common(1)[0][0]
+    votes = sorted(given, key=lambda vote: vote.at)
+    signed = _signed(votes)
+    faults = [vote.fault for vote in votes if vote.fault]
+    changes = [vote.change for vote in votes if vote.change and not vote.fault]
+    settling = [vote for vote in votes if vote.saw_changes]
+    mended = len(faults) if change_mends_fault and changes else 0
+
+    if any(vote.fault for vote in settling) or 2 * (len(faults) - mended) > len(votes):
+        return Decision("rejected", Counter(faults).most_common(1)[0][0], *signed), ()
+    if 2 * (len(faults) - mended) == len(votes):
+        return Decision("disputed", "tie", *signed), ()
+    if settling:
+        chosen = settling[-1].change
+        return Decision("accepted", "", *signed), (chosen,) if chosen else ()
+    keeps = len(votes) - len(faults) - len(changes)
+    if not changes or keeps > len(changes) + mended:
+        return Decision("accepted", "", *signed), ()
+    if len(changes) == 2 and changes[0] != changes[1]:
+        return Decision("disputed", differing, *signed), tuple(changes)
+    # No two people paint the same mask, so the last change wins among equals.
+    return Decision("accepted", "", *signed), (Counter(reversed(changes)).most_common(1)[0][0],)
 
 
-def _agreement(panels: Sequence[Sequence[Answer]]) -> Agreement:
-    """Of each pair's first two reviewers: a third is called only after a dispute, and would bias it."""
-    votes = [(first.fault is None, second.fault is None) for first, second, *_ in panels]
+def _refuse_bad_rewrites(decisions: dict[TextKey, TextDecision], screens: Sequence[Screen]) -> None:
+    """A rewrite must pass the same rules as the writer's texts. One that fails is disputed."""
+    rewritten = {key: each for key, each in decisions.items() if each.state == "accepted" and each.rewrites}
+    if not rewritten:
+        return
+    known = [shown.pair.text for screen in screens for shown in screen.texts]
+    known += [text for screen in screens for text in screen.other_texts]
+    gone = {each.pair.text for each in decisions.values() if each.state == "rejected" or each.rewrites}
+    in_use = [text for text in known if text not in gone]
+    for key, decision in sorted(rewritten.items(), key=lambda item: item[1].decided_at):
+        pair, (rewrite,) = decision.pair, decision.rewrites
+        rejected = [
+            other.pair.text
+            for other in decisions.values()
+            if other.state == "rejected" and other.pair.target.ids == pair.target.ids
+        ]
+        names = pair.target.name, *pair.target.synonyms
+        if fault := find_fault(replace(pair, text=rewrite, reasoning=""), names, in_use + rejected):
+            decisions[key] = replace(
+                decision, state="disputed", reason="refused_rewrite", refusal=fault.detail
+            )
+        else:
+            in_use.append(rewrite)
+
+
+def _signed(votes: Sequence[Answer] | Sequence[Vote[Change]]) -> tuple[tuple[str, ...], str]:
+    return tuple(dict.fromkeys(vote.reviewer for vote in votes)), votes[-1].at
+
+
+def _agreement(photos: Iterable[Sequence[Answered]]) -> Agreement:
+    """Follow-up screens do not count: they are shown only after a dispute, and would bias the figure."""
+    accepts: defaultdict[tuple[str, TextKey], dict[str, bool]] = defaultdict(dict)
+    for answers in photos:
+        for screen, answer in answers:
+            usable = answer.mask != "bad" and answer.photo is None
+            for place, shown in enumerate(() if screen.follow_up else screen.texts):
+                given = answer.texts[place] if usable else None
+                accepted = given is not None and given.fault is None
+                accepts[screen.photo.id, text_key(shown.pair)][answer.reviewer] = accepted
+
+    votes = [list(by_reviewer.values())[:2] for by_reviewer in accepts.values() if len(by_reviewer) > 1]
     agreed = sum(first == second for first, second in votes)
-    accepts = sum(map(sum, votes))
-    if accepts in (0, 2 * len(votes)):
+    share = sum(map(sum, votes)) / max(1, 2 * len(votes))
+    if share in (0, 1):
         return Agreement(len(votes), agreed, None)
-    share = accepts / (2 * len(votes))
     chance = share**2 + (1 - share) ** 2
     return Agreement(len(votes), agreed, (agreed / len(votes) - chance) / (1 - chance))

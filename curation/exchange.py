@@ -1,4 +1,4 @@
-"""Pairs out and answers back. A build, a deployment and `ocsod review` may all do this at once."""
+"""Send screens and fetch answers. A build, a deployment and `ocsod review` may all do this at once."""
 
 import os
 import secrets
@@ -6,64 +6,80 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from filelock import FileLock
 
 from ocsod.core.disk_space import writing_in
 from ocsod.core.files import transaction
-from ocsod.core.progress import Progress
+from ocsod.core.progress import Progress, log
 from ocsod.core.workspace import Workspace
-from ocsod.curation.server import running_server
-from ocsod.curation.store import Store, open_store
+from ocsod.curation.agenda import read_agenda
+from ocsod.curation.server import own_server, running_server, unsynced_marker
+from ocsod.curation.store import ReviewStore, open_store
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.tasks.ledger import open_ledger
-from ocsod.tasks.release.status import LITTLE_GAZE
 
 if TYPE_CHECKING:
-    from ocsod.curation.project import ReviewProject, Server
+    from ocsod.curation.project import LabelStudioServer, ReviewProject
 
 TOKEN_VARIABLE = "LABEL_STUDIO_API_KEY"
 
 
 def pull_answers(workspace: Workspace, config: ReviewConfig) -> int | None:
-    """How many answers were new, edited or withdrawn. None if no server is configured or running."""
+    """Return how many answers were new, edited or withdrawn, or None if there is no server."""
     if (access := _access(workspace, config)) is None:
-        return None
-    from ocsod.curation.mirror import refresh
-    from ocsod.curation.sending import call_further_reviewers
-
+        return _pull_from_stopped_server(workspace, config)
     with _session(workspace, config, *access) as (server, store):
-        project = server.find_project(_tag(workspace, config, store), store.note("project"))
-        if project is None:
-            return 0
-        changed = refresh(project, store)
-        call_further_reviewers(project, store, config.second_opinion)
-        return changed
+        tag = _tag(workspace, config, store)
+        project = server.find_project(store.note("project"), tag)
+        return _pull(server, project, store)
 
 
 def send_queue(workspace: Workspace, config: ReviewConfig, progress: Progress) -> int | None:
-    """How many pairs were new to the project. None if no server is configured or running."""
+    """Fetch the answers, and send what is due. Return how many screens were new, or None with no server."""
     if (access := _access(workspace, config)) is None:
         return None
-    from ocsod.curation.sending import offer_queue
+    from ocsod.curation.sending import send
 
     with _session(workspace, config, *access) as (server, store), open_ledger(workspace) as ledger:
         project = _project(server, workspace, config, store)
-        built_at = workspace.ledger.stat().st_mtime
-        queue = [waiting.pair for waiting in ledger.queue()]
-        doubted = ledger.outcomes("level = 'pair' AND reason = ?", LITTLE_GAZE)
-        store.set_findings({each.id: each.detail for each in doubted})
-        return offer_queue(project, store, queue, built_at, config.second_opinion, progress)
+        _pull(server, project, store)
+        return send(project, store, ledger, read_agenda(workspace, ledger, config.second_opinion), progress)
 
 
 def review_paths(workspace: Workspace, config: ReviewConfig) -> tuple[str, str]:
-    """Where on the server reviewers work, and where new ones sign up."""
+    """Return the paths on the server where reviewers work, and where new ones sign up.
+
+    A link straight into the queue ignores the locks, except on ocsod's own server, which mends that.
+    """
     access = _access(workspace, config)
     assert access is not None
     with _session(workspace, config, *access) as (server, store):
-        project = _project(server, workspace, config, store)
-        return f"/projects/{project.id}/data?labeling=1", server.invite_path()
+        work = f"/projects/{_project(server, workspace, config, store).id}/data"
+        work += "" if config.url else "?labeling=1"
+        return work, f"{server.invite_path()}&next={quote(server.prefix + work)}"
+
+
+def _pull(server: "LabelStudioServer", project: "ReviewProject | None", store: ReviewStore) -> int:
+    from ocsod.curation.mirror import refresh, refresh_pair_project
+
+    changed = refresh(project, store) if project else 0
+    if (known := store.note("pair_project")) and (earlier := server.find_project(known)):
+        changed += refresh_pair_project(earlier, store)
+    return changed
+
+
+def _pull_from_stopped_server(workspace: Workspace, config: ReviewConfig) -> int | None:
+    """If `ocsod review` ended without its last sync, the newest answers are only in its server's files."""
+    if not unsynced_marker(workspace).exists():
+        return None
+    log.print("The last review ended without a sync. Starting Label Studio to fetch its answers.")
+    with own_server(workspace, "127.0.0.1", 0):
+        changed = pull_answers(workspace, config)
+        unsynced_marker(workspace).unlink(missing_ok=True)
+    return changed
 
 
 def _access(workspace: Workspace, config: ReviewConfig) -> tuple[str, str] | None:
@@ -78,7 +94,7 @@ def _access(workspace: Workspace, config: ReviewConfig) -> tuple[str, str] | Non
 @contextmanager
 def _session(
     workspace: Workspace, config: ReviewConfig, url: str, token: str
-) -> Iterator[tuple["Server", Store]]:
+) -> Iterator[tuple["LabelStudioServer", ReviewStore]]:
     from ocsod.curation.project import connect
 
     with (
@@ -90,16 +106,28 @@ def _session(
         yield server, store
 
 
-def _project(server: "Server", workspace: Workspace, config: ReviewConfig, store: Store) -> "ReviewProject":
+def _project(
+    server: "LabelStudioServer", workspace: Workspace, config: ReviewConfig, store: ReviewStore
+) -> "ReviewProject":
+    """Find or create the project. A new one takes over from the workspace's project of format 1."""
+    from ocsod.curation.sending import MAY_BE_OPEN
+
     tag = _tag(workspace, config, store)
-    return server.find_project(tag, store.note("project")) or server.create_project(workspace.root.name, tag)
+    if project := server.find_project(store.note("project"), tag):
+        return project
+    if (known := store.note("pair_project")) and (earlier := server.find_project(known)):
+        earlier.rename(f"Finished: {workspace.root.name}")
+        earlier.delete_unanswered(earlier.unanswered()[MAY_BE_OPEN:])
+    return server.create_project(workspace.root.name, tag)
 
 
-def _tag(workspace: Workspace, config: ReviewConfig, store: Store) -> str:
-    """What marks this workspace's project. It follows a move, but a copy gets its own, or the two would
-    delete each other's tasks."""
+def _tag(workspace: Workspace, config: ReviewConfig, store: ReviewStore) -> str:
+    """Return the words in a title that mark this workspace's project.
+
+    A moved workspace keeps its tag. A copy gets a new one, or the two would delete each other's tasks.
+    """
     if config.url is None:
-        return "(ocsod)"
+        return "(ocsod review)"
     home, tag = store.note("home"), store.note("tag")
     copied = home is not None and Path(home).exists() and not workspace.reviews.samefile(home)
     with transaction(store.database):
@@ -107,5 +135,7 @@ def _tag(workspace: Workspace, config: ReviewConfig, store: Store) -> str:
             tag = f"(ocsod {secrets.token_hex(4)})"
             store.set_note("tag", tag)
             store.set_note("project", None)
+        if copied:
+            store.set_note("pair_project", None)
         store.set_note("home", str(workspace.reviews.resolve()))
     return tag

@@ -1,58 +1,106 @@
-"""Bringing the store up to date with the project."""
+"""Bring the store up to date with the server."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from datetime import UTC
+from functools import cache
+
+import msgspec
 
 from ocsod.core.files import transaction
 from ocsod.core.progress import log
-from ocsod.curation.project import ReviewProject, Task
+from ocsod.curation.format1 import read_pair_answer
+from ocsod.curation.project import ReviewProject, ServerTask
 from ocsod.curation.screen import read_answer
-from ocsod.curation.store import ReviewTask, Store
+from ocsod.curation.store import ReviewStore, ReviewTask
+from ocsod.schemas.review import Answer, Screen
 
 
-def refresh(project: ReviewProject, store: Store) -> int:
-    """Returns how many answers were new, edited or withdrawn."""
+def refresh(project: ReviewProject, store: ReviewStore) -> int:
+    """Return how many answers were new, edited or withdrawn."""
     if store.note("project") != project.identity:
         with transaction(store.database):
             store.forget_project()
             store.set_note("project", project.identity)
-    changed = _take_all(project, store, project.changed_since(store.note("seen_until")))
+    changed = _mirror(project, store, project.changed_since(store.note("seen_until")))
 
-    # A change is stamped before it is committed, so the last sync may have passed over one.
-    late = [stamp.id for stamp in project.last_changed() if store.seen_at(stamp.id) != stamp.updated_at]
-    changed += _take_all(project, store, project.tasks(late))
+    # The server stamps a change before it commits it, so the last sync may have passed over one.
+    late = [
+        version.id
+        for version in project.last_changed()
+        if (task := store.task(version.id)) is None or task.updated_at != version.updated_at
+    ]
+    changed += _mirror(project, store, project.tasks(late))
 
-    # Tasks were deleted by hand, or a kill came between an import and its bookkeeping.
+    # Somebody deleted tasks, or a kill came between an import and its bookkeeping.
     if project.count() != store.count_tasks():
         there, known = project.ids(), store.tasks().keys()
         with transaction(store.database):
             store.drop_tasks(known - there)
-        changed += _take_all(project, store, project.tasks(sorted(there - known)))
-    store.set_note("seen_until", f"{project.server.time:%Y-%m-%dT%H:%M:%S.%fZ}")
+        changed += _mirror(project, store, project.tasks(sorted(there - known)))
+    store.set_note("seen_until", project.server.time)
     return changed
 
 
-def _take_all(project: ReviewProject, store: Store, pages: Iterable[list[Task]]) -> int:
+def refresh_pair_project(project: ReviewProject, store: ReviewStore) -> int:
+    """Answers in a project of format 1 still count, and may still be given, edited or withdrawn."""
+    late = [version.id for version in project.last_changed()]
+    changed = 0
+    for tasks in *project.changed_since(store.note("pair_seen_until")), *project.tasks(late):
+        with transaction(store.database):
+            for task in tasks:
+                if screen := store.screen(str(task.data.pair)):
+                    changed += _store_answers(project, store, task, screen, read_pair_answer)
+    store.set_note("pair_seen_until", project.server.time)
+    return changed
+
+
+def _mirror(project: ReviewProject, store: ReviewStore, pages: Iterable[list[ServerTask]]) -> int:
     changed = 0
     for tasks in pages:
         with transaction(store.database):
-            changed += sum(_take(project, store, task) for task in tasks)
+            for task in tasks:
+                screen, before = store.screen(str(task.data.screen)), store.task(task.id)
+                skips = sum(annotation.was_cancelled for annotation in task.annotations)
+                mirrored = ReviewTask(
+                    id=task.id,
+                    screen=screen.id if screen else None,
+                    updated_at=task.updated_at,
+                    overlap=task.overlap,
+                    closed=task.is_labeled,
+                    closed_at=before.closed_at if before else 0,
+                    answers=len(task.annotations) - skips,
+                    skips=skips,
+                )
+                store.set_task(mirrored)
+                if screen:
+                    changed += _store_answers(project, store, task, screen, read_answer)
     return changed
 
 
-def _take(project: ReviewProject, store: Store, task: Task) -> int:
-    submitted = [annotation for annotation in task.annotations if not annotation.was_cancelled]
-    skipped = len(submitted) < len(task.annotations)
-    shown, hint = store.shown(str(task.data.pair)), str(task.data.hint)
-    pair = shown.id if shown else None
-    store.set_task(ReviewTask(task.id, pair, task.updated_at, task.overlap, len(submitted), skipped, hint))
-    if shown is None:
-        return 0
+def _store_answers(
+    project: ReviewProject,
+    store: ReviewStore,
+    task: ServerTask,
+    screen: Screen,
+    read: Callable[[msgspec.Raw, Screen, str, str], Answer],
+) -> int:
     answers = {}
-    for annotation in submitted:
-        reviewer = project.server.emails.get(annotation.completed_by, f"user {annotation.completed_by}")
+    for annotation in task.annotations:
+        if annotation.was_cancelled:
+            continue
+        # Label Studio lets anyone edit a colleague's annotation, and leaves the colleague's name on it.
+        user = annotation.updated_by or annotation.completed_by
+        reviewer = project.server.emails.get(user, f"user {user}")
+        at = annotation.updated_at.astimezone(UTC).isoformat(timespec="microseconds")
         try:
-            answers[annotation.id] = read_answer(annotation.result, shown, reviewer, annotation.updated_at)
+            answers[annotation.id] = read(annotation.result, screen, reviewer, at)
         except ValueError as error:
-            log.print(f"warning: Task {task.id}: the annotation by {reviewer} does not count: {error}.")
-    # With its time of birth, since ids are reused: only this very task can withdraw its answers.
-    return store.set_answers(f"{task.id}@{task.created_at}", shown.id, answers)
+            warn_once(f"Task {task.id}: the annotation by {reviewer} does not count: {error}.")
+    # The server reuses ids. With the time of creation in the key, only this task can withdraw its answers.
+    return store.set_answers(f"{task.id}@{task.created_at}", screen.id, answers)
+
+
+@cache
+def warn_once(message: str) -> None:
+    """Every sync meets the same trouble again."""
+    log.print(f"warning: {message}")

@@ -20,9 +20,13 @@ from ocsod.schemas.errors import OcsodError
 S = TypeVar("S", bound="TaskVersion")
 
 PAGE = 500
-"""Tasks in one call."""
+"""One call reads or deletes at most this many tasks."""
+MAX_REQUEST_BYTES = 900_000
+"""A team's server often stands behind nginx, which by default refuses a request of over 1 MB."""
+_MAX_FILES = 100
+"""Label Studio takes at most this many files in one call."""
 _IDS = 200
-"""As many task ids as fit in the address of a request."""
+"""This many task ids fit in the address of a request."""
 _PATIENCE = httpx.Timeout(300, connect=5)
 _FIRST_PATIENCE = httpx.Timeout(10, connect=5)
 
@@ -30,6 +34,7 @@ _FIRST_PATIENCE = httpx.Timeout(10, connect=5)
 class TaskAnnotation(msgspec.Struct):
     id: int
     completed_by: int | None
+    updated_by: int | None
     was_cancelled: bool
     updated_at: datetime
     result: msgspec.Raw
@@ -38,8 +43,9 @@ class TaskAnnotation(msgspec.Struct):
 class TaskData(msgspec.Struct):
     """Anyone on the server can import a task, with anything in it."""
 
+    screen: object = ""
     pair: object = ""
-    hint: object = ""
+    """The tasks of format 1 have this in place of a screen."""
 
 
 class TaskVersion(msgspec.Struct):
@@ -47,28 +53,30 @@ class TaskVersion(msgspec.Struct):
     updated_at: str
 
 
-class Task(TaskVersion):
+class ServerTask(TaskVersion):
     created_at: str
     overlap: int
+    is_labeled: bool
     data: TaskData
     annotations: list[TaskAnnotation]
 
 
-class _Page(msgspec.Struct, Generic[S]):
+class _TaskPage(msgspec.Struct, Generic[S]):
     total: int
     tasks: list[S]
 
 
-class Server:
+class LabelStudioServer:
     def __init__(self, url: str, token: str, http: httpx.Client) -> None:
         self.url, self.http = url, http
         self.sdk = LabelStudio(base_url=url, api_key=token, httpx_client=http, timeout=300, max_retries=0)
         hello = self.call("GET", "api/current-user/whoami", timeout=_FIRST_PATIENCE)
-        self.time = parsedate_to_datetime(hello.headers["Date"])
+        self.prefix = httpx.URL(url).path.rstrip("/")
+        self.time = f"{parsedate_to_datetime(hello.headers['Date']):%Y-%m-%dT%H:%M:%S.%fZ}"
         """The server's clock when it was first reached."""
 
     def call(self, method: str, path: str, *, body: object = None, **options: Any) -> httpx.Response:
-        """For bulk, under the SDK's login. Its own methods take seconds over one batch of masks."""
+        """Make a call with the SDK's login. The SDK's own methods take seconds for one large batch."""
         headers = self.sdk.get_auth_headers()
         if body is not None:
             headers["Content-Type"], options["content"] = "application/json", msgspec.json.encode(body)
@@ -81,15 +89,15 @@ class Server:
     def invite_path(self) -> str:
         return f"/user/signup/?token={self.call('GET', 'api/invite').json()['token']}"
 
-    def find_project(self, tag: str, known: str | None) -> "ReviewProject | None":
-        """The project with the `known` identity, or else with `tag` in its title."""
+    def find_project(self, known: str | None, tag: str | None = None) -> "ReviewProject | None":
+        """Return the project with the `known` identity, or else with `tag` in its title."""
         page = self.sdk.projects.list(include="id,title,created_at", page_size=100)
         listed = list(page.items)
         while page.response.next:  # Its own loop ends on a 404, which fills the server's log.
             page = page.next_page()
             listed += page.items
         found = [p for p in listed if self._project(p).identity == known] or [
-            p for p in listed if tag in (p.title or "")
+            p for p in listed if tag and tag in (p.title or "")
         ]
         return self._project(min(found, key=lambda p: p.id)) if found else None
 
@@ -102,6 +110,7 @@ class Server:
             model_version=screen.PREFILL,
             show_collab_predictions=True,
             enable_empty_annotation=False,
+            skip_queue="REQUEUE_FOR_ME",
         )
         return self._project(created)
 
@@ -111,76 +120,81 @@ class Server:
 
 @dataclass(frozen=True)
 class ReviewProject:
-    server: Server
+    server: LabelStudioServer
     id: int
     identity: str
-    """Unlike the id, never that of another project, even after the server is reset."""
+    """No other project ever has this, not even after the server is reset."""
 
     def count(self) -> int:
         return self._page(TaskVersion, {}, 1).total
 
     def ids(self) -> set[int]:
-        return {stamp.id for page in self._pages(TaskVersion, []) for stamp in page}
+        return set(self._ids())
 
     def drafted(self) -> set[int]:
-        """The tasks that someone has begun to answer."""
-        begun = _filter("draft_exists", "equal", "Boolean", True)
-        return {stamp.id for page in self._pages(TaskVersion, [begun]) for stamp in page}
+        """Return the tasks that somebody has begun to answer."""
+        return set(self._ids(_filter("draft_exists", "equal", "Boolean", True)))
 
-    def changed_since(self, moment: str | None) -> Iterator[list[Task]]:
-        """The tasks that a person has changed since then. With no moment, all tasks."""
+    def unanswered(self) -> list[int]:
+        return self._ids(_UNANSWERED)
+
+    def changed_since(self, moment: str | None) -> Iterator[list[ServerTask]]:
+        """Yield the tasks that a person has changed since then, or all tasks if no moment is given."""
         since = [_BY_A_PERSON, _filter("updated_at", "greater", "Datetime", moment)] if moment else []
-        return self._pages(Task, since)
+        return self._pages(ServerTask, since)
 
     def last_changed(self) -> list[TaskVersion]:
-        """The hundred tasks that people changed last."""
+        """Return the hundred tasks that people changed last."""
         return self._page(TaskVersion, _where(_BY_A_PERSON) | {"ordering": ["-tasks:updated_at"]}, 100).tasks
 
-    def tasks(self, ids: Sequence[int]) -> Iterator[list[Task]]:
+    def tasks(self, ids: Sequence[int]) -> Iterator[list[ServerTask]]:
         for start in range(0, len(ids), _IDS):
-            yield self._page(Task, _selected(ids[start : start + _IDS]), _IDS).tasks
+            yield self._page(ServerTask, _selected(ids[start : start + _IDS]), _IDS).tasks
 
-    def upload(self, jpegs: Sequence[bytes]) -> list[str]:
-        """Copy up to 100 pictures to the server, and return the address of each."""
-        files = {f"{n}.jpg": (f"{n}.jpg", jpeg, "image/jpeg") for n, jpeg in enumerate(jpegs)}
-        ids = self._call("POST", "import?commit_to_project=false", files=files).json()["file_upload_ids"]
-        stored = self._call("GET", "file-uploads", params={"ids": json.dumps(ids)}).json()
-        paths = {upload["id"]: upload["file"] for upload in stored}
-        prefix = httpx.URL(self.server.url).path.rstrip("/")
-        return [f"{prefix}/data/{paths[id]}" for id in ids]
+    def upload(self, jpegs: Mapping[str, bytes]) -> Iterator[dict[str, str]]:
+        """Copy the pictures to the server. After each request, yield their addresses by name."""
+        for batch in _requests(jpegs, _MAX_FILES):
+            files = {f"{n}.jpg": (f"{n}.jpg", jpeg, "image/jpeg") for n, jpeg in enumerate(batch.values())}
+            ids = self._call("POST", "import?commit_to_project=false", files=files).json()["file_upload_ids"]
+            stored = self._call("GET", "file-uploads", params={"ids": json.dumps(ids)}).json()
+            urls = {upload["id"]: f"{self.server.prefix}/data/{upload['file']}" for upload in stored}
+            yield {name: urls[id] for name, id in zip(batch, ids, strict=True)}
 
-    def append(self, tasks: Sequence[Mapping[str, object]]) -> list[int]:
-        """Returns their ids, which ascend."""
-        imported = self._call("POST", "import?return_task_ids=true", body=tasks).json()
-        if "task_ids" not in imported:
-            raise OcsodError(
-                f"{self.server.url} imports in the background. ocsod needs the Community edition."
-            )
-        return list(imported["task_ids"])
+    def append(self, tasks: Mapping[str, object]) -> Iterator[dict[str, int]]:
+        """Import the tasks in order. After each request, yield their ascending ids by name."""
+        for batch in _requests({name: msgspec.json.encode(task) for name, task in tasks.items()}, PAGE):
+            body = list(map(msgspec.Raw, batch.values()))
+            imported = self._call("POST", "import?return_task_ids=true", body=body).json()
+            if "task_ids" not in imported:
+                raise OcsodError(
+                    f"{self.server.url} imports in the background. ocsod needs the Community edition."
+                )
+            yield dict(zip(batch, imported["task_ids"], strict=True))
 
-    def offer(self, task: int, overlap: int, labeled: bool, hint: str | None) -> None:
-        """Set how many people get the task, for which the import has no field, and any new hint to them."""
-        body: dict[str, object] = {"overlap": overlap, "is_labeled": labeled}
-        if hint is not None:
-            shown = self.server.call("GET", f"api/tasks/{task}/?include=data&resolve_uri=false").json()
-            body["data"] = shown["data"] | {"hint": hint}
+    def set_overlap(self, task: int, overlap: int, closed: bool) -> None:
+        """Set how many people get the task. The import has no field for that."""
+        body = {"overlap": overlap, "is_labeled": closed}
         self.server.call("PATCH", f"api/tasks/{task}/?include=id&review=true", body=body)
 
     def delete_unanswered(self, ids: Sequence[int]) -> None:
-        """The server itself spares a task that has just got an answer, or that someone is working on."""
-        query = _where(
-            _filter("total_annotations", "equal", "Number", 0),
-            _filter("draft_exists", "equal", "Boolean", False),
-        ) | _selected(ids)
-        self.server.call(
-            "POST", "api/dm/actions", params={"id": "delete_tasks", "project": self.id}, body=query
-        )
+        """The server itself spares a task that has just got an answer or a draft."""
+        untouched = _where(_UNANSWERED, _filter("draft_exists", "equal", "Boolean", False))
+        action = {"id": "delete_tasks", "project": self.id}
+        for start in range(0, len(ids), PAGE):
+            query = untouched | _selected(ids[start : start + PAGE])
+            self.server.call("POST", "api/dm/actions", params=action, body=query)
+
+    def rename(self, title: str) -> None:
+        self._call("PATCH", "", body={"title": title[:50]})
+
+    def _ids(self, *filters: dict[str, object]) -> list[int]:
+        return [version.id for page in self._pages(TaskVersion, filters) for version in page]
 
     def _call(self, method: str, path: str, **options: Any) -> httpx.Response:
         return self.server.call(method, f"api/projects/{self.id}/{path}", **options)
 
     def _pages(self, kind: type[S], filters: Sequence[dict[str, object]]) -> Iterator[list[S]]:
-        """By id, since page numbers would skip tasks while reviewers work."""
+        """Page by id, because page numbers would skip tasks while reviewers work."""
         last = 0
         while True:
             page = self._page(kind, _where(_filter("id", "greater", "Number", last), *filters), PAGE)
@@ -189,7 +203,7 @@ class ReviewProject:
                 return
             last = page.tasks[-1].id
 
-    def _page(self, kind: type[S], query: Mapping[str, object], size: int) -> _Page[S]:
+    def _page(self, kind: type[S], query: Mapping[str, object], size: int) -> _TaskPage[S]:
         params = {
             "project": self.id,
             "query": json.dumps(query),
@@ -200,7 +214,21 @@ class ReviewProject:
             "review": True,  # Leaves out the columns that the server would compute for its table.
         }
         response = self.server.call("GET", "api/tasks/", params=params)
-        return msgspec.json.decode(response.content, type=_Page[kind])  # type: ignore[valid-type]
+        return msgspec.json.decode(response.content, type=_TaskPage[kind])  # type: ignore[valid-type]
+
+
+def _requests(items: Mapping[str, bytes], most: int) -> Iterator[dict[str, bytes]]:
+    """Split the items, in order, into batches that each fit in one request."""
+    batch: dict[str, bytes] = {}
+    size = 0
+    for name, content in items.items():
+        if batch and (size + len(content) > MAX_REQUEST_BYTES or len(batch) == most):
+            yield batch
+            batch, size = {}, 0
+        batch[name] = content
+        size += len(content)
+    if batch:
+        yield batch
 
 
 def _filter(column: str, operator: str, kind: str, value: object) -> dict[str, object]:
@@ -215,16 +243,17 @@ def _selected(ids: Sequence[int]) -> dict[str, object]:
     return {"selectedItems": {"all": False, "included": ids}}
 
 
+_UNANSWERED = _filter("total_annotations", "equal", "Number", 0)
 _BY_A_PERSON = _filter("updated_by", "empty", "List", False)
 
 
 @contextmanager
-def connect(url: str, token: str, *, own: bool) -> Iterator[Server]:
+def connect(url: str, token: str, *, own: bool) -> Iterator[LabelStudioServer]:
     """Whatever goes wrong on the wire inside the block becomes an OcsodError."""
     try:
         # A cluster's HTTP_PROXY cannot reach our own server, and must not see its token.
         with httpx.Client(timeout=_FIRST_PATIENCE, trust_env=not own) as http:
-            server = Server(url, token, http)
+            server = LabelStudioServer(url, token, http)
             http.timeout = _PATIENCE
             yield server
     except httpx.HTTPStatusError as error:
@@ -244,5 +273,10 @@ def _refusal(url: str, status: int | None, body: str) -> OcsodError:
         return OcsodError(
             f"Label Studio at {url} refuses the token. Set LABEL_STUDIO_API_KEY to one from its "
             "Account & Settings page."
+        )
+    if status == 413:
+        return OcsodError(
+            f"A proxy before Label Studio at {url} refuses a request as too large. It must take 1 MB; in "
+            "nginx, that setting is client_max_body_size."
         )
     return OcsodError(f"Label Studio at {url} answered {status}: {' '.join(body.split())[:300]}")

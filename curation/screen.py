@@ -1,73 +1,118 @@
-"""The review screen: a pair as the task that shows it, and an annotation as the answer that it gives."""
+"""Turn a screen into a Label Studio task, and an annotation of that task into an answer."""
 
-from datetime import UTC, datetime
-from importlib.resources import files
-from typing import Any, get_args
+from pathlib import Path
+from typing import Any, NamedTuple
 
+import jinja2
 import msgspec
+import numpy as np
 
-from ocsod.core.images.drawing import outlined, shrunk
+from ocsod.core.images.drawing import close_up, fitted, is_small, outlined, shrunk
 from ocsod.core.images.encoding import jpeg_bytes
 from ocsod.core.images.files import read_photo
 from ocsod.curation import brush
 from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import Mask, Pixels
+from ocsod.schemas.hashing import digest
+from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import Pair, bare_text
-from ocsod.schemas.review import Answer, RejectionReason
+from ocsod.schemas.review import Answer, Repair, Screen, TextAnswer, TextFault
 
-LAYOUT = files("ocsod.curation").joinpath("screen.xml").read_text(encoding="utf-8")
-GUIDELINES = files("ocsod.curation").joinpath("guidelines.html").read_text(encoding="utf-8")
 PREFILL = "current"
-"""The name of the prediction that fills in the brush, and the unseen fields."""
+"""The name of the prediction that fills in the text boxes and the unseen fields."""
+MAX_PICTURE_BYTES = 800_000
 
-_MODES = {"free_viewing": "Free viewing", "preference": "Preference", "intent": "Intent"}
+_TEXT_KEYS = "1234", "5678", "asdf", "jklm"
+"""Each text has one key for each fault. These keys avoid those of Label Studio's tools."""
+MAX_TEXTS = len(_TEXT_KEYS)
+_ROWS = range(1, MAX_TEXTS + 1)
+_FAULTS: dict[TextFault, str] = {
+    "focus_relevance": "Other focus",
+    "unique_object": "Fits another too",
+    "context": "Out of place",
+    "safety": "Unsafe text",
+}
+_CLOSE_UP_SIDE = 400
+_ORANGE, _GREEN = (255, 140, 0), (0, 230, 70)
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent), trim_blocks=True, lstrip_blocks=True
+)
+LAYOUT = _TEMPLATES.get_template("screen.xml.jinja").render(
+    text_keys=_TEXT_KEYS,
+    faults=_FAULTS,
+    parts=["close_up", "repairs", *(f"{part}{row}" for row in _ROWS for part in ("row", "text"))],
+)
+GUIDELINES = _TEMPLATES.get_template("guidelines.html").render()
 
 
-class _Value(msgspec.Struct):
-    choices: tuple[str, ...] = ()
-    text: tuple[str, ...] = ()
-    rle: list[int] | None = None
+def picture_names(screen: Screen) -> list[str]:
+    """Name the screen's photo and its close-up, if it has one. Screens that look alike share the names."""
+    name = digest(screen.photo.id, screen.target.mask, screen.repairs)
+    return [name, f"{name}/close-up"] if is_small(_outline(screen)) else [name]
 
 
-class _Field(msgspec.Struct):
-    from_name: str = ""
-    value: _Value = msgspec.field(default_factory=_Value)
+def pictures(screen: Screen) -> dict[str, bytes]:
+    """Return the JPEGs by name. They are upright, so that no browser turns them under the brush."""
+    pixels, outline = read_photo(screen.photo), _outline(screen)
+    if pixels.shape[:2] != (outline.height, outline.width):
+        raise ItemError("changed_photo", f"{screen.photo.path} has changed its size since the build.")
+    if screen.repairs:
+        pixels = _with_differences(pixels, *(repair.mask for repair in screen.repairs))
+    name, *close_ups = picture_names(screen)
+    jpegs = {each: _jpeg(close_up(pixels, outline, _CLOSE_UP_SIDE)) for each in close_ups}
+    return {name: _jpeg(outlined(shrunk(pixels, brush.SIDE), outline)), **jpegs}
 
 
-_FIELDS = msgspec.json.Decoder(list[_Field])
+def _outline(screen: Screen) -> Mask:
+    return Mask.union(repair.mask for repair in screen.repairs) if screen.repairs else screen.target.mask
 
 
-def picture(pair: Pair) -> bytes:
-    """The outlined photo as a JPEG: upright, so that no browser turns it under the brush."""
-    pixels, mask = read_photo(pair.photo), pair.target.mask
-    if pixels.shape[:2] != (mask.height, mask.width):
-        raise ItemError("changed_photo", f"{pair.photo.path} has changed its size since the build.")
-    return jpeg_bytes(outlined(shrunk(pixels, brush.SIDE), mask), quality=88)
+def _with_differences(pixels: Pixels, first: Mask, second: Mask) -> Pixels:
+    tinted = pixels.copy()
+    for own, other, colour in (first, second, _ORANGE), (second, first, _GREEN):
+        alone = fitted(own, pixels) > fitted(other, pixels)
+        tinted[alone] = (pixels[alone] + np.array(colour)) // 2
+    return tinted
 
 
-def task_data(pair: Pair, photo_url: str) -> dict[str, str]:
-    """Neither the verdict nor why the pair was sent: either would sway the audit."""
+def _jpeg(pixels: Pixels) -> bytes:
+    """Only a photo that is nearly all noise needs a lower quality to fit in one request."""
+    encodings = (jpeg_bytes(pixels, quality) for quality in (88, 60, 30, 5))
+    return next(jpeg for jpeg in encodings if len(jpeg) <= MAX_PICTURE_BYTES)
+
+
+def task(screen: Screen, place: str, photo_url: str, close_up_url: str = "") -> dict[str, Any]:
+    """Nothing in a task says why it was sent, because that would sway the audit."""
     data = {
         "photo": photo_url,
-        "mode": _MODES[pair.mode],
-        "instruction": pair.instruction,
-        "text": pair.text,
-        "reasoning": pair.verifier_reasoning or "None.",
-        "hint": "",
-        "pair": pair.id,
+        "screen": screen.id,
+        "place": place,
+        "close_up": close_up_url and f"![A close-up of the target]({close_up_url})",
+        "good": "Take the orange repair" if screen.repairs else "Good mask, with my strokes",
+        "note": screen.note,
+        **{f"{name}{row}": "" for row in _ROWS for name in ("caption", "note")},
     }
-    # PostgreSQL would refuse the whole batch over one NUL in a model's text.
-    return {key: text.replace("\0", "") for key, text in data.items()}
+    parts = [part for part, used in (("close_up", close_up_url), ("repairs", screen.repairs)) if used]
+    fields = [_field("screen", "textarea", [screen.id])]
+    for row, shown in enumerate(screen.texts, 1):
+        pair, mode = shown.pair, MODES[shown.pair.mode]
+        question = "Would this observer look at it?" if pair.text else "Would anyone notice it first?"
+        if row == 1 or pair.mode != screen.texts[row - 2].pair.mode:
+            data[f"caption{row}"] = f"{mode.title}. {question}"
+        data[f"note{row}"] = _storable(shown.note)
+        parts.append(f"row{row}")
+        if pair.text:
+            parts.append(f"text{row}")
+            fields.append(_field(f"text{row}", "textarea", [_storable((*shown.rewrites, pair.text)[0])]))
+    if parts:
+        fields.append(_field("form", "choices", parts))
+    return {"data": data, "predictions": [{"model_version": PREFILL, "result": fields}]}
 
 
-def prefill(pair: Pair, layer: bytes) -> dict[str, Any]:
-    width, height = brush.frame(pair.target.mask)
-    painted = _field("mask", "brushlabels", ["Mask"])
-    painted |= {"original_width": width, "original_height": height}
-    painted["value"] |= {"format": "rle", "rle": list(layer)}
-    fields = [painted, _field("pair", "textarea", [pair.id])]
-    if pair.mode != "free_viewing":
-        fields.append(_field("form", "choices", ["with_text"]))
-    return {"model_version": PREFILL, "result": fields}
+def _storable(text: str) -> str:
+    """PostgreSQL would refuse a whole batch because of one NUL in a model's text."""
+    return text.replace("\0", "")
 
 
 def _field(name: str, kind: str, values: list[str]) -> dict[str, Any]:
@@ -75,27 +120,71 @@ def _field(name: str, kind: str, values: list[str]) -> dict[str, Any]:
     return {"id": name, "from_name": name, "to_name": "photo", "type": kind, "value": value}
 
 
-def read_answer(result: msgspec.Raw, pair: Pair, reviewer: str, at: datetime) -> Answer:
-    """Raises ValueError on what is no answer."""
-    fields = _FIELDS.decode(result)
-    values = {field.from_name: field.value for field in fields}
-    # Label Studio gives a deleted task's id to a new one, and a screen that was left open submits to the id.
-    if "pair" in values and values["pair"].text != (pair.id,):
-        raise ValueError("it was made on the screen of another pair")
-    verdict = values.get("verdict", _Value()).choices
-    if len(verdict) != 1 or verdict[0] not in ("accept", *get_args(RejectionReason)):
-        raise ValueError("it neither accepts nor rejects")
-    fault = None if verdict == ("accept",) else msgspec.convert(verdict[0], RejectionReason)
+class _FieldValue(msgspec.Struct):
+    choices: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    brushlabels: tuple[str, ...] = ()
+    rle: list[int] | None = None
 
-    text = bare_text(values["text"].text[-1]) if "text" in values and values["text"].text else ""
-    rewritten = pair.mode != "free_viewing" and text not in ("", bare_text(pair.text))
-    layers = tuple(
-        bytes(field.value.rle) for field in fields if field.from_name == "mask" and field.value.rle
-    )
-    return Answer(
-        reviewer=reviewer,
-        at=at.astimezone(UTC).isoformat(timespec="microseconds"),
-        fault=fault,
-        text=text if rewritten else None,
-        mask=brush.corrected(pair.target.mask, layers) if layers and fault != "bad_mask" else None,
+
+class _Field(msgspec.Struct):
+    from_name: str = ""
+    value: _FieldValue = msgspec.field(default_factory=_FieldValue)
+
+
+class Submission(NamedTuple):
+    """The fields of one annotation."""
+
+    values: dict[str, str]
+    """Each field's choice or text, by the field's name."""
+    strokes: list[brush.Stroke]
+
+    @classmethod
+    def read(cls, result: msgspec.Raw) -> "Submission":
+        """Raises ValueError if the result does not have the form that Label Studio's editor gives it."""
+        values, strokes = {}, []
+        for field in msgspec.json.decode(result, type=list[_Field]):
+            if field.value.rle:
+                strokes.append((bytes(field.value.rle), field.value.brushlabels != ("Remove",)))
+            elif given := field.value.choices or field.value.text:
+                values[field.from_name] = given[-1]
+        return cls(values, strokes)
+
+    def rewrite(self, name: str, pair: Pair) -> str | None:
+        """An emptied box is no rewrite."""
+        text = bare_text(self.values.get(name, "")).rstrip(",;: ")
+        return text if pair.text and text not in ("", bare_text(pair.text).rstrip(",;: ")) else None
+
+
+def read_answer(result: msgspec.Raw, screen: Screen, reviewer: str, at: str) -> Answer:
+    """Raises ValueError if the annotation is no answer to this screen."""
+    given = Submission.read(result)
+    # Label Studio gives a deleted task's id to a new one, and a page that was left open submits to that id.
+    if given.values.get("screen") != screen.id:
+        raise ValueError("it was not made on this task's screen")
+    verdict = given.values.get("verdict")
+    if verdict not in ("good", "other_repair", "bad_mask", "unsafe_photo"):
+        raise ValueError("it does not judge the mask")
+
+    repair, original = None, Repair(screen.target.mask, screen.target.instances)
+    if verdict in ("good", "other_repair"):
+        chosen = screen.repairs[verdict == "other_repair"] if screen.repairs else original
+        repair = brush.repaired(chosen, given.strokes) if given.strokes else chosen
+    usable = repair is not None and repair.mask.area > 0
+
+    texts: list[TextAnswer | None] = []
+    unsafe_photo = verdict == "unsafe_photo"
+    for row, shown in enumerate(screen.texts, 1):
+        if fault := msgspec.convert(given.values.get(f"fault{row}"), TextFault | None):
+            texts.append(TextAnswer(fault))
+            unsafe_photo |= fault == "safety" and not shown.pair.text
+        else:
+            # A reviewer who rejects the mask or the photo has no reason to read the texts.
+            texts.append(TextAnswer(rewrite=given.rewrite(f"text{row}", shown.pair)) if usable else None)
+
+    answer = Answer(reviewer, at, None, tuple(texts), "unsafe" if unsafe_photo else None)
+    if verdict == "unsafe_photo":
+        return answer
+    return msgspec.structs.replace(
+        answer, mask="bad" if not usable else "good" if repair == original else repair
     )

@@ -1,191 +1,185 @@
-"""Making the project offer just the pairs that wait, in order, each to as many people as it needs."""
+"""Make the project offer exactly the agenda's screens, in order, and each to as many people as it needs."""
 
 import math
+import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
 
 from msgspec.structs import replace
 
 from ocsod.core.files import transaction
-from ocsod.core.progress import Progress, log
-from ocsod.curation import brush, screen
-from ocsod.curation.decisions import tally
-from ocsod.curation.mirror import refresh
+from ocsod.core.progress import Progress
+from ocsod.curation.agenda import Agenda
+from ocsod.curation.mirror import refresh, warn_once
 from ocsod.curation.project import PAGE, ReviewProject
-from ocsod.curation.store import ReviewTask, Store
+from ocsod.curation.screen import picture_names, pictures, task
+from ocsod.curation.store import ReviewStore, ReviewTask
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.hashing import stable_random
-from ocsod.schemas.records import Pair
-from ocsod.schemas.review import Decision, mask_key
+from ocsod.schemas.review import Screen
+from ocsod.tasks.ledger import Ledger
 
-OPEN_SECOND_OPINIONS = 300
-"""How many stand open ahead of the reviewers, and behind each of them. Later syncs open the rest in turn:
-each costs the server as much as thirty imported tasks."""
-_UPLOAD = 100
-"""The most files that Label Studio takes in one call."""
+MAY_BE_OPEN = 100
+"""The server does not tell which tasks reviewers have open, but it hands out the first untouched ones.
+So this many of those are closed instead of deleted, and an answer to one still counts."""
+KEEP_CLOSED_SECONDS = 24 * 3600
+_RENDERED_AT_ONCE = 100
 
 
-def offer_queue(
-    project: ReviewProject,
-    store: Store,
-    queue: Sequence[Pair],
-    built_at: float,
-    share: float,
-    progress: Progress,
+def send(
+    project: ReviewProject, store: ReviewStore, ledger: Ledger, agenda: Agenda, progress: Progress
 ) -> int:
-    """Returns how many pairs were new to the project.
+    """Return how many screens were new to the project.
 
     The server hands tasks out by ascending id, and its other orders turn random or lose their locks with a
-    second reviewer. So an untouched task that must move back is imported again, and its old copy deleted.
+    second reviewer. So an untouched task that must move back is imported again, and its old copy is retired.
     """
-    refresh(project, store)
-    decisions = tally(store.answered()).decisions
-    withdrawn = {pair.id: pair for pair in store.withdrawn_since(built_at)}
-    wanted = _waiting([*withdrawn.values(), *queue], decisions, share)
     drafted = project.drafted()
+    before = _current(store.tasks().values(), drafted)
+    unordered = [*agenda.reopened, *agenda.second_opinions]
+    new = [screen for screen in (*agenda.queued, *unordered) if screen.id not in before]
+    urls = _upload(project, store, new, progress)
+    unreadable = {screen.id for screen in new if picture_names(screen)[-1] not in urls}
+
+    queued = [screen for screen in agenda.queued if screen.id not in unreadable]
+    missing = _out_of_order(queued, before, drafted)
+    missing += [screen for screen in unordered if screen.id not in before and screen.id not in unreadable]
+    places = _places(queued)
+    for start in range(0, len(missing), PAGE):
+        batch = missing[start : start + PAGE]
+        _append(project, store, [_with_other_texts(screen, ledger) for screen in batch], urls, places)
+        progress("Sending for review", start + len(batch), len(missing))
+
+    wanted = {screen.id for screen in (*queued, *unordered)}
     current = _current(store.tasks().values(), drafted)
-    pictures = store.pictures()
-    sent = 0
+    offered = {task.id: task for screen, task in current.items() if screen in wanted}
+    for each in offered.values():
+        # A skipped task returns to whoever skipped it. Others get it only if each skip has its own place.
+        for_others = agenda.reviewers > 1 or each.skips > 1
+        _set_overlap(project, store, each, each.answers + 1 + (each.skips if for_others else 0), closed=False)
+    if _retire_others(project, store, offered, drafted):
+        refresh(project, store)  # The server has spared any task that somebody began meanwhile.
+    return len(current.keys() - before.keys())
+
+
+def _begun(task: ReviewTask, drafted: Collection[int]) -> bool:
+    return bool(task.answers or task.skips) or task.id in drafted
+
+
+def _current(tasks: Iterable[ReviewTask], drafted: Collection[int]) -> dict[str, ReviewTask]:
+    """Return each screen's task. Of several copies, that is the one that people worked on, or the newest."""
+    ranked = sorted(tasks, key=lambda task: (task.answers, _begun(task, drafted), task.id))
+    return {task.screen: task for task in ranked if task.screen}
+
+
+def _out_of_order(
+    queued: Iterable[Screen], current: Mapping[str, ReviewTask], drafted: Collection[int]
+) -> list[Screen]:
+    """Return the first screen whose task is missing or too early, and all untouched screens after it."""
+    screens = []
     last: float = 0
-    for start in range(0, len(wanted), PAGE):
-        batch = wanted[start : start + PAGE]
-        _upload(project, store, batch, pictures)
-        behind = []
-        for pair in batch:
-            offer = current.get(pair.id)
-            if offer and (_begun(offer, drafted) or pair.id in withdrawn):
-                continue
-            if offer and offer.id > last:
-                last = offer.id
-            elif mask_key(pair) in pictures:
-                behind.append(pair)
-                last = math.inf
-        if behind:
+    for screen in queued:
+        task = current.get(screen.id)
+        if task and _begun(task, drafted):
+            continue
+        if task and task.id > last:
+            last = task.id
+        else:
+            screens.append(screen)
+            last = math.inf
+    return screens
+
+
+def _places(queued: Sequence[Screen]) -> dict[str, str]:
+    """Say what is left, because Label Studio's own counter shows only what a reviewer has seen."""
+    totals = Counter(screen.photo.id for screen in queued)
+    met: Counter[str] = Counter()
+    places = {}
+    for done, screen in enumerate(queued):
+        met[screen.photo.id] += 1
+        in_photo = f"Target {met[screen.photo.id]} of {totals[screen.photo.id]} in this photo."
+        places[screen.id] = f"{in_photo} Screens left: about {len(queued) - done:,}."
+    return places
+
+
+def _with_other_texts(screen: Screen, ledger: Ledger) -> Screen:
+    return replace(screen, other_texts=tuple(ledger.texts_in_use(screen.photo.id)))
+
+
+def _upload(
+    project: ReviewProject, store: ReviewStore, screens: Sequence[Screen], progress: Progress
+) -> dict[str, str]:
+    """Upload the pictures that the server lacks, and return the addresses of all that it has."""
+    urls = store.pictures()
+    missing = [screen for screen in screens if picture_names(screen)[-1] not in urls]
+    for start in range(0, len(missing), _RENDERED_AT_ONCE):
+        for uploaded in project.upload(render(missing[start : start + _RENDERED_AT_ONCE])):
             with transaction(store.database):
-                store.add_shown(pair for pair in behind if pair.id not in decisions)
-            _append(project, store, behind, pictures)
-            sent += sum(pair.id not in current for pair in behind)
-            progress("Sending for review", start + len(batch), len(wanted))
-
-    ids = {pair.id for pair in wanted}
-    if _delete_others(project, store, ids, drafted):
-        # The server has spared any old copy that someone began meanwhile, so then the new one must go.
-        refresh(project, store)
-        _delete_others(project, store, ids, project.drafted())
-    call_further_reviewers(project, store, share)
-    return sent
+                store.add_pictures(uploaded)
+            urls |= uploaded
+        progress("Uploading photos", min(start + _RENDERED_AT_ONCE, len(missing)), len(missing))
+    return urls
 
 
-def call_further_reviewers(project: ReviewProject, store: Store, share: float) -> None:
-    """Open each task to as many more people as its pair needs: for a second opinion, or to end a dispute."""
-    decisions = tally(store.answered()).decisions
-    findings = store.findings()
-    seconds: Counter[tuple[str, ...]] = Counter()
-    for pair, offer in sorted(_current(store.tasks().values(), ()).items(), key=lambda item: item[1].id):
-        decision = decisions.get(pair)
-        wanted, hint = _answers_wanted(pair, decision, share), _hint(decision) or findings.get(pair, "")
-        if wanted > _answers_wanted(pair, decision, share=0):
-            first = decision.reviewers if decision else ()
-            seconds[first] += 1
-            if seconds[first] > OPEN_SECOND_OPINIONS and offer.overlap < offer.taken + wanted:
-                wanted -= 1
-        if (offer.taken + wanted, hint) != (offer.overlap, offer.hint):
-            project.offer(offer.id, offer.taken + wanted, not wanted, hint if hint != offer.hint else None)
-            store.set_task(replace(offer, overlap=offer.taken + wanted, hint=hint))
-
-
-def _waiting(queue: Sequence[Pair], decisions: Mapping[str, Decision], share: float) -> list[Pair]:
-    """Disputes, then the queue, then second opinions. The queue knows of no answer since its build."""
-    disputed = [decision.pair for decision in decisions.values() if decision.state == "disputed"]
-    pairs = {pair.id: pair for pair in (*disputed, *queue)}
-    pairs |= {id: decision.pair for id, decision in decisions.items() if id not in pairs}
-    return [pair for id, pair in pairs.items() if _answers_wanted(id, decisions.get(id), share)]
-
-
-def _answers_wanted(pair: str, decision: Decision | None, share: float) -> int:
-    if decision and decision.state == "disputed":
-        return 1
-    panel = 2 if stable_random("second opinion", pair) < share else 1
-    return max(0, panel - len(decision.reviewers if decision else ()))
-
-
-def _hint(decision: Decision | None) -> str:
-    """Tells the further reviewer what to settle. A tie gets none, so that the third vote is independent."""
-    match decision:
-        case Decision(reason="different_rewrites"):
-            rewrites = "".join(f"\n• {text}" for text in decision.rewrites)
-            return f"Two reviewers rewrote this differently. Put the right text in the box.{rewrites}"
-        case Decision(reason="different_masks"):
-            return "Two reviewers corrected this mask differently. Paint it as it should be."
-    return ""
-
-
-def _begun(offer: ReviewTask, drafted: Collection[int]) -> bool:
-    return bool(offer.taken) or offer.skipped or offer.id in drafted
-
-
-def _current(offers: Iterable[ReviewTask], drafted: Collection[int]) -> dict[str, ReviewTask]:
-    """Each pair's task. Of several copies, that is the one that people have worked on, or else the newest."""
-    ranked = sorted(offers, key=lambda offer: (offer.taken, _begun(offer, drafted), offer.id))
-    return {offer.pair: offer for offer in ranked if offer.pair}
-
-
-def _upload(project: ReviewProject, store: Store, pairs: Iterable[Pair], pictures: dict[str, str]) -> None:
-    """Add to `pictures` those that are missing. A target's pairs share one."""
-    missing = [(key, pair) for key, pair in {mask_key(p): p for p in pairs}.items() if key not in pictures]
-    for start in range(0, len(missing), _UPLOAD):
-        if jpegs := render(dict(missing[start : start + _UPLOAD])):
-            urls = dict(zip(jpegs, project.upload(list(jpegs.values())), strict=True))
-            with transaction(store.database):
-                store.add_pictures(urls)
-            pictures |= urls
-
-
-def render(pairs: Mapping[str, Pair]) -> dict[str, bytes]:
-    """The pictures of the pairs whose photos can be read."""
+def render(screens: Iterable[Screen]) -> dict[str, bytes]:
+    """Return the pictures of the screens whose photos can be read."""
     with ThreadPoolExecutor() as threads:
-        drawing = {key: threads.submit(screen.picture, pair) for key, pair in pairs.items()}
+        jobs = [threads.submit(pictures, screen) for screen in screens]
     jpegs = {}
-    for key, future in drawing.items():
+    for job in jobs:
         try:
-            jpegs[key] = future.result()
+            jpegs |= job.result()
         except ItemError as error:
-            _warn_once(f"warning: A pair was not sent to review: {error}")
+            warn_once(f"A target was not sent to review: {error}")
     return jpegs
 
 
-@cache
-def _warn_once(message: str) -> None:
-    log.print(message)
-
-
-def _append(project: ReviewProject, store: Store, pairs: Sequence[Pair], pictures: Mapping[str, str]) -> None:
-    layers = {mask: brush.layer(mask) for mask in {pair.target.mask for pair in pairs}}
-    ids = project.append(
-        [
-            {
-                "data": screen.task_data(pair, pictures[mask_key(pair)]),
-                "predictions": [screen.prefill(pair, layers[pair.target.mask])],
-            }
-            for pair in pairs
-        ]
-    )
+def _append(
+    project: ReviewProject,
+    store: ReviewStore,
+    screens: Sequence[Screen],
+    urls: Mapping[str, str],
+    places: Mapping[str, str],
+) -> None:
     with transaction(store.database):
-        for id, pair in zip(ids, pairs, strict=True):
-            store.set_task(ReviewTask(id, pair.id))
+        store.add_screens(screens)
+    tasks = {
+        screen.id: task(
+            screen,
+            places.get(screen.id, "This target needs one more answer."),
+            *(urls[name] for name in picture_names(screen)),
+        )
+        for screen in screens
+    }
+    for imported in project.append(tasks):
+        with transaction(store.database):
+            for screen_id, task_id in imported.items():
+                store.set_task(ReviewTask(task_id, screen_id))
 
 
-def _delete_others(
-    project: ReviewProject, store: Store, wanted: Collection[str], drafted: Collection[int]
-) -> int:
-    """Old copies, and pairs that have left the queue, but only ocsod's own tasks. Returns how many."""
-    offers = store.tasks().values()
-    keep = {offer.id for pair, offer in _current(offers, drafted).items() if pair in wanted}
-    others = [o.id for o in offers if o.pair and not (o.id in keep or o.taken or o.id in drafted)]
-    for start in range(0, len(others), PAGE):
-        project.delete_unanswered(others[start : start + PAGE])
+def _set_overlap(
+    project: ReviewProject, store: ReviewStore, task: ReviewTask, overlap: int, *, closed: bool
+) -> None:
+    if (task.overlap, task.closed) != (overlap, closed):
+        project.set_overlap(task.id, overlap, closed)
+        store.set_task(replace(task, overlap=overlap, closed=closed, closed_at=time.time() if closed else 0))
+
+
+def _retire_others(
+    project: ReviewProject, store: ReviewStore, offered: Collection[int], drafted: Collection[int]
+) -> bool:
+    """Close or delete ocsod's tasks that are not offered. Return whether any was deleted."""
+    tasks = sorted((task for task in store.tasks().values() if task.screen), key=lambda task: task.id)
+    front = [task.id for task in tasks if not (task.closed or _begun(task, drafted))][:MAY_BE_OPEN]
+    stale = []
+    for each in tasks:
+        if each.id in offered:
+            continue
+        if _begun(each, drafted) or each.id in front:
+            _set_overlap(project, store, each, max(1, each.answers), closed=True)
+        elif time.time() - each.closed_at > KEEP_CLOSED_SECONDS:
+            stale.append(each.id)
+    project.delete_unanswered(stale)
     with transaction(store.database):
-        store.drop_tasks(others)
-    return len(others)
+        store.drop_tasks(stale)
+    return bool(stale)

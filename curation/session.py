@@ -1,35 +1,53 @@
-"""What `ocsod review` does: offer the queue, and keep the workspace in step until it is stopped."""
+"""What `ocsod review` does: it offers the queue, and keeps the workspace in step until it is stopped."""
 
 import signal
 import socket
 import time
+from collections import Counter
 from contextlib import nullcontext, suppress
 
 from ocsod.core.progress import log, silent, terminal_progress
 from ocsod.core.workspace import Workspace
-from ocsod.curation.decisions import load_reviews
+from ocsod.curation.agenda import read_agenda
 from ocsod.curation.exchange import pull_answers, review_paths, send_queue
-from ocsod.curation.server import OwnServer, own_server
+from ocsod.curation.rebuild import build_command
+from ocsod.curation.server import OwnServer, own_server, unsynced_marker
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.tasks.ledger import open_ledger
 
 _PAUSE = 3
-"""The fewest seconds between two syncs."""
+"""Two syncs are at least this many seconds apart."""
 
 
 def hold_review(workspace: Workspace, config: ReviewConfig, host: str, port: int) -> None:
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.default_int_handler)
+    signal.signal(signal.SIGINT, _interrupt_once)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with nullcontext() if config.url else own_server(workspace, host, port) as server:
-        with terminal_progress() as progress:
-            sent = send_queue(workspace, config, progress)
+        if server:
+            unsynced_marker(workspace).touch()
         with suppress(KeyboardInterrupt):
-            log.print(f"Sent {sent:,} new pairs.")
+            with terminal_progress() as progress:
+                sent = send_queue(workspace, config, progress)
+            log.print(f"Sent {sent:,} new screens.")
             _welcome(workspace, config, server, host, port)
             _keep_in_step(workspace, config, server)
+        log.print("Fetching the last answers.")
         pull_answers(workspace, config)
-    log.print(f"{_progress(workspace)} `ocsod build` puts the decisions in the release.")
+        if server:
+            unsynced_marker(workspace).unlink(missing_ok=True)
+    log.print(_counts(workspace))
+    if command := build_command(workspace):
+        log.print("This command puts the decisions in the release:")
+        print(f"Build:    {command}")
+    else:
+        log.print("To put the decisions in the release, run the command of your last build again.")
+
+
+def _interrupt_once(*_: object) -> None:
+    """People often press Ctrl+C twice, and the second press must not cut the last sync short."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def _welcome(
@@ -43,7 +61,8 @@ def _welcome(
     if server:
         lines += [f"Login:    {server.credentials.email}", f"Password: {server.credentials.password}"]
     print(*lines, f"Invite:   {base}{invite}", sep="\n", flush=True)
-    log.print("Each reviewer needs an account of their own, from the invite link. Ctrl+C stops.")
+    start = "" if server else " They start with the button Label All Tasks."
+    log.print(f"Each reviewer needs an account of their own, from the invite link.{start} Ctrl+C stops.")
 
 
 def _keep_in_step(workspace: Workspace, config: ReviewConfig, server: OwnServer | None) -> None:
@@ -52,7 +71,7 @@ def _keep_in_step(workspace: Workspace, config: ReviewConfig, server: OwnServer 
         started = time.monotonic()
         try:
             send_queue(workspace, config, silent)
-            news = _progress(workspace)
+            news = _counts(workspace)
         except OcsodError as error:
             if server and server.process.poll() is not None:
                 raise OcsodError(f"Label Studio has stopped. {server.log} says why.") from None
@@ -63,10 +82,15 @@ def _keep_in_step(workspace: Workspace, config: ReviewConfig, server: OwnServer 
         time.sleep(min(60, max(_PAUSE, 4 * (time.monotonic() - started))))
 
 
-def _progress(workspace: Workspace) -> str:
-    decisions = load_reviews(workspace).decisions
-    states = [decision.state for decision in decisions.values()]
+def _counts(workspace: Workspace) -> str:
     with open_ledger(workspace) as ledger:
-        unanswered = sum(waiting.pair.id not in decisions for waiting in ledger.queue())
-    counts = ", ".join(f"{states.count(state):,} {state}" for state in ("accepted", "rejected", "disputed"))
-    return f"{counts}, {unanswered:,} unanswered."
+        agenda = read_agenda(workspace, ledger)
+    photos = agenda.reviews.photos.values()
+    texts = Counter(text.state for photo in photos for text in photo.texts.values())
+    masks = Counter(mask.state for photo in photos for mask in photo.masks.values())
+    return (
+        f"Texts: {texts['accepted']:,} accepted, {texts['rejected']:,} rejected, "
+        f"{texts['disputed']:,} disputed. "
+        f"Masks: {masks['rejected']:,} rejected, {masks['disputed']:,} disputed. "
+        f"Photos removed: {len(agenda.reviews.removed_photos):,}. Screens left: {agenda.due_screens:,}."
+    )

@@ -1,51 +1,55 @@
-"""What was shown and what was answered, kept for good, beside a mirror of the project that can be rebuilt."""
+"""The workspace's record of what was shown and answered, and its mirror of the server's project.
+
+Screens and answers are kept for good. The mirror can be filled again from the server.
+"""
 
 import sqlite3
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 
 import msgspec
 
-from ocsod.core.files import open_database
+from ocsod.core.files import open_database, transaction
 from ocsod.core.workspace import Workspace
+from ocsod.curation.format1 import PairAnswer, answer_from, screen_of
 from ocsod.schemas.records import Pair, Record
-from ocsod.schemas.review import Answer
+from ocsod.schemas.review import Answer, Screen
 
-VERSION = 1
+VERSION = 2
 _TABLES = """
-CREATE TABLE IF NOT EXISTS shown (pair PRIMARY KEY, record);
+CREATE TABLE IF NOT EXISTS screens (id PRIMARY KEY, record);
 CREATE TABLE IF NOT EXISTS answers (
-    task, annotation, pair, record, withdrawn, PRIMARY KEY (task, annotation)
+    task, annotation, reviewer, screen, record, withdrawn, PRIMARY KEY (task, annotation, reviewer)
 );
 CREATE TABLE IF NOT EXISTS tasks (id INTEGER PRIMARY KEY, record);
-CREATE TABLE IF NOT EXISTS pictures (mask PRIMARY KEY, url);
+CREATE TABLE IF NOT EXISTS pictures (name PRIMARY KEY, url);
 CREATE TABLE IF NOT EXISTS notes (name PRIMARY KEY, value)
 """
 
 
 class ReviewTask(Record, frozen=True):
-    """A task of the project, as last seen."""
+    """A task of the project, as it was last seen."""
 
     id: int
-    pair: str | None
-    """None for a task that ocsod did not send."""
+    screen: str | None
+    """It is None for a task that ocsod did not send."""
     updated_at: str = ""
     overlap: int = 1
-    """How many people the server gives it to."""
-    taken: int = 0
-    """How many have submitted it."""
-    skipped: bool = False
-    hint: str = ""
+    """The server gives the task to this many people."""
+    closed: bool = False
+    """The server gives a closed task to nobody, but still takes an answer from a page that is open."""
+    closed_at: float = 0
+    answers: int = 0
+    skips: int = 0
 
 
-_PAIR = msgspec.json.Decoder(Pair)
+_SCREEN = msgspec.json.Decoder(Screen)
 _ANSWER = msgspec.json.Decoder(Answer)
 _TASK = msgspec.json.Decoder(ReviewTask)
 
 
-class Store:
+class ReviewStore:
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
 
@@ -56,76 +60,101 @@ class Store:
     def set_note(self, name: str, value: str | None) -> None:
         self.database.execute("REPLACE INTO notes VALUES (?, ?)", (name, value))
 
-    def findings(self) -> dict[str, str]:
-        """What the last build has to tell a pair's reviewer, by the pair's id."""
-        return msgspec.json.decode(self.note("findings") or "{}", type=dict[str, str])
+    def add_screens(self, screens: Iterable[Screen]) -> None:
+        """A screen that has been answered stays as its reviewers saw it."""
+        rows = {screen.id: msgspec.json.encode(screen) for screen in screens}
+        for (answered,) in self.database.execute("SELECT screen FROM answers WHERE withdrawn IS NULL"):
+            rows.pop(answered, None)
+        self.database.executemany("REPLACE INTO screens VALUES (?, ?)", rows.items())
 
-    def set_findings(self, findings: Mapping[str, str]) -> None:
-        self.set_note("findings", msgspec.json.encode(findings).decode())
+    def screen(self, id: str) -> Screen | None:
+        row = self.database.execute("SELECT record FROM screens WHERE id = ?", (id,)).fetchone()
+        return _SCREEN.decode(row[0]) if row else None
 
-    def add_shown(self, pairs: Iterable[Pair]) -> None:
-        rows = ((pair.id, msgspec.json.encode(pair)) for pair in pairs)
-        self.database.executemany("REPLACE INTO shown VALUES (?, ?)", rows)
+    def set_answers(self, task: str, screen: str, answers: Mapping[int, Answer]) -> int:
+        """Store a task's answers by annotation, and withdraw those that are gone. Return how many changed.
 
-    def shown(self, pair: str) -> Pair | None:
-        row = self.database.execute("SELECT record FROM shown WHERE pair = ?", (pair,)).fetchone()
-        return _PAIR.decode(row[0]) if row else None
-
-    def set_answers(self, task: str, pair: str, answers: Mapping[int, Answer]) -> int:
-        """Take a task's answers by annotation, and withdraw its others. Returns how many changed."""
-        query = "SELECT annotation, record FROM answers WHERE task = ? AND withdrawn IS NULL"
-        before = dict(self.database.execute(query, (task,)))
-        now = {annotation: msgspec.json.encode(answer) for annotation, answer in answers.items()}
-        new = [(task, key, pair, record) for key, record in now.items() if before.get(key) != record]
-        gone = [(time.time(), task, key) for key in before.keys() - now.keys()]
-        self.database.executemany("REPLACE INTO answers VALUES (?, ?, ?, ?, NULL)", new)
+        If somebody edits a colleague's annotation, the colleague's own answer stays beside the new one.
+        """
+        query = "SELECT annotation, reviewer, record FROM answers WHERE task = ? AND withdrawn IS NULL"
+        before = set(self.database.execute(query, (task,)))
+        now = {(id, answer.reviewer, msgspec.json.encode(answer)) for id, answer in answers.items()}
+        new = [(task, id, reviewer, screen, record) for id, reviewer, record in now - before]
+        gone = [(time.time(), task, id) for id, _, _ in before if id not in answers]
+        self.database.executemany("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, NULL)", new)
         self.database.executemany("UPDATE answers SET withdrawn = ? WHERE task = ? AND annotation = ?", gone)
         return len(new) + len(gone)
 
-    def answered(self) -> Iterator[tuple[Pair, list[Answer]]]:
-        """Each pair that has answers which were not withdrawn."""
-        answers = defaultdict(list)
-        for pair, record in self.database.execute("SELECT pair, record FROM answers WHERE withdrawn IS NULL"):
-            answers[pair].append(_ANSWER.decode(record))
-        for pair, record in self.database.execute("SELECT pair, record FROM shown"):
-            if pair in answers:
-                yield _PAIR.decode(record), answers[pair]
+    def answered(self) -> list[tuple[Screen, Answer]]:
+        """Return each answer that was not withdrawn, with its screen."""
+        query = "SELECT screens.record, answers.record FROM answers JOIN screens ON screen = id"
+        rows = self.database.execute(f"{query} WHERE withdrawn IS NULL")
+        return [(_SCREEN.decode(screen), _ANSWER.decode(answer)) for screen, answer in rows]
 
-    def withdrawn_since(self, moment: float) -> list[Pair]:
-        query = "SELECT record FROM shown WHERE pair IN (SELECT pair FROM answers WHERE withdrawn > ?)"
-        return [_PAIR.decode(record) for (record,) in self.database.execute(query, (moment,))]
+    def withdrawn_since(self, moment: float) -> list[Screen]:
+        query = "SELECT record FROM screens WHERE id IN (SELECT screen FROM answers WHERE withdrawn > ?)"
+        return [_SCREEN.decode(record) for (record,) in self.database.execute(query, (moment,))]
 
     def tasks(self) -> dict[int, ReviewTask]:
         return {id: _TASK.decode(record) for id, record in self.database.execute("SELECT * FROM tasks")}
 
-    def seen_at(self, task: int) -> str | None:
-        row = self.database.execute("SELECT record FROM tasks WHERE id = ?", (task,)).fetchone()
-        return _TASK.decode(row[0]).updated_at if row else None
+    def task(self, id: int) -> ReviewTask | None:
+        row = self.database.execute("SELECT record FROM tasks WHERE id = ?", (id,)).fetchone()
+        return _TASK.decode(row[0]) if row else None
 
     def count_tasks(self) -> int:
         return int(self.database.execute("SELECT count(*) FROM tasks").fetchone()[0])
 
-    def set_task(self, offer: ReviewTask) -> None:
-        self.database.execute("REPLACE INTO tasks VALUES (?, ?)", (offer.id, msgspec.json.encode(offer)))
+    def set_task(self, task: ReviewTask) -> None:
+        self.database.execute("REPLACE INTO tasks VALUES (?, ?)", (task.id, msgspec.json.encode(task)))
 
     def drop_tasks(self, ids: Iterable[int]) -> None:
         self.database.executemany("DELETE FROM tasks WHERE id = ?", ((id,) for id in ids))
 
     def pictures(self) -> dict[str, str]:
-        """Where the project keeps each outlined photo, by `mask_key`."""
+        """Return the address on the server of each picture, by the picture's name."""
         return dict(self.database.execute("SELECT * FROM pictures"))
 
     def add_pictures(self, urls: Mapping[str, str]) -> None:
         self.database.executemany("REPLACE INTO pictures VALUES (?, ?)", urls.items())
 
     def forget_project(self) -> None:
-        """Empty the mirror. Answers stay."""
+        """Empty the mirror. The answers stay."""
         self.database.execute("DELETE FROM tasks")
         self.database.execute("DELETE FROM pictures")
         self.set_note("seen_until", None)
 
 
 @contextmanager
-def open_store(workspace: Workspace) -> Iterator[Store]:
+def open_store(workspace: Workspace) -> Iterator[ReviewStore]:
     with closing(open_database(workspace.reviews, _TABLES, VERSION)) as database:
-        yield Store(database)
+        if _has_format_1(database):
+            with transaction(database):
+                if _has_format_1(database):  # Another process may have been first.
+                    _migrate(ReviewStore(database))
+        yield ReviewStore(database)
+
+
+def _has_format_1(database: sqlite3.Connection) -> bool:
+    return bool(database.execute("PRAGMA user_version").fetchone() == (1,))
+
+
+def _migrate(store: ReviewStore) -> None:
+    """Each pair that was shown becomes a screen with one text. Its project becomes the `pair_project`."""
+    database = store.database
+    shown = database.execute("SELECT pair, record FROM shown").fetchall()
+    pairs = {id: msgspec.json.decode(record, type=Pair) for id, record in shown}
+    answers = database.execute("SELECT task, annotation, pair, record, withdrawn FROM answers").fetchall()
+    for table in "shown", "answers", "tasks", "pictures":
+        database.execute(f"DROP TABLE {table}")
+    for statement in _TABLES.split(";"):
+        database.execute(statement)
+
+    store.add_screens(map(screen_of, pairs.values()))
+    for task, annotation, pair, record, withdrawn in answers:
+        answer = answer_from(msgspec.json.decode(record, type=PairAnswer), pairs[pair])
+        row = task, annotation, answer.reviewer, pair, msgspec.json.encode(answer), withdrawn
+        database.execute("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?)", row)
+    database.execute("UPDATE notes SET name = 'pair_' || name WHERE name IN ('project', 'seen_until')")
+    database.execute("DELETE FROM notes WHERE name IN ('tag', 'findings')")
+    database.execute(f"PRAGMA user_version = {VERSION}")

@@ -20,6 +20,7 @@ from ocsod.core.progress import Progress, log
 from ocsod.core.workspace import Workspace
 from ocsod.curation.decisions import load_reviews
 from ocsod.curation.exchange import pull_answers, send_queue
+from ocsod.curation.rebuild import remember_build
 from ocsod.flows.artifacts import post_summary, watched
 from ocsod.flows.downstream import train_saliency
 from ocsod.schemas.config import BuildConfig
@@ -54,9 +55,10 @@ def _build(config: Path | None, settings: dict[str, Any] | None) -> Summary:
         read_sources(loaded, progress, cluster)
         labelled = make_pseudo_labels.submit(loaded, progress, cluster)
         annotated = None if loaded.pseudo_labels_only else annotate(loaded, progress)
-        labelled.result()
-        summary = release(loaded, annotated, progress, cluster)
+        summary = release(loaded, annotated, labelled.result(), progress, cluster)
         if not summary.withheld:
+            if not loaded.pseudo_labels_only:
+                remember_build(Workspace(loaded.workspace), config, settings or {})
             send_for_review(loaded, progress)
     post_summary(summary)
     if loaded.saliency.after_build and not summary.withheld:
@@ -76,8 +78,11 @@ def read_sources(config: BuildConfig, progress: Progress, cluster: Cluster | Non
 
 
 @stage
-def make_pseudo_labels(config: BuildConfig, progress: Progress, cluster: Cluster | None) -> None:
-    label_workspace(config, progress, cluster)
+def make_pseudo_labels(config: BuildConfig, progress: Progress, cluster: Cluster | None) -> set[str]:
+    """Return the ids of the photos that were left out because reviewers have removed them."""
+    removed = set(load_reviews(Workspace(config.workspace)).removed_photos)
+    label_workspace(config, progress, cluster, removed)
+    return removed
 
 
 @stage
@@ -87,10 +92,17 @@ def annotate(config: BuildConfig, progress: Progress) -> Annotated:
 
 @stage
 def release(
-    config: BuildConfig, annotated: Annotated | None, progress: Progress, cluster: Cluster | None
+    config: BuildConfig,
+    annotated: Annotated | None,
+    removed: set[str],
+    progress: Progress,
+    cluster: Cluster | None,
 ) -> Summary:
     workspace = Workspace(config.workspace)
-    summary = summarize(config, annotated, load_reviews(workspace))
+    reviews = load_reviews(workspace)
+    if reviews.removed_photos.keys() != removed:  # Answers have arrived during this build.
+        label_workspace(config, progress, cluster, reviews.removed_photos)
+    summary = summarize(config, annotated, reviews)
     if not summary.withheld:
         publish(workspace, progress, cluster)
     return summary
@@ -100,7 +112,7 @@ def release(
 def send_for_review(config: BuildConfig, progress: Progress) -> None:
     with _label_studio_is_optional("The next build, or `ocsod review`, sends the waiting pairs"):
         if sent := send_queue(Workspace(config.workspace), config.review, progress):
-            log.print(f"Sent {sent:,} pairs to Label Studio.")
+            log.print(f"Sent {sent:,} screens to Label Studio.")
 
 
 def _cluster(config: BuildConfig) -> AbstractContextManager[Cluster | None]:

@@ -7,10 +7,10 @@ from prefect import flow, get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
 from ocsod.core.configuration import load_config
-from ocsod.core.progress import log
+from ocsod.core.progress import log, silent
 from ocsod.core.tables import escaped
 from ocsod.core.workspace import Workspace
-from ocsod.curation.exchange import pull_answers
+from ocsod.curation.exchange import pull_answers, send_queue
 from ocsod.evaluate.agent.evaluation import evaluate
 from ocsod.evaluate.agent.results import describe_endings
 from ocsod.evaluate.scoreboard import render
@@ -27,9 +27,12 @@ def sync_reviews(config: Path) -> int:
         config: The absolute path of a TOML file.
     """
     loaded = load_config(config, {})
-    changed = pull_answers(Workspace(loaded.workspace), loaded.review)
+    workspace = Workspace(loaded.workspace)
+    changed = pull_answers(workspace, loaded.review)
     if changed is None:
         raise OcsodError(f"No Label Studio to sync with. Set review.url in {config}, or run `ocsod review`.")
+    if workspace.ledger.is_file():
+        send_queue(workspace, loaded.review, silent)  # This offers disputes and second opinions.
     print(f"{changed:,} answers changed.")
     return changed
 

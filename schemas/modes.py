@@ -48,4 +48,6 @@ WRITTEN_MODES: tuple[Mode, ...] = tuple(mode for mode, spec in MODES.items() if 
 
 
 def instruction_for(mode: Mode, text: str) -> str:
-    return MODES[mode].instruction.format(text)
+    """A text that ends with its own mark, such as a question, gets no full stop after it."""
+    template = MODES[mode].instruction
+    return (template.replace("{}.", "{}") if text.endswith(("?", "\uff1f", "…")) else template).format(text)

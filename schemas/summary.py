@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import field
 
-from ocsod.schemas.modes import Mode
+from ocsod.schemas.modes import MODES, Mode
 from ocsod.schemas.records import Level, Pair, Record, Split, Stage, State, Status
 from ocsod.schemas.review import Agreement
 
@@ -17,6 +17,8 @@ _Z = NormalDist().inv_cdf(0.975)
 class Rate(Record, frozen=True):
     hits: int
     total: int
+    design_effect: float = 1
+    """If the items are alike in groups, this many of them tell as much as one independent item."""
 
     @classmethod
     def pooled(cls, rates: Iterable["Rate"]) -> "Rate":
@@ -31,9 +33,10 @@ class Rate(Record, frozen=True):
         """Wilson's 95% score interval."""
         if not self.total:
             return 0, 1
-        centre = self.hits + _Z**2 / 2
-        half = _Z * sqrt(self.hits * (self.total - self.hits) / self.total + _Z**2 / 4)
-        return max(0, (centre - half) / (self.total + _Z**2)), min(1, (centre + half) / (self.total + _Z**2))
+        hits, total = self.hits / self.design_effect, self.total / self.design_effect
+        centre = hits + _Z**2 / 2
+        half = _Z * sqrt(hits * (total - hits) / total + _Z**2 / 4)
+        return max(0, (centre - half) / (total + _Z**2)), min(1, (centre + half) / (total + _Z**2))
 
     def __str__(self) -> str:
         if not self.total:
@@ -108,18 +111,29 @@ class Proof(Record, frozen=True):
     """Whether the verifier has Thinking in its name, and yet no reply of it holds any thinking."""
 
 
-class Audit(Record, frozen=True):
-    """What reviewers made of one mode's random sample. A pair is right if it was accepted unchanged."""
+AuditGroup = Literal["found_blind", "passed", "rejected"]
+"""The blind reader alone accepted the pair, or the verifier passed it, or the verifier rejected it."""
 
-    precision: Rate
-    """Right, of the reviewed pairs that the verifier passed."""
-    false_rejections: Rate
-    """Right, of the reviewed pairs that the verifier rejected."""
-    drawn: int
+
+class Audit(Record, frozen=True):
+    """What reviewers made of the random sample of one group of pairs."""
+
+    mode: Mode
+    group: AuditGroup
+    right: Rate
+    """The share of the reviewed pairs that was accepted unchanged."""
+    sampled: int
+    failed: bool
+    """Whether the group is shown to be under `review.min_precision`."""
 
     @property
-    def reviewed(self) -> int:
-        return self.precision.total + self.false_rejections.total
+    def title(self) -> str:
+        figure = {
+            "found_blind": "precision of the pairs found blind",
+            "passed": "precision of the pairs that the verifier passed",
+            "rejected": "false rejections by the verifier",
+        }
+        return f"{MODES[self.mode].title}, {figure[self.group]}"
 
 
 class FunnelRow(Record, frozen=True):
@@ -150,7 +164,7 @@ class Summary(Record, frozen=True):
     usage: dict[str, Usage] = field(default_factory=dict)
     proof: Proof | None = None
     """It is None if the build checked no pair."""
-    audits: dict[Mode, Audit] = field(default_factory=dict)
+    audit: tuple[Audit, ...] = ()
     queued: int = 0
     """Pairs that are due for review."""
     pseudo_label_iou: float | None = None

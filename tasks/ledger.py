@@ -44,8 +44,8 @@ _PAIR = msgspec.json.Decoder(Pair)
 
 
 class Ledger:
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self.database = database
+    def __init__(self, database: sqlite3.Connection, written_at: float = 0) -> None:
+        self.database, self.written_at = database, written_at
 
     def add_outcomes(self, outcomes: Iterable[Outcome]) -> None:
         rows = map(msgspec.structs.astuple, outcomes)
@@ -59,6 +59,17 @@ class Ledger:
         row = pair.id, pair.photo.id, pair.split, pair.mode, pair.target.origin.source, status
         self.database.execute(
             "INSERT INTO pairs VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, msgspec.json.encode(pair))
+        )
+
+    def remove_photo(self, photo: str, state: State, stage: Stage, reason: str, detail: str) -> None:
+        """End all of a photo's items alike, and forget their texts, so that nothing can publish them."""
+        self.database.execute(
+            "DELETE FROM pairs WHERE id IN (SELECT id FROM outcomes WHERE photo = ?)", (photo,)
+        )
+        self.database.execute(
+            "UPDATE outcomes SET state = ?, stage = ?, reason = ?, detail = ?, "
+            "label = CASE level WHEN 'photo' THEN label ELSE '' END WHERE photo = ?",
+            (state, stage, reason, detail, photo),
         )
 
     def enqueue(self, waiting: Iterable[tuple[str, str]]) -> None:
@@ -120,8 +131,13 @@ class Ledger:
         )
         return list(photos.values()), ((photos[id], record, status) for id, record, status in rows)
 
+    def texts_in_use(self, photo: str) -> Iterator[str]:
+        """Yield the texts of the photo's pairs that were not rejected."""
+        in_use = "id IN (SELECT id FROM outcomes WHERE photo = ? AND state != 'rejected')"
+        return (pair.text for pair, _ in self.pairs(in_use, photo) if pair.text)
+
     def queue(self) -> Iterator[QueuedPair]:
-        """The pairs for review that had no decision at the time of the build, the most doubtful first."""
+        """Yield, in order, the pairs that were due for review at the time of the build."""
         query = "SELECT record, why FROM queue JOIN pairs ON pairs.id = queue.pair ORDER BY queue.rowid"
         return (QueuedPair(_PAIR.decode(record), why) for record, why in self.database.execute(query))
 
@@ -144,4 +160,4 @@ def open_ledger(workspace: Workspace, *, latest: bool = False) -> Iterator[Ledge
     with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as database:
         if database.execute("PRAGMA user_version").fetchone() != (VERSION,):
             raise OcsodError(f"Another version of ocsod wrote {path}. Run `ocsod build` again.")
-        yield Ledger(database)
+        yield Ledger(database, path.stat().st_mtime)

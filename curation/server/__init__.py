@@ -28,7 +28,7 @@ class Credentials(Record, frozen=True):
 @dataclass(frozen=True)
 class OwnServer:
     url: str
-    """How this machine reaches it."""
+    """This machine reaches the server here."""
     credentials: Credentials
     process: subprocess.Popen[bytes]
     log: Path
@@ -38,8 +38,13 @@ def review_folder(workspace: Workspace) -> Path:
     return workspace.root / "review"
 
 
+def unsynced_marker(workspace: Workspace) -> Path:
+    """This file exists while the server's files may hold answers that the workspace lacks."""
+    return review_folder(workspace) / "unsynced"
+
+
 def running_server(workspace: Workspace) -> tuple[str, str] | None:
-    """The address and token of the server that an `ocsod review` runs on this workspace right now."""
+    """Return the address and token of the server that an `ocsod review` runs on this workspace right now."""
     folder = review_folder(workspace)
     try:
         url = (folder / "address").read_text()

@@ -8,12 +8,14 @@ tips from the internet.
 """
 
 import gc
+import io
 import json
 import os
 import socket
 import sys
 import threading
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any
 
@@ -47,7 +49,7 @@ def main(address: list[str]) -> None:
     server = ThreadedWSGIServer((host, port), Handler, bind_and_activate=False)
     server.socket, server.server_name, server.server_port = listener, host, listener.getsockname()[1]
     server.setup_environ()
-    server.set_app(without_tips(application))
+    server.set_app(without_tips(with_locks(application)))
     local = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     local = f"[{local}]" if ":" in local else local
     print(f"serving http://{local}:{server.server_port}", file=parent, flush=True)
@@ -108,6 +110,28 @@ def without_tips(application: Any) -> Any:
         if request["PATH_INFO"].startswith("/heidi-tips"):
             start("404 Not Found", [("Content-Type", "application/json")])
             return [b"{}"]
+        response: Iterable[bytes] = application(request, start)
+        return response
+
+    return answer
+
+
+def with_locks(application: Any) -> Any:
+    """Make every way into the queue respect the locks, so that two reviewers never get one task.
+
+    Label Studio ignores them if the request for the next task has a filter, even an empty one. Its page
+    leaves that out only after a click on "Label All Tasks".
+    """
+
+    def answer(request: dict[str, Any], start: Callable[..., object]) -> Iterable[bytes]:
+        if request["REQUEST_METHOD"] == "POST" and "id=next_task" in request["QUERY_STRING"].split("&"):
+            body = request["wsgi.input"].read(int(request.get("CONTENT_LENGTH") or 0))
+            with suppress(ValueError, AttributeError):  # Label Studio answers a malformed request itself.
+                query = json.loads(body)
+                filters, selection = query.get("filters", {}), query.get("selectedItems", {})
+                chosen = filters.get("items") or selection.get("included") or selection.get("excluded")
+                body = body if chosen or query.get("ordering") else b"{}"
+            request["wsgi.input"], request["CONTENT_LENGTH"] = io.BytesIO(body), str(len(body))
         response: Iterable[bytes] = application(request, start)
         return response
 

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ocsod.schemas.records import Annotation, Outcome, Pair, Stage, State, pair_id
-from ocsod.schemas.review import Decision, Reviews, mask_key
+from ocsod.schemas.records import Annotation, Outcome, Pair, Stage, State, Target, pair_id
+from ocsod.schemas.review import PhotoDecisions, TextDecision, text_key
 from ocsod.schemas.summary import Proof
+from ocsod.tasks.release.audit import AuditSample
 from ocsod.tasks.release.status import PairStatus, decide
 
 _BEST_FIRST: tuple[State, ...] = (
@@ -23,35 +24,71 @@ class ResolvedPair(NamedTuple):
     pair: Pair
     """The pair with the reviewers' corrections."""
     status: PairStatus
-    made: Pair | None
-    """The pair as this build's models made it. It is None for a reviewed pair that they no longer make."""
+    made_id: str | None
+    """The id that this build's models gave it. It is None for a reviewed pair that they no longer make."""
 
 
 def resolve(
     annotation: Annotation,
-    earlier: Sequence[Decision],
-    reviews: Reviews,
+    decisions: PhotoDecisions,
     proof: Proof | None,
+    audit: AuditSample,
     gaze_doubts: Mapping[str, str],
 ) -> list[ResolvedPair]:
-    """`earlier` is every decision on this photo. An accepted pair stays, whatever the models now write."""
+    """A pair whose text was accepted stays as it was reviewed, whatever the models now write."""
     scene = annotation.scene
-    by_id: dict[str, ResolvedPair] = {}
-    for start, made in [*((pair, pair) for pair in annotation.pairs), *((d.pair, None) for d in earlier)]:
-        pair, decision = _follow(start, reviews)
-        pair = replace(pair, photo=scene.photo, split=scene.split)
-        status = decide(pair, proof, text=decision, gaze_doubt=gaze_doubts.get(pair.id, ""))
-        if decision and status.state == "accepted" and decision.text != pair.text:
-            pair = replace(pair, text=decision.text, text_origin="reviewer")
-        if made or (decision and status.state != "rejected"):
-            by_id.setdefault(pair.id, ResolvedPair(pair, status, made))
+    made = {text_key(pair): pair for pair in annotation.pairs}
+    targets = {pair.target.id: pair.target for pair in annotation.pairs}
+    kept = [key for key, text in decisions.texts.items() if key not in made and text.state != "rejected"]
 
-    curated = {_wording(pair): pair.id for pair, status, _ in by_id.values() if status.reason == "curated"}
-    for pair, status, _ in by_id.values():
+    resolved = []
+    for key in *made, *kept:
+        text = decisions.texts.get(key)
+        pair = replace(text.pair, photo=scene.photo, split=scene.split) if text else made[key]
+        target, mask = decisions.mask_of(targets.get(pair.target.id, pair.target))
+        if text and text.state == "accepted" and mask is None:
+            # Reviewers accepted the text for a mask that was rejected later, and have not seen the new one.
+            if key not in made:
+                continue
+            text, pair = None, made[key]
+            target, mask = decisions.mask_of(pair.target)
+        status = decide(
+            pair,
+            proof,
+            photo=decisions.photo,
+            mask=mask,
+            text=text,
+            gaze_doubt=gaze_doubts.get(pair.id, ""),
+            failed_audit=audit.has_failed(pair),
+        )
+        resolved.append(
+            ResolvedPair(
+                _corrected(pair, target, text, status), status, made[key].id if key in made else None
+            )
+        )
+    return _without_twins(resolved)
+
+
+def _corrected(pair: Pair, target: Target, text: TextDecision | None, status: PairStatus) -> Pair:
+    """A new mask gives the pair a new id, unless its text has a decision."""
+    if target.mask != pair.target.mask:
+        id = pair.id if text else pair_id(pair.photo, target, pair.mode, pair.text)
+        pair = replace(pair, id=id, target=replace(target, name=pair.target.name))
+    if text and text.rewrites and status.state == "accepted":
+        # What the models found was about the old text.
+        pair = replace(pair, verdict=None, verifier="", verifier_reasoning="", found_blind=None)
+        pair = replace(pair, text=text.rewrites[0], text_origin="reviewer")
+    return pair
+
+
+def _without_twins(resolved: list[ResolvedPair]) -> list[ResolvedPair]:
+    """An instruction must have one answer in a photo, so a curated pair supersedes its unreviewed twin."""
+    curated = {_wording(pair): pair.id for pair, status, _ in resolved if status.reason == "curated"}
+    for place, (pair, status, _) in enumerate(resolved):
         if status.stage != "review" and (twin := curated.get(_wording(pair))):
             superseded = PairStatus("rejected", "review", "superseded", f"curated pair {twin} says the same")
-            by_id[pair.id] = ResolvedPair(pair, superseded, None)
-    return list(by_id.values())
+            resolved[place] = ResolvedPair(pair, superseded, None)
+    return resolved
 
 
 def outcomes_of(annotation: Annotation, resolved: Sequence[ResolvedPair]) -> Iterator[Outcome]:
@@ -75,26 +112,6 @@ def outcomes_of(annotation: Annotation, resolved: Sequence[ResolvedPair]) -> Ite
         top = min(telling, key=lambda each: (_BEST_FIRST.index(each.state), each.level != "target"))
         ending = top.state, top.stage, top.reason
     yield Outcome.of(scene, scene.photo, *ending)
-
-
-def _follow(pair: Pair, reviews: Reviews) -> tuple[Pair, Decision | None]:
-    """Return the pair with its latest mask, and the latest decision on it.
-
-    A corrected mask makes a new pair, which may be reviewed and corrected in its turn.
-    """
-    decision = reviews.decisions.get(pair.id)
-    seen = set()
-    while reviews.masks and (key := mask_key(pair)) in reviews.masks and key not in seen:
-        seen.add(key)
-        target = replace(
-            pair.target, mask=reviews.masks[key], instances=(), mask_origin="reviewer", mask_confidence=None
-        )
-        pair = replace(pair, id=pair_id(pair.photo, target, pair.mode, pair.text), target=target)
-        mended = decision is not None and decision.reason == "bad_mask"
-        decision = reviews.decisions.get(pair.id, None if mended else decision)
-    if decision is None:
-        return pair, None
-    return replace(decision.pair, target=pair.target if seen else decision.pair.target), decision
 
 
 def _wording(pair: Pair) -> tuple[str, str]:

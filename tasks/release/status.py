@@ -32,25 +32,29 @@ def decide(
     mask: Decision | None = None,
     text: Decision | None = None,
     gaze_doubt: str = "",
+    failed_audit: bool = False,
 ) -> PairStatus:
     """Decide from the reviewers' decisions on the pair's photo, mask and text, or else from the models.
 
     One rejection or dispute keeps the pair out. Only a decision on its text can make it curated.
     """
-    decisions = [decision for decision in (photo, text, mask) if decision]
-    for decision in decisions:
-        if decision.state == "rejected":
-            return PairStatus("rejected", "review", decision.reason, decision.signature)
-    for decision in decisions:
-        if decision.state == "disputed":
-            detail = f"{decision.reason}; {decision.signature}"
-            return PairStatus("awaiting_review", "review", "disputed", detail)
+    against = [decision for decision in (photo, text, mask) if decision and decision.state != "accepted"]
+    if against:
+        return status_by_review(min(against, key=lambda decision: decision.state != "rejected"))
     if text:
-        return PairStatus("accepted", "review", "curated", text.signature)
+        return status_by_review(text)
     state, stage, reason = _model_checks(pair, proof)
     if gaze_doubt and stage == "verify":
         return PairStatus("awaiting_review", "verify", LITTLE_GAZE, gaze_doubt)
+    if failed_audit and state == "accepted":
+        state, reason = "awaiting_review", "low_precision"
     return PairStatus(state, stage, reason, pair.verifier_reasoning)
+
+
+def status_by_review(decision: Decision) -> PairStatus:
+    if decision.state == "disputed":
+        return PairStatus("awaiting_review", "review", "disputed", f"{decision.reason}; {decision.signature}")
+    return PairStatus(decision.state, "review", decision.reason or "curated", decision.signature)
 
 
 def _model_checks(pair: Pair, proof: Proof | None) -> tuple[State, Stage, str]:

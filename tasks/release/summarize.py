@@ -1,7 +1,7 @@
 """Write a build's ledger and summary."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from statistics import fmean
 
 from msgspec.structs import replace
@@ -15,14 +15,16 @@ from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.credits import Credit
 from ocsod.schemas.records import Annotation, LabelledPhoto, Outcome
-from ocsod.schemas.review import Decision, Reviews
-from ocsod.schemas.summary import Summary
+from ocsod.schemas.review import Reviews
+from ocsod.schemas.summary import Audit, Proof, Summary
 from ocsod.tasks.annotation.stage import Annotated
 from ocsod.tasks.intake import Intake, read_intake
 from ocsod.tasks.ledger import Ledger, new_ledger, open_ledger
+from ocsod.tasks.release.audit import AuditSample
 from ocsod.tasks.release.guard import why_withheld
 from ocsod.tasks.release.queue import ReviewQueue
 from ocsod.tasks.release.resolve import outcomes_of, resolve
+from ocsod.tasks.release.status import status_by_review
 from ocsod.tasks.report.findings import funnel_of
 
 
@@ -37,6 +39,8 @@ def summarize(config: BuildConfig, annotated: Annotated | None, reviews: Reviews
         else:
             summary = _with_old_pairs(ledger, config, intake, reviews)
         ledger.add_outcomes(read_records(workspace.pseudo_label_outcomes, Outcome))
+        for photo, decision in reviews.removed_photos.items():
+            ledger.remove_photo(photo, *status_by_review(decision))
         summary = replace(
             summary,
             funnel=funnel_of(ledger.counts()),
@@ -53,21 +57,8 @@ def summarize(config: BuildConfig, annotated: Annotated | None, reviews: Reviews
 def _with_new_pairs(
     ledger: Ledger, config: BuildConfig, annotated: Annotated, intake: Intake, reviews: Reviews
 ) -> Summary:
-    annotations = Workspace(config.workspace).annotations
-    doubts = _gaze_doubts(config.review, read_records(annotations, Annotation))
-    decisions: defaultdict[str, list[Decision]] = defaultdict(list)
-    for decision in reviews.decisions.values():
-        decisions[decision.pair.photo.id].append(decision)
-    queue = ReviewQueue(config.review, reviews, config.seed, doubts)
-    for annotation in read_records(annotations, Annotation):
-        photo = annotation.scene.photo
-        resolved = resolve(annotation, decisions.get(photo.id, ()), reviews, annotated.proof, doubts)
-        ledger.add_photo(photo)
-        ledger.add_outcomes(outcomes_of(annotation, resolved))
-        for each in resolved:
-            ledger.add_pair(each.pair, each.status.in_release(config.include_unreviewed))
-            queue.add(each)
-    ledger.enqueue(due := queue.in_order())
+    annotations = partial(read_records, Workspace(config.workspace).annotations, Annotation)
+    audit, queued = add_pairs(ledger, annotations, annotated.proof, reviews, config)
     ledger.add_outcomes(intake.outcomes)
     ledger.set_note("credits", intake.credits)
     return Summary(
@@ -75,9 +66,37 @@ def _with_new_pairs(
         writer=config.writer.name,
         usage=annotated.usage,
         proof=annotated.proof,
-        audits=queue.audits(),
-        queued=len(due),
+        audit=audit,
+        queued=queued,
     )
+
+
+def add_pairs(
+    ledger: Ledger,
+    annotations: Callable[[], Iterable[Annotation]],
+    proof: Proof | None,
+    reviews: Reviews,
+    config: BuildConfig,
+) -> tuple[tuple[Audit, ...], int]:
+    """Enter the pairs, their outcomes and the review queue. Return the audit and the length of the queue.
+
+    The annotations are read more than once, because the audit of all pairs can hold back any one of them.
+    """
+    doubts = _gaze_doubts(config.review, annotations())
+    made = (pair for annotation in annotations() for pair in annotation.pairs)
+    audit = AuditSample(made, reviews, config.review, config.seed, doubts)
+    queue = ReviewQueue(config.review, config.seed, audit.unanswered)
+    for annotation in annotations():
+        decisions = reviews.of(annotation.scene.photo)
+        resolved = resolve(annotation, decisions, proof, audit, doubts)
+        ledger.add_photo(annotation.scene.photo)
+        ledger.add_outcomes(outcomes_of(annotation, resolved))
+        for each in resolved:
+            ledger.add_pair(each.pair, each.status.in_release(config.include_unreviewed))
+            if decisions.photo is None:
+                queue.add(each)
+    ledger.enqueue(due := queue.in_order())
+    return tuple(audit.results), len(due)
 
 
 def _gaze_doubts(config: ReviewConfig, annotations: Iterable[Annotation]) -> dict[str, str]:

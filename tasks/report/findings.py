@@ -6,9 +6,8 @@ from typing import get_args
 
 from ocsod.core.tables import Table
 from ocsod.core.text import spaced
-from ocsod.schemas.modes import Mode
 from ocsod.schemas.records import Level, Outcome, Split, Stage, State
-from ocsod.schemas.summary import NEVER_THINKS, FunnelRow, ModelProof, PlantKind, Proof, Summary
+from ocsod.schemas.summary import NEVER_THINKS, Audit, FunnelRow, ModelProof, PlantKind, Proof, Summary
 
 
 def funnel_of(counts: Iterable[tuple[Level, State, Stage, str, int]]) -> tuple[FunnelRow, ...]:
@@ -55,9 +54,9 @@ def usage_table(summary: Summary) -> Table:
 def quality(summary: Summary) -> list[str]:
     """Return one sentence for each key figure."""
     lines = _checks(summary.proof, summary.writer) if summary.proof else []
-    if any(audit.reviewed for audit in summary.audits.values()):
-        lines += [_audit(summary, mode) for mode in summary.audits]
-    elif summary.audits:
+    if any(audit.right.total for audit in summary.audit):
+        lines += map(_audit, summary.audit)
+    elif summary.audit:
         lines.append("The pairs are not audited: nobody has reviewed the random sample.")
     if (agreement := summary.agreement).pairs:
         kappa = "" if agreement.kappa is None else f" (kappa {agreement.kappa:.2f})"
@@ -125,15 +124,13 @@ def _model_proof(role: str, proof: ModelProof, consequence: str) -> list[str]:
     return lines
 
 
-def _audit(summary: Summary, mode: Mode) -> str:
-    audit, name = summary.audits[mode], spaced(mode).capitalize()
-    if not audit.reviewed:
-        return f"{name}: not audited."
-    partial = f" Only {audit.reviewed} of the {audit.drawn} drawn pairs are reviewed so far."
-    return (
-        f"{name}: precision {audit.precision}; false rejections {audit.false_rejections}."
-        f"{partial if audit.reviewed < audit.drawn else ''}"
-    )
+def _audit(audit: Audit) -> str:
+    line = f"{audit.title}: {audit.right if audit.right.total else 'not audited'}."
+    if 0 < audit.right.total < audit.sampled:
+        line += f" Only {audit.right.total} of the {audit.sampled} sampled pairs are reviewed so far."
+    if audit.failed:
+        line += " That is under review.min_precision, so these pairs wait for review."
+    return line
 
 
 def headline(summary: Summary) -> str:

@@ -7,7 +7,8 @@ from ocsod.core.workspace import Workspace
 from ocsod.curation.decisions import load_reviews
 from ocsod.curation.exchange import pull_answers, review_paths, send_queue
 from ocsod.schemas.config.review import ReviewConfig
-from tests.support.labelstudio import Reviewer, enqueue, sign_up
+from ocsod.schemas.review import text_key
+from tests.support.labelstudio import Reviewer, enqueue, made_pair, sign_up
 
 
 @pytest.fixture(scope="session")
@@ -23,13 +24,16 @@ class Desk:
     def __init__(self, root, url):
         self.workspace, self.config = Workspace(root), ReviewConfig(url=url, second_opinion=0)
 
-    def send(self, pairs=None):
+    def send(self, pairs=None, **options):
         if pairs is not None:
-            enqueue(self.workspace, pairs)
+            enqueue(self.workspace, pairs, **options)
         return send_queue(self.workspace, self.config, silent)
 
     def pull(self):
         return pull_answers(self.workspace, self.config)
+
+    def ask_twice(self, share=1):
+        self.config = self.config.model_copy(update={"second_opinion": share})
 
     @property
     def project(self):
@@ -41,7 +45,17 @@ class Desk:
 
     @property
     def states(self):
-        return {id: decision.state for id, decision in self.reviews.decisions.items()}
+        """The state of each text that has a decision."""
+        photos = self.reviews.photos.values()
+        return {text.pair.text: text.state for photo in photos for text in photo.texts.values()}
+
+    def text(self, pair):
+        return self.reviews.of(pair.photo).texts[text_key(pair)]
+
+    def mask(self, pair):
+        """The target's current mask, and the state of the decision on it."""
+        target, decision = self.reviews.of(pair.photo).mask_of(pair.target)
+        return target.mask, decision and decision.state
 
 
 @pytest.fixture
@@ -53,3 +67,8 @@ def new_desk(label_studio, tmp_path, monkeypatch):
 @pytest.fixture
 def desk(new_desk):
     return new_desk("workspace")
+
+
+@pytest.fixture
+def pairs(tmp_path):
+    return [made_pair(tmp_path, seed) for seed in range(6)]

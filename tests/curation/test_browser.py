@@ -1,127 +1,148 @@
 """The whole way: build, review in Chromium, build again, and load the release."""
 
+import json
+import shlex
 import shutil
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from PIL import Image
 
 from tests.support import datasets
+from tests.support.command import ocsod
 from tests.support.endpoint import Script
-from tests.support.labelstudio import logged_in_page, own_review
+from tests.support.labelstudio import Browsing, chromium, eventually, made_pair, own_review, texts
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs `chromium` on PATH")
 
 SIZE, BOX = (1601, 1201), (401, 301, 1003, 803)
-"""Larger than the screen's picture, and at no round scale to it."""
+"""The photo is larger than the screen's picture, and at no round scale to it."""
 MARKUP = "<b>bold</b> <img src=x onerror=alert(1)> $photo"
 
 
-class Doubtful(Script):
+class Marked(Script):
     def salient(self, call):
         return None
 
     def texts(self, call, count):
         return [text.replace(".", f" {MARKUP}.") for text in super().texts(call, count)]
 
-    def verify(self, call):
-        return {
-            "judgements": [{"reasoning": f"Unsure {MARKUP}", "verdict": "uncertain"} for _ in call.listed]
-        }
 
-
-class Screen:
-    def __init__(self, page):
-        self.page = page
-
-    def wait_for(self, pair):
-        self.page.get_by_text(pair.instruction, exact=True).wait_for()
-        self.page.wait_for_function("document.querySelector('.photo canvas[style*=opacity]')?.width > 1")
-
-    def submit(self, key):
-        self.page.keyboard.press(key)
-        with self.page.expect_response(lambda response: "/annotations" in response.url) as saved:
-            self.page.keyboard.press("Control+Enter")
-        assert saved.value.ok
-
-    def stroke(self, start, end):
-        """From and to pixels of the full-size photo."""
-        box = self.page.locator(".photo .konvajs-content").bounding_box()
-        corner, scale = np.array([box["x"], box["y"]]), box["width"] / SIZE[0]
-        self.page.mouse.move(*corner + np.multiply(start, scale))
-        self.page.mouse.down()
-        self.page.mouse.move(*corner + np.multiply(end, scale), steps=5)
-        self.page.mouse.up()
-
-
-def test_what_is_done_in_the_browser_is_what_the_release_holds(project, tmp_path):
-    for seed in range(2):
+def test_two_people_who_enter_by_the_printed_links_do_twice_the_work(project, tmp_path):
+    for seed in range(3):
         on_its_side = datasets.photo(seed, [BOX], SIZE).transpose(Image.Transpose.ROTATE_90)
         datasets.save(on_its_side, tmp_path / "photos" / "images" / f"{seed}.jpg", orientation=6)
         datasets.save(datasets.bitmap(BOX, size=SIZE), tmp_path / "photos" / "masks" / f"{seed}.png")
-    project.endpoint.script = Doubtful()
-    project.tables["pseudo_labels"] = {"enabled": False}
+    project.endpoint.script = Marked()
+    project.tables |= {"pseudo_labels": {"enabled": False}, "review": {"second_opinion": 0}}
     assert project.add("masks", tmp_path / "photos").build().released == 0
-    queue = [waiting.pair for waiting in project.queue()]
-    accepted, rejected, rewritten = queue[:3]
-    skipped = [pair for pair in queue[3:] if pair.photo == accepted.photo]
-    sibling, repainted = [pair for pair in queue if pair.photo != accepted.photo][:2]
     project.endpoint.take()
 
-    with own_review(project.workspace) as run:
-        login = run.printed["Review"], run.printed["Login"], run.printed["Password"]
-        with logged_in_page(*login) as page:
-            screen, dialogs = Screen(page), []
-            page.on("dialog", dialogs.append)
-            screen.wait_for(accepted)
-            photo = page.locator(".photo img")
-            assert photo.evaluate("img => [img.naturalWidth, img.naturalHeight]") == [1280, 960]
-            frame = page.locator(".photo .konvajs-content").bounding_box()
-            assert photo.bounding_box() == pytest.approx(frame, abs=2), "the photo is cropped"
-            assert MARKUP in accepted.text
-            assert page.get_by_text(f"Unsure {MARKUP}", exact=True).is_visible()
-            assert page.locator(".side b, .side img").count() == 0
-            screen.submit("1")
+    def due_screens():
+        return json.loads(ocsod("status", "--json", "--workspace", project.workspace.root).stdout)[
+            "due_screens"
+        ]
 
-            screen.wait_for(rejected)
-            screen.submit("4")
+    assert due_screens() == 3
+    with own_review(project.workspace) as run, chromium() as browser:
+        owner = Browsing(browser, run.printed["Review"], run.printed["Login"], run.printed["Password"])
+        owner.wait_for()
+        guest = Browsing(browser, run.printed["Invite"], "guest@example.org")
+        guest.wait_for()
+        first, second = owner.texts, guest.texts
+        assert not set(first) & set(second)
+        assert MARKUP in first[0]
+        assert owner.page.locator(".side b, .side img").count() == 0
+        photo, frame = (
+            owner.page.locator(part).bounding_box() for part in (".photo img", ".konvajs-content")
+        )
+        assert photo == pytest.approx(frame, abs=2), "the photo is cropped"
 
-            screen.wait_for(rewritten)
-            assert page.locator(".side textarea").input_value().strip() == rewritten.text
-            page.locator(".side textarea").fill("I want 1 quiet moment.")
-            page.keyboard.press("Tab")
-            screen.submit("1")
+        # A reload keeps the rewrite and the strokes, together with the verdict.
+        guest.paint((0.1, 0.85), (0.4, 0.85))
+        guest.press("u")
+        guest.paint((0.35, 0.45), (0.5, 0.45))
+        with guest.page.expect_request(
+            lambda sent: "drafts" in sent.url and '"good"' in (sent.post_data or "")
+        ) as draft:
+            guest.rewrite(0, "I want 1 quiet moment.")
+            guest.press("y")
+        assert draft.value.response().ok
+        guest.page.reload()
+        guest.wait_for("I want 1 quiet moment.")
 
-            for pair in skipped:
-                screen.wait_for(pair)
-                page.keyboard.press("Control+Space")
+        # Go back to a rejected text, rewrite it, and take the rejection back.
+        owner.submit("2", "7", "y")
+        owner.page.get_by_text("Screens left: about 1.").wait_for()
+        third = owner.texts
+        owner.page.get_by_label("Previous task").click()
+        owner.wait_for(first[0])
+        owner.rewrite(0, "Where can I sit down?")
+        owner.submit("2")
+        guest.submit()
+        eventually(lambda: due_screens() == 1)
+        assert owner.dialogs == guest.dialogs == []
+        assert all("/heidi-tips" in address for address in owner.refused + guest.refused)
 
-            screen.wait_for(sibling)
-            screen.submit("1")
-
-            screen.wait_for(repainted)
-            page.locator(".lsf-outliner-item").click()
-            page.keyboard.press("e")
-            screen.stroke((600, 500), (800, 500))
-            page.keyboard.press("b")
-            screen.stroke((200, 1000), (600, 1000))
-            screen.submit("1")
-            assert dialogs == []
-            assert all("/heidi-tips" in address for address in page.refused)
-
-    project.build()
+    (tmp_path / "elsewhere").mkdir()
+    ocsod(*shlex.split(run.last_words.removeprefix("Build:"))[1:], cwd=tmp_path / "elsewhere")
     assert project.endpoint.take() == []
     rows = {row["text"]: row for row in project.dataset()}
-    assert rows.keys() == {accepted.text, "I want 1 quiet moment", sibling.text, repainted.text}
+    assert rows.keys() == {"Where can I sit down?", *first[2:], "I want 1 quiet moment", *second[1:]}
+    assert not rows.keys() & third
     assert {row["status"] for row in rows.values()} == {"curated"}
-    assert [outcome.id for outcome in project.outcomes("pair", reason="unique_object")] == [rejected.id]
 
     original = datasets.bitmap(BOX, size=SIZE)
-    assert np.array_equal(np.asarray(rows[accepted.text]["mask"]) > 0, original)
-    for pair in sibling, repainted:
-        mask = np.asarray(rows[pair.text]["mask"]) > 0
-        assert rows[pair.text]["mask_origin"] == "reviewer"
-        assert mask[1000, 200:600].all()
-        assert not mask[500, 600:800].any()
-        strokes = datasets.bitmap((160, 960, 640, 1040), (560, 460, 840, 540), size=SIZE)
-        assert np.array_equal(mask[~strokes], original[~strokes])
+    assert np.array_equal(np.asarray(rows["Where can I sit down?"]["mask"]) > 0, original)
+    mask = np.asarray(rows[second[1]]["mask"]) > 0
+    assert mask[1020, 170:630].all()
+    assert not mask[540, 570:790].any()
+    strokes = datasets.bitmap((120, 980, 680, 1060), (520, 500, 840, 580), size=SIZE)
+    assert np.array_equal(mask[~strokes], original[~strokes])
+
+
+def test_a_full_screen_fits_the_window_and_a_mask_dispute_is_settled(desk, tmp_path, team):
+    words = (
+        "I have just come in from the rain with my two children, and we want something warm before we go on"
+    )
+    small = (60, 40, 68, 48)
+    pairs = [
+        replace(made_pair(tmp_path, 0, f"{words} to stop {n}", box=small), verdict="valid") for n in range(4)
+    ]
+    desk.ask_twice()
+    desk.send([*pairs, made_pair(tmp_path, 1)])
+    team[1].answer(team[1].tasks(desk.project)[0], add=(68, 40, 76, 48))
+    desk.send()
+
+    with chromium() as browser:
+        person = Browsing(browser, f"{desk.config.url}/projects/{desk.project}/data", team[0].email)
+        page = person.page
+        page.get_by_text("Label All Tasks").click()
+        person.wait_for(pairs[0].text)
+        assert person.texts == texts(pairs)
+        assert page.locator(".close-up img").evaluate("image => image.decode().then(() => image.width)") > 150
+        bar = page.locator(".lsf-bottombar").bounding_box()
+        review, photo = page.locator(".review").bounding_box(), page.locator(".photo img").bounding_box()
+        assert review["y"] + review["height"] <= bar["y"]
+        assert photo["width"] > 700
+
+        person.paint((0.4, 0.46), (0.48, 0.46))
+        person.submit("y")
+        person.wait_for("I want drink 1")
+        toast = page.get_by_text("saved successfully").first.bounding_box()
+        for button in page.locator(".lsf-bottombar button, .lsf-menu-header button").all():
+            if box := button.bounding_box():
+                assert box["y"] > toast["y"] + toast["height"] or abs(box["x"] - toast["x"]) > toast["width"]
+        desk.send()
+        assert desk.mask(pairs[0])[1] == "disputed"
+
+        person.submit("y")
+        page.get_by_text("Take the green repair").wait_for()
+        person.wait_for()
+        assert page.get_by_text("Take the orange repair").is_visible()
+        page.screenshot(path="/tmp/review-1.png")
+        person.submit("y")
+    desk.pull()
+    mask, state = desk.mask(pairs[0])
+    assert (state, mask.box) == ("accepted", (60, 40, 76, 48))

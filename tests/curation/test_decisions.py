@@ -1,7 +1,5 @@
 """The rules that turn annotations into answers, and answers into decisions."""
 
-from datetime import UTC, datetime
-
 import msgspec
 import pytest
 from hypothesis import given
@@ -11,103 +9,179 @@ from msgspec.structs import replace
 from ocsod.curation.decisions import tally
 from ocsod.curation.screen import read_answer
 from ocsod.schemas.geometry import Mask
-from ocsod.schemas.review import Agreement, Answer, mask_key
-from tests.support.datasets import bitmap
-from tests.support.labelstudio import made_pair, result
+from ocsod.schemas.review import Agreement, Answer, Repair, ShownText, TextAnswer, text_key
+from tests.support.answers import answer_to, screen_of
+from tests.support.datasets import BOX, bitmap
+from tests.support.labelstudio import field, made_pair, result, stroke
 
-ONE, OTHER, EMPTY = (Mask.from_bitmap(bitmap(*boxes)) for boxes in ([(1, 1, 9, 9)], [(2, 2, 20, 20)], []))
-YES, NO = {}, {"fault": "context"}
+SOURCE, ONE, OTHER, THIRD = (
+    Mask.from_bitmap(bitmap(box)) for box in (BOX, (1, 1, 9, 9), (2, 2, 20, 20), (3, 3, 7, 7))
+)
+TEA, COFFEE, MILK = "I want tea", "I want coffee", "I want milk"
+YES, NO, BAD, FIRST_AGAIN = {}, {"fault": "context"}, {"mask": "bad"}, {"reviewer": "r0"}
+SETTLING = {"settles": True}
 
 
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
-    return made_pair(tmp_path_factory.mktemp("photos"), 0, "old")
+    return made_pair(tmp_path_factory.mktemp("photos"), 0, "I want a drink")
 
 
-def panel(*answers):
-    return [Answer(**{"reviewer": f"r{n}", "at": f"2030-01-0{n}"} | each) for n, each in enumerate(answers)]
+def answered(pair, *answers):
+    """Each answer has a reviewer of its own, unless it names one."""
+    plain = screen_of(pair)
+    texts, repairs = (ShownText(pair, rewrites=(TEA, COFFEE)),), (Repair(ONE), Repair(OTHER))
+    settling = replace(plain, follow_up=True, texts=texts, repairs=repairs)
+    screens = [settling if "settles" in each else plain for each in answers]
+    given = [
+        {"reviewer": f"r{n}"} | {k: v for k, v in each.items() if k != "settles"}
+        for n, each in enumerate(answers)
+    ]
+    return [(screen, answer_to(screen, **each)) for screen, each in zip(screens, given, strict=True)]
 
 
 @pytest.mark.parametrize(
-    ("answers", "state", "reason", "text"),
+    ("answers", "state", "reason", "rewrites"),
     [
-        ([YES], "accepted", "", "old"),
-        ([NO], "rejected", "context", "old"),
-        ([YES, NO], "disputed", "tie", "old"),
-        ([YES, NO, YES], "accepted", "", "old"),
-        ([{"fault": "safety"}, YES, NO, NO], "rejected", "context", "old"),
-        ([YES, NO | {"reviewer": "r0"}], "rejected", "context", "old"),
-        ([{"text": "a"}, YES], "accepted", "", "a"),
-        ([{"text": "a"}, {"text": "a"}], "accepted", "", "a"),
-        ([{"text": "a"}, {"text": "b"}], "disputed", "different_rewrites", "old"),
-        ([{"text": "a"}, {"text": "b"}, YES], "disputed", "different_rewrites", "old"),
-        ([{"text": "a"}, {"text": "b"}, {"text": "c"}], "accepted", "", "c"),
-        ([{"text": "a"}, {"text": "a"}, {"text": "c"}], "accepted", "", "a"),
-        ([NO | {"text": "a"}, YES, YES], "accepted", "", "old"),
-        ([{"mask": ONE}, {"mask": OTHER}], "disputed", "different_masks", "old"),
-        ([{"mask": ONE}, {"mask": ONE}], "accepted", "", "old"),
+        ([YES], "accepted", "", ()),
+        ([NO], "rejected", "context", ()),
+        ([YES, NO], "disputed", "tie", ()),
+        ([YES, NO, YES], "accepted", "", ()),
+        ([{"fault": "safety"}, YES, NO, NO], "rejected", "context", ()),
+        ([YES, NO | FIRST_AGAIN], "rejected", "context", ()),
+        ([BAD, NO], "rejected", "context", ()),
+        ([{"text": TEA}, YES], "accepted", "", (TEA,)),
+        ([YES, YES, {"text": TEA}], "accepted", "", ()),
+        ([{"text": TEA}, {"text": TEA}], "accepted", "", (TEA,)),
+        ([{"text": TEA}, {"text": COFFEE}], "disputed", "different_rewrites", (TEA, COFFEE)),
+        ([{"text": TEA}, {"text": COFFEE}, YES], "disputed", "different_rewrites", (TEA, COFFEE)),
+        ([{"text": TEA}, {"text": TEA}, {"text": MILK}], "accepted", "", (TEA,)),
+        ([{"text": TEA}, {"text": COFFEE}, {"text": MILK} | SETTLING | FIRST_AGAIN], "accepted", "", (MILK,)),
+        ([{"text": TEA}, {"text": COFFEE}, NO | SETTLING], "rejected", "context", ()),
+        ([NO, NO, {"text": TEA} | SETTLING], "rejected", "context", ()),
+        ([NO | {"text": TEA}, YES, YES], "accepted", "", ()),
+        ([{"text": "I want the mugs"}], "disputed", "refused_rewrite", ("I want the mugs",)),
     ],
 )
-def test_what_answers_come_to(pair, answers, state, reason, text):
-    decision = tally([(pair, panel(*answers))]).decisions[pair.id]
-    assert (decision.state, decision.reason, decision.text) == (state, reason, text)
+def test_what_answers_make_of_a_text(pair, answers, state, reason, rewrites):
+    decision = tally(answered(pair, *answers)).of(pair.photo).texts[text_key(pair)]
+    assert (decision.state, decision.reason, decision.rewrites) == (state, reason, rewrites)
 
 
-def test_one_reviewers_second_try_at_a_mask_replaces_the_first(pair):
-    first, second = panel({"mask": ONE}, NO | {"mask": OTHER, "reviewer": "r0"})
-    reviews = tally([(replace(pair, id="sibling"), [second]), (pair, [first])])
-    assert (reviews.masks, reviews.decisions[pair.id].state) == ({mask_key(pair): OTHER}, "accepted")
+@pytest.mark.parametrize(
+    ("answers", "state", "mask"),
+    [
+        ([NO], "accepted", SOURCE),
+        ([BAD], "rejected", SOURCE),
+        ([BAD, YES], "disputed", SOURCE),
+        ([BAD, YES | FIRST_AGAIN], "rejected", SOURCE),
+        ([BAD, YES, YES], "accepted", SOURCE),
+        ([BAD, {"mask": ONE}], "accepted", ONE),
+        ([{"mask": ONE}, YES], "accepted", ONE),
+        ([{"mask": ONE}, YES | FIRST_AGAIN], "accepted", ONE),
+        ([YES, YES, NO | {"mask": ONE}], "accepted", SOURCE),
+        ([{"mask": ONE}, {"mask": ONE}], "accepted", ONE),
+        ([{"mask": ONE}, {"mask": OTHER}], "disputed", SOURCE),
+        ([{"mask": ONE}, {"mask": OTHER}, {"mask": THIRD}], "accepted", THIRD),
+        ([{"mask": ONE}, {"mask": OTHER}, {"mask": ONE} | SETTLING | FIRST_AGAIN], "accepted", ONE),
+        ([{"mask": ONE}, {"mask": OTHER}, BAD | SETTLING | FIRST_AGAIN], "rejected", SOURCE),
+    ],
+)
+def test_what_answers_make_of_a_mask(pair, answers, state, mask):
+    target, decision = tally(answered(pair, *answers)).of(pair.photo).mask_of(pair.target)
+    assert (decision.state, target.mask) == (state, mask)
+
+
+def test_one_reviewer_removes_a_photo_but_an_unsafe_text_does_not(pair):
+    assert tally(answered(pair, YES, {"photo": "unsafe"}, YES)).removed_photos.keys() == {pair.photo.id}
+    assert tally(answered(pair, {"fault": "safety"})).removed_photos == {}
+
+
+def test_a_rewrite_may_not_bring_back_a_rejected_text_or_repeat_another_rewrite(pair):
+    sibling = replace(pair, text=TEA)
+    neighbour = replace(pair, text=MILK, target=replace(pair.target, id="other"))
+
+    def state(*earlier):
+        answers = [*earlier, *answered(pair, {"text": TEA})]
+        return tally(answers).of(pair.photo).texts[text_key(pair)].state
+
+    assert state(*answered(sibling, NO)) == state(*answered(neighbour, {"text": TEA})) == "disputed"
+    assert state(*answered(replace(neighbour, text=TEA), NO)) == "accepted", "it was on the wrong target"
 
 
 @given(
-    st.lists(st.sampled_from([YES, NO, {"text": "a"}, {"text": "b"}, {"mask": ONE}]), min_size=1, max_size=7),
+    st.lists(
+        st.sampled_from([YES, NO, {"text": TEA}, {"text": MILK}, {"mask": ONE}]), min_size=1, max_size=7
+    ),
     st.randoms(),
 )
 def test_a_decision_needs_a_majority_whatever_order_the_answers_come_back_in(pair, given_answers, random):
-    answers = panel(*given_answers)
-    reviews = tally([(pair, answers)])
-    assert reviews == tally([(pair, random.sample(answers, len(answers)))])
-    against, state = given_answers.count(NO) / len(answers), reviews.decisions[pair.id].state
+    answers = answered(pair, *given_answers)
+    reviews = tally(answers)
+    assert reviews == tally(random.sample(answers, len(answers)))
+    against, state = (
+        given_answers.count(NO) / len(answers),
+        reviews.of(pair.photo).texts[text_key(pair)].state,
+    )
     assert (state == "rejected") == (against > 0.5)
     assert state != "accepted" or against < 0.5
 
 
 def test_agreement_is_that_of_the_first_two_reviewers(pair):
-    votes = [[YES, YES]] * 6 + [[NO, NO]] * 2 + [[YES, NO, NO], [NO, YES, YES], [YES]]
-    agreement = tally([(replace(pair, id=str(n)), panel(*each)) for n, each in enumerate(votes)]).agreement
+    votes = [[YES, YES]] * 6 + [[NO, NO], [NO, BAD], [YES, NO, NO], [NO, YES, YES], [YES]]
+    answers = [each for n, vote in enumerate(votes) for each in answered(replace(pair, text=str(n)), *vote)]
+    agreement = tally(answers).agreement
     assert (agreement.pairs, agreement.agreed) == (10, 8)
     assert agreement.kappa == pytest.approx((0.8 - 0.58) / 0.42)
-    assert tally([(pair, panel(YES, YES))]).agreement == Agreement(1, 1, None)
+    assert tally(answered(pair, YES, YES)).agreement == Agreement(1, 1, None)
 
 
-def read(pair, fields):
-    return read_answer(msgspec.Raw(msgspec.json.encode(fields)), pair, "r", datetime(2030, 1, 1, tzinfo=UTC))
-
-
-def test_what_is_no_correction(pair):
-    plain = read(pair, result())
-    assert read(pair, result(text=" old. ", mask=pair.target.mask)) == plain
-    assert read(pair, result(text=" \n.", mask=EMPTY)) == plain
-    assert read(replace(pair, mode="free_viewing", text=""), result(text="new")) == plain
-
-
-def test_strokes_count_unless_the_mask_is_still_called_bad(pair):
-    masks = [read(pair, result(verdict, mask=ONE)).mask for verdict in ("accept", "context", "bad_mask")]
-    assert masks == [ONE, ONE, None]
+def read(pair, *more, **given):
+    screen = screen_of(pair)
+    fields = [*result(given.pop("screen", screen.id), **given), *more]
+    return read_answer(msgspec.Raw(msgspec.json.encode(fields)), screen, "r", "now")
 
 
 @pytest.mark.parametrize(
-    "fields",
+    ("given", "mask", "text", "photo"),
     [
-        None,
-        [],
-        result(None, text="new"),
-        result("maybe"),
-        result(mask=Mask.from_bitmap(bitmap((1, 1, 5, 5), size=(9, 9)))),
-        [*result(), {"from_name": "mask", "value": {"rle": [999]}}],
-        [*result(), {"from_name": "text", "value": {"text": 5}}],
+        ({}, "good", TextAnswer(), None),
+        ({"text": " I want a  drink. ", "add": (40, 30, 50, 40)}, "good", TextAnswer(), None),
+        ({"text": " \n."}, "good", TextAnswer(), None),
+        ({"text": "Where is my tea?"}, "good", TextAnswer(rewrite="Where is my tea?"), None),
+        ({"text": TEA, "fault": "safety"}, "good", TextAnswer("safety"), None),
+        ({"remove": (0, 0, 128, 96)}, "bad", None, None),
+        (
+            {"verdict": "bad_mask", "add": (1, 1, 9, 9), "fault": "context"},
+            "bad",
+            TextAnswer("context"),
+            None,
+        ),
+        ({"verdict": "unsafe_photo"}, None, None, "unsafe"),
     ],
 )
-def test_what_is_no_answer(pair, fields):
+def test_what_an_annotation_says(pair, given, mask, text, photo):
+    assert read(pair, **given) == Answer("r", "now", mask, (text,), photo)
+
+
+def test_free_viewing_has_no_text_to_rewrite_or_to_be_unsafe(pair):
+    free = replace(pair, mode="free_viewing", text="")
+    assert read(free, text=TEA).texts == (TextAnswer(),)
+    assert read(free, fault="safety").photo == "unsafe"
+
+
+@pytest.mark.parametrize(
+    ("more", "given"),
+    [
+        ([], {"verdict": None}),
+        ([], {"verdict": "maybe"}),
+        ([], {"fault": "maybe"}),
+        ([], {"screen": None}),
+        ([stroke("Add", bitmap((1, 1, 5, 5), size=(9, 9)))], {}),
+        ([field("strokes", "brushlabels", rle=[999])], {}),
+        ([field("text1", "textarea", text=5)], {}),
+    ],
+)
+def test_what_is_no_answer(pair, more, given):
     with pytest.raises(ValueError, match=r"\w"):
-        read(pair, fields)
+        read(pair, *more, **given)

@@ -2,12 +2,13 @@
 
 import json
 import os
+import signal
 import socket
 import stat
-import time
 
 import httpx
 import pytest
+from filelock import FileLock
 
 from ocsod.core.progress import silent
 from ocsod.core.workspace import Workspace
@@ -18,7 +19,17 @@ from ocsod.curation.server.main import without_tips
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.errors import OcsodError
 from tests.support.command import ocsod
-from tests.support.labelstudio import Reviewer, enqueue, made_pair, ocsod_review, own_review, sign_up
+from tests.support.labelstudio import (
+    Reviewer,
+    enqueue,
+    eventually,
+    listening,
+    made_pair,
+    ocsod_review,
+    own_review,
+    sign_up,
+    texts_of,
+)
 
 
 @pytest.fixture
@@ -29,43 +40,48 @@ def workspace(tmp_path, monkeypatch):
     return workspace
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
-def listening(port, host="127.0.0.1"):
-    with socket.socket() as client:
-        return client.connect_ex((host, port)) == 0
-
-
 def test_a_review_from_start_through_a_kill_to_its_end(workspace, tmp_path):
-    first, second = made_pair(tmp_path, 0), made_pair(tmp_path, 1)
+    first, second, third = (made_pair(tmp_path, seed) for seed in range(3))
     with own_review(workspace) as run:
         port = httpx.URL(run.printed["Review"]).port
         assert not listening(port, "127.0.0.2")
         reviewer = Reviewer(sign_up(run.printed["Invite"], "first@example.org")[1])
-        assert reviewer.work_through(1) == [first.id]
-        eventually(lambda: first.id in load_reviews(workspace).decisions)
+        assert reviewer.work_through(1) == [first.text]
+        eventually(lambda: first.photo.id in load_reviews(workspace).photos)
 
-        enqueue(workspace, [second])
-        assert send_queue(workspace, ReviewConfig(second_opinion=0), silent) in (0, 1)
-        assert [task["data"]["pair"] for task in reviewer.tasks(1)] == [first.id, second.id]
+        enqueue(workspace, [second, third])
+        assert send_queue(workspace, ReviewConfig(second_opinion=0), silent) in (0, 2)
         assert "already runs" in ocsod("review", check=False).stderr
-        run.kill()
+        with FileLock(workspace.root / "reviews.lock"):  # No sync can come between the answer and the kill.
+            reviewer.answer(reviewer.next_task(1), "bad_mask")
+            run.kill()
     eventually(lambda: not listening(port))
+    assert pull_answers(workspace, ReviewConfig()) == 1, "a build fetches what the last sync missed"
     assert pull_answers(workspace, ReviewConfig()) is None
 
     (review_folder(workspace) / "credentials.json").unlink()
     with ocsod_review("--port", port, "--host", "127.0.0.1") as again:
         assert again.printed["Review"] == run.printed["Review"]
         assert again.printed["Password"] != run.printed["Password"]
-        assert reviewer.work_through(1, "safety") == [second.id]
+        with FileLock(workspace.root / "reviews.lock"):
+            assert reviewer.work_through(1, fault="safety") == [third.text]
+            again.send_signal(signal.SIGINT)
+            next(line for line in again.stderr if "Fetching the last answers" in line)
+            again.send_signal(signal.SIGINT)
     assert again.returncode == 0
-    assert "1 accepted, 1 rejected, 0 disputed, 0 unanswered" in again.log
+    assert "Texts: 1 accepted, 1 rejected, 0 disputed. Masks: 1 rejected" in again.log
+    assert "Screens left: 0" in again.log
     assert not listening(port)
+
+
+def test_a_request_with_an_empty_filter_respects_the_locks_and_a_real_filter_holds(desk, pairs, team):
+    desk.send(pairs[:3])
+    link = {"ordering": [], "selectedItems": {"all": False, "included": []}, "filters": {"items": []}}
+    assert [texts_of(each.next_task(desk.project, **link)) for each in team[:2]] == [
+        [p.text] for p in pairs[:2]
+    ]
+    last = team[2].tasks(desk.project)[-1]["id"]
+    assert team[0].next_task(desk.project, selectedItems={"all": False, "included": [last]})["id"] == last
 
 
 def test_only_the_invited_get_in_and_no_file_gets_out(label_studio, team):
@@ -102,6 +118,9 @@ def test_the_teams_server_is_used_and_its_token_is_not_kept(workspace, tmp_path,
     token = label_studio.credentials.token
     with ocsod_review(env=os.environ | {"LABEL_STUDIO_API_KEY": token}) as run:
         assert run.printed["Review"].startswith(f"{label_studio.url}/projects/")
+        assert run.printed["Review"].endswith("/data"), (
+            "a link straight into its queue would ignore the locks"
+        )
     assert "Sent 1 new" in run.log
     assert not any(token.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert "own server" in ocsod("review", "--host", "127.0.0.1", check=False).stderr

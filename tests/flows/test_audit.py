@@ -1,5 +1,7 @@
 """The reported intervals cover error rates that are known."""
 
+from itertools import product
+
 from ocsod.schemas.hashing import stable_random
 from tests.support.answers import answer
 from tests.support.endpoint import Script, word
@@ -28,7 +30,7 @@ class Fallible(Script):
 
 def covers(rate, truth):
     low, high = rate.interval
-    return low <= truth <= high and high - low < 0.35
+    return low <= truth <= high and high - low < 0.45
 
 
 def test_the_intervals_cover_a_scripted_verifiers_error_rates(project):
@@ -42,15 +44,33 @@ def test_the_intervals_cover_a_scripted_verifiers_error_rates(project):
 
     for waiting in project.queue():
         answer(project.workspace, waiting.pair, fault="context" if "wrongly" in waiting.pair.text else None)
-    audits = project.build().audits
+    audit = project.build(review={"min_precision": 0}).audit
 
     good = 1 - BAD_TEXT
     precision = good * (1 - FALSE_ALARM) / (good * (1 - FALSE_ALARM) + BAD_TEXT * MISS)
     false_rejections = good * FALSE_ALARM / (good * FALSE_ALARM + BAD_TEXT * (1 - MISS))
-    assert audits.keys() == {"preference", "intent"}
-    for audit in audits.values():
-        assert (audit.precision.total, audit.false_rejections.total) == (60, 40), "the random sample alone"
-        assert covers(audit.precision, precision)
-        assert covers(audit.false_rejections, false_rejections)
-        assert str(audit.precision) in (project.workspace.release / "README.md").read_text()
-        assert str(audit.false_rejections) in project.workspace.report.read_text()
+    truths = {"passed": (60, precision), "rejected": (40, false_rejections)}
+    assert {(each.mode, each.group) for each in audit} == set(product(["preference", "intent"], truths))
+    for each in audit:
+        size, truth = truths[each.group]
+        assert each.right.total == size, "the random sample alone"
+        assert covers(each.right, truth)
+        assert str(each.right) in (project.workspace.release / "README.md").read_text()
+        assert str(each.right) in project.workspace.report.read_text()
+
+
+def test_a_group_that_fails_its_audit_waits_for_review(project):
+    project.tables["review"] = {"audit_valid": 4}
+    project.add_lvis(scenes(12)).build()
+    for each in project.queue():
+        if each.why == "audit":
+            answer(project.workspace, each.pair, fault="context" if each.pair.mode == "intent" else None)
+    summary = project.build()
+
+    failed = {each.group for each in summary.audit if each.failed}
+    assert failed
+    assert {row["mode"] for row in project.rows().values()} == {"preference"}
+    waiting = {each.id for each in project.outcomes("pair", reason="low_precision")}
+    assert waiting
+    assert waiting <= {each.pair.id for each in project.queue()}
+    assert "under review.min" in (project.workspace.release / "README.md").read_text()

@@ -2,6 +2,7 @@
 
 import shutil
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -33,7 +34,7 @@ def test_decisions_reach_the_next_release_at_no_model_cost(built):
     before = built.rows()
     answer(built.workspace, kept)
     answer(built.workspace, refused, fault="safety")
-    answer(built.workspace, rewritten, text="I want something else")
+    answer(built.workspace, rewritten, text="Where is my drink?")
     answer(built.workspace, tied)
     answer(built.workspace, tied, "second", fault="context")
     built.build(include_unreviewed=True)
@@ -42,17 +43,56 @@ def test_decisions_reach_the_next_release_at_no_model_cost(built):
     assert built.endpoint.calls == []
     assert before.keys() - rows.keys() == {refused.id, tied.id}
     assert {id for id, row in rows.items() if row["status"] == "curated"} == {kept.id, rewritten.id}
-    assert ": I want something else. Identify" in rows[rewritten.id]["instruction"]
+    assert ": Where is my drink? Identify" in rows[rewritten.id]["instruction"]
+    assert (rows[rewritten.id]["verdict"], rows[rewritten.id]["verifier_reasoning"]) == (None, "")
     assert (rows[rewritten.id]["text_origin"], rows[kept.id]["text_origin"]) == ("reviewer", "writer")
     waiting = [each.pair.id for each in built.queue()]
-    assert waiting[0] == tied.id
+    assert tied.id in waiting
     assert not {kept.id, refused.id, rewritten.id} & set(waiting)
     assert refused.text not in built.workspace.report.read_text(), "unsafe text is not published"
 
 
+def test_a_rejected_or_disputed_mask_holds_back_all_its_pairs(built):
+    rejected, disputed, *_ = by_target(built)
+    before = built.rows()
+    answer(built.workspace, rejected[0], mask="bad")
+    answer(built.workspace, disputed[0], mask="bad")
+    answer(built.workspace, disputed[0], "second")
+    built.build(include_unreviewed=True)
+    assert before.keys() - built.rows().keys() == {pair.id for pair in (*rejected, *disputed)}
+    assert len(built.outcomes("pair", reason="bad_mask")) == len(rejected) > 1
+
+
+@pytest.mark.parametrize("only_labels", [False, True])
+def test_an_unsafe_photo_leaves_every_config_the_report_and_the_contact_sheet(project, tmp_path, only_labels):
+    project.tables["review"] = {"policy": "everything"}
+    project.add("masks", datasets.write_masks(tmp_path / "set", 6)).build()
+    unsafe = project.queue()[0].pair
+    others = sum(each.pair.photo != unsafe.photo for each in project.queue())
+    sheet = project.workspace.contact_sheet.read_bytes()
+    photo = Path(unsafe.photo.path).read_bytes()
+
+    def published():
+        return b"".join(path.read_bytes() for path in project.workspace.release.rglob("*.*"))
+
+    assert photo in published()
+    answer(project.workspace, unsafe, photo="unsafe")
+    summary = project.build(include_unreviewed=True, pseudo_labels_only=only_labels)
+
+    for config in None, "pseudo_labels":
+        photos = {row["image_id"] for row in project.rows(config).values()}
+        assert (len(photos), unsafe.photo.id in photos) == (5, False)
+    assert photo not in published()
+    assert project.workspace.report.read_text().count("<figure") == others
+    assert project.workspace.contact_sheet.read_bytes() != sheet
+    assert summary.count("pseudo_label", "accepted") == 5
+    assert {each.reason for each in project.outcomes(photo=unsafe.photo.id)} == {"unsafe_photo"}
+    assert unsafe.photo not in [each.pair.photo for each in project.queue()]
+
+
 def test_a_corrected_mask_reaches_all_pairs_of_its_target_and_can_be_corrected_again(built):
     first, second, *_ = siblings = max(by_target(built), key=len)
-    answer(built.workspace, second, fault="bad_mask")
+    answer(built.workspace, second, mask="bad")
 
     def masks_after(pair, box):
         answer(built.workspace, pair, mask=Mask.from_bitmap(datasets.bitmap(box)))
@@ -122,7 +162,7 @@ def test_a_trial_that_would_drop_curated_rows_leaves_the_release_alone(built):
     assert "is gone" in built.build().withheld
 
 
-def test_the_default_queue_is_doubts_then_the_audit_then_the_test_split(project):
+def test_the_default_queue_is_the_audit_then_doubts_then_the_test_split(project):
     class Doubting(Script):
         def verdict(self, call, text):
             doubts = {"kettle": "uncertain", "vase": "invalid"}
@@ -141,7 +181,8 @@ def test_the_default_queue_is_doubts_then_the_audit_then_the_test_split(project)
         [each.why for each in pairs] for _, pairs in groupby(queue, key=lambda each: each.pair.photo.id)
     ]
     assert len(photos) == len({each.pair.photo.id for each in queue}), "one photo's pairs are together"
-    assert [why for why, _ in groupby(whys[0] for whys in photos)] == ["uncertain", "audit", "test"]
+    order = ["audit", "uncertain", "test"]
+    assert [why for why, _ in groupby(min(whys, key=order.index) for whys in photos)] == order
     assert sorted(each.pair.verdict for each in queue if each.why == "audit") == ["invalid"] + ["valid"] * 4
     assert {id for id, row in rows.items() if row["split"] == "test"} <= {each.pair.id for each in queue}
     assert all(each.pair.id in rows for each in queue if each.pair.verdict == "valid")
@@ -152,7 +193,7 @@ def test_a_test_pair_with_a_model_made_mask_waits_outside_the_release(project, t
     project.build()
     assert {row["source"] for row in project.rows().values()} == {"lvis"}
 
-    pair = project.queue()[0].pair
+    pair = next(each.pair for each in project.queue() if each.pair.target.model_made)
     answer(project.workspace, pair)
     project.build()
     assert [id for id, row in project.rows().items() if row["source"] == "boxes"] == [pair.id]

@@ -14,8 +14,8 @@ from random import Random
 
 import pytest
 
-from ocsod.curation.decisions import load_reviews
 from ocsod.curation.exchange import review_paths
+from ocsod.curation.store import open_store
 from ocsod.dataset.reading import Release
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.errors import ItemError, OcsodError
@@ -230,28 +230,34 @@ class Curation:
         return self.reviewer.tasks(int(re.search(r"\d+", work)[0]))
 
     def answer(self, task):
-        pair = task["data"]["pair"]
-        verdict, text = Random(pair).choice([("accept", None), ("context", None), ("accept", "I want it")])
-        self.reviewer.answer(task, verdict, text if task["data"]["text"].startswith("I want") else None)
-        self.answered.add(pair)
+        screen = task["data"]["screen"]
+        self.reviewer.answer(
+            task, **Random(screen).choice([{}, {"fault": "context"}, {"text": f"I want {screen}"}])
+        )
+        self.answered.add(screen)
 
     def answer_some(self, random, count):
-        offered = {task["data"]["pair"]: task for task in self.tasks(self.project)}
+        offered = {
+            task["data"]["screen"]: task for task in self.tasks(self.project) if not task["is_labeled"]
+        }
         waiting = sorted(offered.keys() - self.answered)
-        for pair in random.sample(waiting, min(count, len(waiting))):
-            self.answer(offered[pair])
+        for screen in random.sample(waiting, min(count, len(waiting))):
+            self.answer(offered[screen])
 
     def assert_nothing_is_lost(self, repeats=0):
-        assert load_reviews(self.project.workspace).decisions.keys() == self.answered
+        with open_store(self.project.workspace) as store:
+            assert {screen.id for screen, _ in store.answered()} == self.answered
         assert any(row["status"] == "curated" for row in self.project.rows().values())
         self.twin.build()
-        offered = self.tasks(self.twin)
-        for task in offered:
-            if task["data"]["pair"] in self.answered:
+        for task in self.tasks(self.twin):
+            if task["data"]["screen"] in self.answered:
                 self.answer(task)
         assert_unharmed(self.project, self.twin, repeats)
-        pairs = [sorted(t["data"]["pair"] for t in self.tasks(each)) for each in (self.project, self.twin)]
-        assert pairs[0] == pairs[1], "each pair is offered once"
+        offered = [
+            sorted(task["data"]["screen"] for task in self.tasks(each) if not task["is_labeled"])
+            for each in (self.project, self.twin)
+        ]
+        assert offered[0] == offered[1], "each screen is offered once"
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ def test_a_mask_that_people_do_not_look_at_waits_for_review(project):
     project.build()
 
     (doubted,) = project.outcomes("pair", state="awaiting_review")
-    first = project.queue()[0]
+    (first,) = (each for each in project.queue() if each.why == "uncertain")
     assert (first.pair.id, first.pair.target.origin.image_id) == (doubted.id, "2")
     assert doubted.reason == "little_gaze"
     assert doubted.detail.startswith("Of 20 recorded fixations, 0% fall inside this mask; the centre bias")
@@ -35,7 +35,7 @@ def test_a_mask_that_people_do_not_look_at_waits_for_review(project):
     summary = project.build()
     assert project.endpoint.calls == []
     assert project.rows("free_viewing")[doubted.id]["status"] == "curated"
-    assert summary.audits["free_viewing"].precision.total == 0, "its reviewer was not blind"
+    assert not any(audit.right.total for audit in summary.audit), "its reviewer was not blind"
 
 
 def test_a_users_own_photo_does_not_get_the_fixations_of_cocos_with_its_number(project):

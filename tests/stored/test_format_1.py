@@ -69,7 +69,8 @@ def test_replies(old):
 
 def test_reviews(old, decided):
     reviews = load_reviews(old)
-    found = {what: reviews.decisions.get(id) for what, id in decided.items()}
+    texts = {text.pair.id: text for photo in reviews.photos.values() for text in photo.texts.values()}
+    found = {what: texts.get(id) for what, id in decided.items()}
     assert {what: each and (each.state, each.reason, each.reviewers) for what, each in found.items()} == {
         "kept": ("accepted", "", ("first",)),
         "refused": ("rejected", "safety", ("first",)),
@@ -78,9 +79,11 @@ def test_reviews(old, decided):
         "redrawn": ("accepted", "", ("first",)),
         "withdrawn": None,
     }
-    assert (found["rewritten"].text, found["kept"].text) == ("I want something else", found["kept"].pair.text)
-    (mask,) = reviews.masks.values()
-    assert np.array_equal(mask.bitmap(), REDRAWN)
+    assert (found["rewritten"].rewrites, found["kept"].rewrites) == (("I want something else",), ())
+    redrawn = found["redrawn"].pair
+    assert np.array_equal(reviews.of(redrawn.photo).mask_of(redrawn.target)[0].mask.bitmap(), REDRAWN)
+    assert reviews.removed_photos.keys() == {found["refused"].pair.photo.id}, "it may be the unsafe part"
+    assert load_reviews(old) == reviews
 
 
 def test_splits(old):
@@ -123,7 +126,10 @@ def test_a_rebuild_in_another_folder_keeps_the_decisions_and_the_splits(old, dec
     (redrawn,) = (row for row in project.dataset() if row["id"] == decided["redrawn"])
     assert np.array_equal(np.asarray(redrawn["mask"]) > 0, REDRAWN)
     splits = [{(row["image_id"], row["split"]) for row in rows.values()} for rows in (before, after)]
-    assert splits[0] == splits[1]
+    assert splits[1] <= splits[0]
+    assert {photo for photo, _ in splits[0] - splits[1]} == load_reviews(
+        project.workspace
+    ).removed_photos.keys()
 
 
 def test_saliency_checkpoint(old, tmp_path, monkeypatch):

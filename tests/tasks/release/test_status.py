@@ -31,7 +31,7 @@ UNTESTED_ON_TEXT = Proof(None, replace(GOOD, catches=CATCHES[:1]))
 
 
 def decision(state, reason=""):
-    return Decision(VALID, state, "", reason, ("first",), "2030-01-01")
+    return Decision(state, reason, ("first",), "2030-01-01")
 
 
 YES, TIE = decision("accepted"), decision("disputed", "tie")
@@ -61,6 +61,8 @@ WRONG, BAD, UNSAFE = (decision("rejected", each) for each in ("context", "bad_ma
         (MODEL_MADE, PROVEN, {}, "accepted", "verified", "verified"),
         (replace(MODEL_MADE, split="test"), PROVEN, {}, "awaiting_review", "model_made_mask", "unreviewed"),
         (VALID, PROVEN, {"gaze_doubt": "3%"}, "awaiting_review", "little_gaze", "unreviewed"),
+        (VALID, PROVEN, {"failed_audit": True}, "awaiting_review", "low_precision", "unreviewed"),
+        (VALID, PROVEN, {"failed_audit": True, "text": YES}, "accepted", "curated", "curated"),
         # A decision on the text overrules the models.
         (INVALID, PROVEN, {"text": YES}, "accepted", "curated", "curated"),
         (VALID, UNPROVEN, {"text": YES, "mask": YES, "gaze_doubt": "3%"}, "accepted", "curated", "curated"),
