@@ -20,7 +20,7 @@ from ocsod.tasks.ledger import Ledger
 MOST_LOST = 0.1
 """The share of the pairs, and of the pseudo-labels, that a build may lose without asking."""
 _CAUSES_SHOWN = 5
-_REMOVED_IN_REVIEW = "stage = 'review' AND state != 'accepted'"
+_REMOVED_IN_REVIEW = "(stage = 'review' AND state != 'accepted' OR reason = 'low_precision')"
 
 
 def why_withheld(ledger: Ledger, config: BuildConfig) -> str:
@@ -60,13 +60,15 @@ def _pair_loss(release: Release, ledger: Ledger) -> str:
     reviewed: set[object] = set()
     for pair, _ in ledger.pairs(f"id IN (SELECT id FROM outcomes WHERE {_REMOVED_IN_REVIEW})"):
         reviewed |= {pair.id, (pair.photo.id, pair.mode, pair.text)}
+    # The ledger keeps no pair of a photo that a reviewer removed.
+    reviewed.update(each.photo for each in ledger.outcomes(f"level = 'photo' AND {_REMOVED_IN_REVIEW}"))
 
     causes: Counter[str] = Counter()
     photos, total, rewritten = set(), 0, 0
     for row in _rows(release, PAIRS, ["id", "image_id", "mode", "text", "status", "source"]):
         total += 1
         photos.add(photo := row["image_id"])
-        if unmatched.pop(row["id"], None) or reviewed & {row["id"], (photo, row["mode"], row["text"])}:
+        if unmatched.pop(row["id"], None) or reviewed & {row["id"], photo, (photo, row["mode"], row["text"])}:
             continue
         if ledger.photo(photo) is None:
             causes[_missing_photo(row)] += 1

@@ -15,8 +15,11 @@ def status(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the counts of the last build."""
+    """Show the counts of the last build, and what is left to review."""
+    from msgspec.structs import replace
+
     from ocsod.cli.printing import print_summary, say
+    from ocsod.curation.agenda import read_agenda
     from ocsod.schemas.summary import Summary
     from ocsod.tasks.ledger import open_ledger
     from ocsod.tasks.report.explanation import flat_status, unfinished
@@ -30,10 +33,13 @@ def status(
         if reason:
             for each in ledger.outcomes("reason = ? ORDER BY level, id", reason):
                 say(f"{each.level} {each.id}  {each.label}  {each.detail}".rstrip())
-        elif as_json:
-            print(json.dumps(flat_status(ledger.note("summary", Summary))))
-        else:
-            print_summary(ledger.note("summary", Summary), folder)
+            return
+        agenda = read_agenda(folder, ledger)  # This counts the answers that have come since the build.
+        summary = replace(ledger.note("summary", Summary), queued=agenda.due_pairs)
+    if as_json:
+        print(json.dumps(flat_status(summary) | {"due_screens": agenda.due_screens}))
+    else:
+        print_summary(summary, folder)
 
 
 def explain(
