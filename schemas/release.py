@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ocsod.schemas.config.models import public_name
 from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import LabelledPhoto, Origin, Pair, Status
 
@@ -89,9 +90,10 @@ def pair_row(pair: Pair, status: Status | None) -> dict[str, Any]:
         "target_id": target.id,
         **_provenance(target.origin),
         "source_annotation_ids": target.annotation_ids,
-        "writer": pair.writer,
+        # A reviewed pair from an earlier version may name its models by their paths.
+        "writer": public_name(pair.writer),
         "found_blind": pair.found_blind,
-        "verifier": pair.verifier,
+        "verifier": public_name(pair.verifier),
         "verdict": pair.verdict,
         "verifier_reasoning": pair.verifier_reasoning,
         "prompts": pair.prompts,

@@ -1,5 +1,7 @@
 """The language models, and how a build asks and tests them."""
 
+import re
+from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, HttpUrl, JsonValue, model_validator
@@ -12,6 +14,14 @@ def _base_url(url: str) -> str:
     if parsed.username or parsed.password or parsed.query:
         raise ValueError("an endpoint holds no password or query; put the key in OCSOD_API_KEY")
     return url.rstrip("/")
+
+
+def public_name(name: str) -> str:
+    """Return a model's name as a release may show it. Of a path, that is only the last folder."""
+    if cached := re.search(r"models--([\w.-]+?)--([\w.-]+)[/\\]snapshots[/\\]", name):
+        return "/".join(cached.groups())
+    is_path = re.match(r"[/\\~.]|[A-Za-z]:[/\\]|\w+://|[\w .-]+(\\|/[\w .-]+/)", name)
+    return PureWindowsPath(name).name or "local model" if is_path else name
 
 
 class Sampling(Section):
@@ -75,6 +85,12 @@ class ModelConfig(Section):
     """`compact` is for models of under a billion parameters, and samples greedily. SmolVLM defaults to it."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
     """Keyword arguments for `vllm.LLM`, or `device` and `dtype` for the embedded back end."""
+    same_roots: tuple[str, ...] = ()
+    """Values of `root` in a server's /v1/models that hold the same weights. List the oldest first."""
+
+    @property
+    def public_name(self) -> str:
+        return public_name(self.name)
 
     @model_validator(mode="before")
     @classmethod

@@ -49,7 +49,7 @@ async def categorize(sheet: Worksheet, writer: Model, config: BuildConfig) -> Sc
         text="",
         referring=target.name,
         reasoning=without_marks(reasoning, target.name),
-        writer=writer.config.name,
+        writer=writer.config.public_name,
         prompts=(prompt.tag,),
     )
     for other in scene.targets:

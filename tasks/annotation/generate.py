@@ -96,7 +96,7 @@ async def _write(
             text=text,
             referring=without_marks(answer.referring, name) or name,
             reasoning=without_marks(draft.analysis, name) or without_marks(writing.reasoning, name),
-            writer=writer.config.name,
+            writer=writer.config.public_name,
             prompts=(*category.prompts, prompt.tag),
         )
         for draft in answer.drafts

@@ -63,7 +63,7 @@ async def prove_reader(
     passed = _passed(results)
     # A reader that finds nothing catches every wrong mask.
     fault: ProofFault | None = None if passed.total else "rejects_nearly_everything"
-    return _assessed(reader.model.config.name, plants, results, passed, config.proof, fault)
+    return _assessed(reader.model.config.public_name, plants, results, passed, config.proof, fault)
 
 
 async def prove_verifier(
@@ -88,7 +88,7 @@ async def prove_verifier(
     if (passed := _passed(results)).total < bar.min_plants:
         passed = Rate.pooled([passed, passed_in_build])
     fault: ProofFault | None = "compact_prompts" if verifier.config.prompt_set == "compact" else None
-    return _assessed(verifier.config.name, plants, results, passed, bar, fault)
+    return _assessed(verifier.config.public_name, plants, results, passed, bar, fault)
 
 
 def _is_good(pair: Pair) -> bool:

@@ -60,7 +60,7 @@ async def judge(sheet: Worksheet, pairs: Sequence[Pair], verifier: Model, config
             pair,
             prompts=(*pair.prompts, prompt.tag),
             verdict=judgement.verdict,
-            verifier=verifier.config.name,
+            verifier=verifier.config.public_name,
             verifier_reasoning=in_terms_of_the_mask(judgement.reasoning),
         )
         for pair, judgement in zip(pairs, reply.judgements, strict=True)

@@ -68,7 +68,7 @@ async def asking(*servers, **settings):
 
     async def ask(photos):
         waiting = iter(photos)
-        await gather(work(waiting) for _ in range(2 * line.backend.capacity))
+        await gather(work(waiting) for _ in range(2 * line.capacity))
 
     try:
         await line.start()

@@ -6,10 +6,8 @@ from typing import Any
 
 import msgspec
 
-from ocsod.core.files import stamp
 from ocsod.core.versioned import decode_versioned
 from ocsod.schemas.errors import OcsodError
-from ocsod.schemas.hashing import digest
 
 RECORD = "ocsod-agent.json"
 TEMPLATES = "prompts"
@@ -61,10 +59,3 @@ def read_record(name: str) -> FinetuneRecord | None:
 def require_finished(name: str) -> None:
     if (record := read_record(name)) and not record.finished:
         raise OcsodError(f"{name} is not fully trained. Run its `ocsod train agent` command again.")
-
-
-def weights_in(name: str) -> str:
-    """Return a digest that changes with any file of the folder `name`. It is empty for a Hub name."""
-    if not Path(name, "config.json").is_file():
-        return ""
-    return digest([stamp(path) for path in sorted(Path(name).resolve().glob("[!.]*")) if path.is_file()])

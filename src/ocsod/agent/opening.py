@@ -5,14 +5,18 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
-from ocsod.agent.model_folder import TEMPLATES, read_record, require_finished, weights_in
+from ocsod.agent.model_folder import TEMPLATES, read_record, require_finished
 from ocsod.core.configuration import load_config
+from ocsod.core.files import stamp
 from ocsod.prompts import Prompts
 from ocsod.schemas.config.agent import AgentConfig
+from ocsod.schemas.config.models import ModelConfig
+from ocsod.schemas.hashing import digest
 from ocsod.vlm.meter import Meter
 from ocsod.vlm.model import LimitedBackend, Model
 from ocsod.vlm.roles import backend_for, check_model
 from ocsod.vlm.store import ReplyStore
+from ocsod.vlm.weights import identify
 
 
 def agent_config(
@@ -54,10 +58,18 @@ async def open_model(config: AgentConfig, store: ReplyStore, retry_failed: bool)
     prompts = Prompts(role.prompt_set, config.prompts)
     # The embedded back end would give the very same reply again.
     attempts = 1 if role.backend == "embedded" and not role.sampling.temperature else config.attempts
-    weights = weights_in(role.name) + str(role.options.get("revision", ""))
     try:
         if not store.has_replies_from(role.name):
             await check_model(role, backend)
+        weights = await identify("agent", role, backend, store, _format_1_suffix(role))
         yield Model(role, prompts, backend, store, Meter(1), attempts, retry_failed, weights)
     finally:
         await backend.close()
+
+
+def _format_1_suffix(model: ModelConfig) -> str:
+    """Format 1 of the store told the agent's weights apart by their revision and the times of their files."""
+    folder, revision = Path(model.name).resolve(), str(model.options.get("revision", ""))
+    if not (folder / "config.json").is_file():
+        return revision
+    return digest([stamp(path) for path in sorted(folder.glob("[!.]*")) if path.is_file()]) + revision

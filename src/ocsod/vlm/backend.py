@@ -45,6 +45,10 @@ class Backend(Protocol):
     def capacity(self) -> int:
         """How many calls to keep in flight."""
 
+    @property
+    def root(self) -> str:
+        """Where a server says that it loaded the model from, once started. It is empty if none says."""
+
     async def start(self) -> None:
         """Load the model or check the server. Raises `OcsodError` if it cannot serve."""
 

@@ -33,6 +33,10 @@ class EndpointBackend:
         self._answered_at = 0.0
         self.capacity = self._replicas.capacity
 
+    @property
+    def root(self) -> str:
+        return self._client.root
+
     async def start(self) -> None:
         name, replicas = self._config.name, self._replicas.all
         if not replicas:

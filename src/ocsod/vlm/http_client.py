@@ -39,6 +39,7 @@ class _ChatResponse(msgspec.Struct):
 
 class _ServedModel(msgspec.Struct):
     id: str
+    root: object = None
 
 
 class _ModelList(msgspec.Struct):
@@ -64,6 +65,8 @@ class HttpClient:
 
     def __init__(self, config: ModelConfig) -> None:
         self._config = config
+        self.root = ""
+        """Where the first server that said so loaded the model from."""
         self._key = os.environ.get(config.api_key_env, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
             raise OcsodError(f"{config.api_key_env} holds a character that no API key has.")
@@ -102,19 +105,27 @@ class HttpClient:
         return Completion(text, ending, thinking, usage.prompt_tokens, usage.completion_tokens)
 
     async def check(self, url: str) -> None:
-        """Check that the server lists the model."""
+        """Check that the server lists the model, with the same root as every earlier check found."""
         try:
             listed = msgspec.json.decode(await self._send("GET", url, "models"), type=_ModelList).data
         except (ItemError, ValueError, RecursionError):
             raise OcsodError(
                 f"{url}/models is not a list of models. Give the base URL that ends in /v1."
             ) from None
-        name, served = self._config.name, [model.id for model in listed]
+        name, served = self._config.name, {model.id: model.root for model in listed}
         if name not in served:
             nearest = ", ".join(get_close_matches(name, served, n=5, cutoff=0)) or "no model"
             raise OcsodError(
                 f"{url} serves {nearest}, not {name}. Pass --model, or set the name in the config."
             )
+        if (root := served[name]) and isinstance(root, str):
+            root = self._config.same_roots[0] if root in self._config.same_roots else root
+            self.root = self.root or root
+            if root != self.root:
+                raise OcsodError(
+                    f"{url} loads {name} from {root!r}, but this run uses the weights in {self.root!r}. If "
+                    "they are the same weights, list both in the model's same_roots."
+                )
 
     async def _send(self, method: str, url: str, path: str, body: bytes | None = None) -> bytearray:
         payload = bytearray()

@@ -28,6 +28,10 @@ class LimitedBackend:
         self._slots = asyncio.Semaphore(backend.capacity)
         self._started: asyncio.Task[None] | None = None
 
+    @property
+    def root(self) -> str:
+        return self._backend.root
+
     async def start(self) -> None:
         self._started = self._started or asyncio.create_task(self._backend.start())
         await asyncio.shield(self._started)
@@ -54,7 +58,7 @@ class Model:
     attempts: int
     retry_failed: bool
     weights: str = ""
-    """Tells apart the models that one name has stood for, as a folder does that is trained again."""
+    """The suffix that `identify` gave, which tells these weights from others of the same name."""
 
     async def ask(self, prompt: Prompt, view: Picture, reply: type[R], sampling: Sampling) -> R:
         """Raises `ItemError` if no usable reply can be had."""

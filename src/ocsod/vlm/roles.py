@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
 from ocsod.core.checkpoints import find_checkpoint
+from ocsod.core.concurrency import gather
 from ocsod.core.environment import require_extra
 from ocsod.core.workspace import Workspace
 from ocsod.prompts import Prompts
@@ -15,6 +16,7 @@ from ocsod.vlm.backend import Backend
 from ocsod.vlm.meter import Meter
 from ocsod.vlm.model import LimitedBackend, Model
 from ocsod.vlm.store import ReplyStore
+from ocsod.vlm.weights import identify
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,17 @@ async def open_models(config: BuildConfig) -> AsyncIterator[Models]:
     meter = Meter(annotation.max_failure_rate)
     with closing(ReplyStore(Workspace(config.workspace).replies)) as store:
 
-        def model(role: ModelConfig, backend: LimitedBackend) -> Model:
-            prompts = Prompts(role.prompt_set, annotation.prompts)
-            return Model(role, prompts, backend, store, meter, annotation.attempts, config.retry_failed)
+        async def model(role: str, settings: ModelConfig, backend: LimitedBackend) -> Model:
+            prompts = Prompts(settings.prompt_set, annotation.prompts)
+            is_needed = role == "writer" or config.until is None
+            weights = await identify(role, settings, backend, store) if is_needed else ""
+            attempts = annotation.attempts
+            return Model(settings, prompts, backend, store, meter, attempts, config.retry_failed, weights)
 
         try:
-            yield Models(model(config.writer, writer), model(config.verifier, verifier), meter)
+            both = model("writer", config.writer, writer), model("verifier", config.verifier, verifier)
+            writing, verifying = await gather(both)
+            yield Models(writing, verifying, meter)
         finally:
             await writer.close()
             await verifier.close()
@@ -57,6 +64,7 @@ async def check_models(config: BuildConfig) -> None:
     """Refuse a bad template, URL, key or name before the sources are read.
 
     A model that has stored replies may not be needed at all, so it is checked at its first call instead.
+    Opening the models also records changed weights in the reply store, which makes the stage cache stale.
     """
     async with open_models(config) as models:
         for model in (models.writer,) if config.until else (models.writer, models.verifier):

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+import msgspec
+
 from ocsod.core.files import open_database
 from ocsod.schemas.errors import ItemError
 from ocsod.vlm.backend import Completion
 
-VERSION = 1
+VERSION = 2
 _TABLES = """
 CREATE TABLE IF NOT EXISTS replies (
     key TEXT PRIMARY KEY, model TEXT, prompt TEXT, photo TEXT, at TEXT,
@@ -20,6 +22,10 @@ CREATE TABLE IF NOT EXISTS failures (
     key TEXT, model TEXT, prompt TEXT, photo TEXT, at TEXT, reason TEXT, detail TEXT, text TEXT, thinking TEXT
 );
 CREATE INDEX IF NOT EXISTS failures_by_key ON failures (key)
+"""
+_ADDED_IN_2 = """
+CREATE TABLE IF NOT EXISTS weights (role TEXT, model TEXT, history TEXT, PRIMARY KEY (role, model));
+PRAGMA user_version = 2
 """
 
 
@@ -42,11 +48,25 @@ class Failure:
     """The unusable reply, or None if the server gave none."""
 
 
+class Weights(msgspec.Struct, frozen=True):
+    """One set of weights that a model's name has stood for. What is not known of it is empty."""
+
+    suffix: str
+    """What the keys of its replies add to the name."""
+    revision: str
+    files: str
+    """The digest of its folder."""
+    root: str
+    """Where its server says that it loaded it from."""
+
+
 class ReplyStore:
     """Each write is committed at once, so a killed build loses only the calls in flight."""
 
     def __init__(self, path: Path) -> None:
-        self._database = open_database(path, _TABLES, VERSION)
+        self._database = open_database(path, f"{_TABLES}; {_ADDED_IN_2}", VERSION)
+        if self._database.execute("PRAGMA user_version").fetchone() == (1,):
+            self._database.executescript(_ADDED_IN_2)
 
     def close(self) -> None:
         self._database.close()
@@ -80,6 +100,19 @@ class ReplyStore:
 
     def __len__(self) -> int:
         return int(self._database.execute("SELECT count(*) FROM replies").fetchone()[0])
+
+    def weights(self, role: str, model: str) -> list[Weights]:
+        """Return the weights that the name `model` has stood for in this role. The latest used are last."""
+        query = "SELECT history FROM weights WHERE role = ? AND model = ?"
+        row = self._database.execute(query, (role, model)).fetchone()
+        return msgspec.json.decode(row[0], type=list[Weights]) if row else []
+
+    def set_weights(self, role: str, model: str, history: list[Weights]) -> None:
+        self._database.execute(
+            "REPLACE INTO weights VALUES (?, ?, ?)", (role, model, msgspec.json.encode(history))
+        )
+        # The stage cache watches the main file, and would not see a change that is only in SQLite's log.
+        self._database.execute("PRAGMA wal_checkpoint(FULL)")
 
     def _failures(self, where: str, value: str) -> list[Failure]:
         query = f"SELECT prompt, reason, detail, text FROM failures WHERE {where} ORDER BY rowid"

@@ -34,6 +34,7 @@ _OPTIONS = {
 class VllmBackend:
     """Runs the same engine as vLLM's server. It batches calls as they come, and each one fails alone."""
 
+    root = ""
     _chat: "Chat"
     _engine: Any = None
 
