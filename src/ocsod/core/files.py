@@ -28,7 +28,7 @@ def stamp(path: Path) -> tuple[bytes, int, int, int] | None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` when the block ends well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex}.partial")
+    scratch = path.with_name(f".{path.name[:32]}.{uuid.uuid4().hex}.partial")
     try:
         yield scratch
         scratch.replace(path)
@@ -37,7 +37,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def sweep(folder: Path, within: str = "") -> None:
-    """Remove the scratch files that a crash left. `within` is a pattern of subfolders, such as `**/`."""
+    """Remove the scratch files that a crash left.
+
+    `within` is a pattern of subfolders, such as `**/`, or a dot and the name of one finished file.
+    """
     for scratch in folder.glob(f"{within}.*.partial"):
         scratch.unlink(missing_ok=True)
 

@@ -90,7 +90,8 @@ class Workspace:
             return
         busy = f"Another build is running in {self.root}. Wait for it, or stop it."
         with writing_in(self.root), exclusively(self.root / "build.lock", busy):
-            for place in ("", "build/**/", "release/**/"):
+            # Other commands may be writing into the workspace too, so only a build's own files are swept.
+            for place in (f".{self.contact_sheet.name}", "build/**/", "release/**/"):
                 sweep(self.root, place)
             held = _LOCKED.set(self.root)
             try:
