@@ -54,7 +54,7 @@ class Recipe(Section):
     side: int = Field(336, ge=32, le=LARGEST_SIDE)
     """Photos are squeezed to a square of this side: a multiple of the backbone's patch or stride."""
     epochs: float | None = Field(None, gt=0, le=10_000)
-    """The number of passes over the train split. The default is 8, kept between 300 and 4,000 steps."""
+    """The number of passes over the train split. The default is 8 within 300 to 4,000 steps, or else 1."""
     steps: int | None = Field(None, ge=1, le=10**8)
     """The number of updates, in place of `epochs`."""
     batch_size: int = Field(8, ge=1, le=4096)

@@ -80,7 +80,8 @@ def test_each_epoch_shows_every_photo_once_and_reads_each_group_once(tmp_path, m
     [
         ({}, 20, 300),
         ({}, 2_000, 2_000),
-        ({}, 100_000, 4_000),
+        ({}, 10_000, 4_000),
+        ({}, 100_000, 12_500),
         ({"epochs": 2}, 100_000, 25_000),
         ({"preset": "paper"}, 10_553, 26_383),
         ({"preset": "paper", "steps": 5}, 10_553, 5),

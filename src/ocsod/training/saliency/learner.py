@@ -31,8 +31,10 @@ class Schedule:
     @property
     def steps(self) -> int:
         recipe = self.recipe
-        steps = math.ceil((recipe.epochs or EPOCHS) * self.photos / recipe.batch_size)
-        return recipe.steps or (steps if recipe.epochs else min(max(steps, FEWEST_STEPS), MOST_STEPS))
+        epoch = self.photos / recipe.batch_size
+        # The default is shortened on a large release, but it still shows every photo.
+        default = max(min(EPOCHS * epoch, MOST_STEPS), FEWEST_STEPS, epoch)
+        return recipe.steps or math.ceil(recipe.epochs * epoch if recipe.epochs else default)
 
     @property
     def epochs(self) -> float:
