@@ -1,7 +1,6 @@
 """Parquet shards that are named by their content and hold each photo about once."""
 
 import hashlib
-import os
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ import pyarrow.parquet as pq
 
 from ocsod.core.files import replacing
 from ocsod.core.images.encoding import png_bytes
-from ocsod.core.images.files import photo_file
+from ocsod.core.images.files import photo_file, photo_file_size
 from ocsod.core.images.metadata import without_metadata
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import LabelledPhoto, Pair, Photo, Split, Status
@@ -129,7 +128,7 @@ def _row_groups(rows: Iterable[ShardRow]) -> Iterator[list[ShardRow]]:
 def _size(photo: Photo) -> int:
     if photo.path.lower().endswith(".avif"):  # The shard holds it as a PNG, which is far larger.
         return 2 * photo.width * photo.height + _ROW_OVERHEAD
-    return os.stat(photo.path).st_size + _ROW_OVERHEAD  # noqa: PTH116 (a Path costs more)
+    return photo_file_size(photo) + _ROW_OVERHEAD
 
 
 def _row(config: str, row: ShardRow) -> dict[str, Any]:

@@ -69,3 +69,10 @@ def test_a_photo_that_changed_during_the_build_is_not_released(photos, tmp_path)
     with pytest.raises(ItemError, match=r"3\.png has changed"):
         write_shard(tmp_path, shard)
     assert not list((tmp_path / "data").iterdir())
+
+
+def test_a_photo_that_has_moved_is_named_with_what_to_do(photos, tmp_path):
+    lines = lines_of([shutil.copy(photos[3], tmp_path / "3.png")])
+    (tmp_path / "3.png").unlink()
+    with pytest.raises(ItemError, match=r"3\.png was there in the last build.*give the new path"):
+        planned(lines)
