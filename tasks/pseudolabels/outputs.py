@@ -39,7 +39,7 @@ class IndexRow(msgspec.Struct):
     format: int = 1
 
 
-class _Written(NamedTuple):
+class _MaskRecord(NamedTuple):
     """What the command has written under one mask's name."""
 
     photo_path: bytes
@@ -57,7 +57,7 @@ class MaskFolder:
         self.edited: list[str] = []
         """The masks that were left alone, because the user has changed or added them."""
         self.stale = 0
-        self._written = DiskCache(root / CACHE / "masks.sqlite", _Written)
+        self._written = DiskCache(root / CACHE / "masks.sqlite", _MaskRecord)
         try:
             masked = [photo for photo in photos if (root / _mask_name(photo)).exists()]
             self._adopt_unrecorded(masked, config)
@@ -103,7 +103,7 @@ class MaskFolder:
         name = _mask_name(Path(photo.path))
         before = self._written.get(name)
         digests = frozenset({_digest(content), *(before.digests if before else ())})
-        if (after := _Written(bytes(Path(photo.path).absolute()), photo.id, digests)) != before:
+        if (after := _MaskRecord(bytes(Path(photo.path).absolute()), photo.id, digests)) != before:
             self._written[name] = after
 
     def _keep_if_edited(self, name: str, content: bytes) -> bool:

@@ -21,6 +21,7 @@ def test_help_shows_no_python_type_and_no_doubled_bracket(words):
     result = CliRunner().invoke(app, [*words, "-h"])
     assert (result.exit_code, result.output[:6]) == (0, "Usage:")
     assert not re.search(r"\[\[|[{}]|<(list|path|str|int|float)", result.output)
+    assert not re.search(r"[a-z,]\.\.\.$", result.output, re.MULTILINE), "A command's summary is cut off."
 
 
 def test_the_usage_line_marks_optional_and_repeated_arguments():

@@ -109,7 +109,7 @@ def csv_line(cells: Iterable[str | float | None]) -> str:
 
 
 def score_texts(score: Statistic | None, metric: Metric) -> tuple[str, str]:
-    """TableFormat a score and its interval."""
+    """Format a score and its interval."""
     if score is None:
         return "-", ""
     ends = [f"{end:z.{metric.digits}f}" for end in score.interval or ()]

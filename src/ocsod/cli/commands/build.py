@@ -122,7 +122,7 @@ def demo(
         Path, typer.Option(metavar="DIR", help="A new or empty folder, or that of an earlier demo.")
     ] = Path("ocsod-demo"),
 ) -> None:
-    """Build a small release from five real photos, with a small model on this machine."""
+    """Build a small release from five real photos. A small model runs on this machine."""
     from ocsod.cli.demo import run_demo
 
     run_demo(workspace.expanduser())
@@ -149,7 +149,7 @@ def init(
 
 
 def serve(config: ConfigArgument = None) -> None:
-    """Serve the Prefect deployments that build, sync reviews, train saliency and evaluate the agent."""
+    """Serve the Prefect deployments. They build, sync reviews, train saliency and evaluate the agent."""
     from ocsod.core.configuration import DEFAULT_CONFIG, load_config
     from ocsod.tasks.intake import check_sources
 

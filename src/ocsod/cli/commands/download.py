@@ -36,7 +36,7 @@ def download(
         ),
     ] = None,
 ) -> None:
-    """Get a source's official files, and the photos that a build needs. Run it again to resume."""
+    """Get the files and photos of a public source that a build needs. Run it again to resume."""
     from ocsod.core.configuration import find_config, load_config
     from ocsod.core.progress import log, terminal_progress
     from ocsod.schemas.config.sources import SourceConfig

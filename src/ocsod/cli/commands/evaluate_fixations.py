@@ -66,7 +66,7 @@ def evaluate_fixations(
     form: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Score fixation maps as the MIT/Tuebingen benchmark does: IG, AUC, sAUC, NSS, CC, KLDiv and SIM."""
+    """Score fixation maps as the MIT/Tuebingen benchmark does. It has seven metrics, such as NSS."""
     refuse_two_formats(as_json, form)
     keep_libraries_to_one_thread()
     from ocsod.cli.scoreboards import print_scoreboard
@@ -122,7 +122,7 @@ def evaluate_gaze(
     form: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Report the share of people's fixations that each free-viewing mask covers, against the centre bias."""
+    """Compare free-viewing masks with recorded gaze. The baseline is the centre bias."""
     refuse_two_formats(as_json, form)
     keep_libraries_to_one_thread()
     from ocsod.cli.printing import say

@@ -73,7 +73,7 @@ class MethodScores:
         if trace.failure:
             self.reasons[trace.failure.reason] += 1
 
-        # PairRecorder one pair for each target, since its other instructions mostly go wrong in the same way.
+        # Keep one pair for each target, since its other instructions mostly go wrong in the same way.
         worst, target = self._worst[FAILED if trace.failure else pair["mode"]], pair["target_id"]
         worst[target] = min(scored, worst.get(target, scored), key=lambda each: each.rank)
         if len(worst) > WORST:
