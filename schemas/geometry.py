@@ -1,7 +1,7 @@
 """Boxes and masks. Both are always in the upright frame: the photo after its EXIF rotation."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -15,6 +15,9 @@ Pixels = NDArray[np.uint8]
 
 Bitmap = NDArray[np.bool_]
 """A decoded mask, height x width."""
+
+LabelFrame = Literal["auto", "upright", "stored"]
+"""Whether a source's labels were drawn after the photos' EXIF rotation, or on their stored pixels."""
 
 
 class Box(NamedTuple):

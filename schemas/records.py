@@ -97,6 +97,8 @@ class Scene(Record, frozen=True):
     """Boxes for the `pseudo_labels` config: from a saliency mask, or from a `boxes` source."""
     salient_mask: Mask | None = None
     """The true mask behind those boxes, for scoring their pseudo-label. No labeller sees it."""
+    salient_origin: Origin | None = None
+    """The source of those boxes, to which their pseudo-label is credited."""
 
 
 class Reading(Record, frozen=True):

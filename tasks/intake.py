@@ -159,8 +159,15 @@ class SceneMaker:
                 check_size(photo, t, settings, boxes=t.origin in boxed) for t in candidates
             )
         origins = tuple(dict.fromkeys(opened.listed.origin for opened in copies))
-        salient = next((opened for opened in copies if opened.is_salient), copies[0])
-        return Scene(photo, origins, split, tuple(targets), salient.salient_boxes, salient.salient_mask)
+        scene = Scene(photo, origins, split, tuple(targets))
+        if not (salient := next((opened for opened in copies if opened.is_salient), None)):
+            return scene
+        return replace(
+            scene,
+            salient_boxes=salient.salient_boxes,
+            salient_mask=salient.salient_mask,
+            salient_origin=salient.listed.origin,
+        )
 
     def _with_final_targets(self, scene: Scene) -> Scene:
         targets: list[Target] = self._passed(drop_duplicates(scene, self._config.filter))

@@ -8,10 +8,10 @@ from pydantic import BeforeValidator, Field, field_validator, model_validator
 from ocsod.schemas.config.pseudolabels import Method
 from ocsod.schemas.config.section import ConfigPath, Section
 from ocsod.schemas.foreground import parse_foreground
+from ocsod.schemas.geometry import LabelFrame
 from ocsod.schemas.records import Split
 
 SourceKind = Literal["duts", "lvis", "paco", "egoobjects", "coco", "masks", "boxes"]
-LabelFrame = Literal["auto", "upright", "stored"]
 
 BOX_KINDS: tuple[SourceKind, ...] = "egoobjects", "boxes"
 """These kinds of source have boxes and no masks, so a labeller makes their masks."""
@@ -44,7 +44,7 @@ class SourceConfig(Section):
     labeller: Method | None = None
     """The method that makes masks from boxes: `pseudo_labels.method` by default, or sam2 for egoobjects."""
     label_frame: LabelFrame = "auto"
-    """Whether a boxes source was drawn on the `upright` photos or on their `stored` pixels, ignoring EXIF."""
+    """Whether the labels were drawn on the `upright` photos or on their `stored` pixels, ignoring EXIF."""
     mask_origin: str = Field("source", min_length=1)
     """The model that made this source's own masks, if people did not draw them."""
 

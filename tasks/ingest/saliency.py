@@ -26,7 +26,7 @@ from ocsod.tasks.ingest.photos import refuse_stray_links
 _MASK_ENDING = re.compile(r"[_.-](masks?|gt|label|seg|segmentation|jpe?g|png)$")
 
 
-class _MaskFolder:
+class _FolderRule:
     """Chooses the rule for a folder's masks when the first of them is read."""
 
     def __init__(self, files: Sequence[Path], foreground: str) -> None:
@@ -45,18 +45,19 @@ class _MaskFolder:
 
 class _MaskLabels(Struct, frozen=True):
     path: Path
-    folder: _MaskFolder
+    folder: _FolderRule
 
     def attach(self, opened: OpenedPhoto, cache: DecodeCache) -> OpenedPhoto:
         def read() -> tuple[tuple[Box, ...], Mask]:
-            bitmap = reader.read_for(self.path, opened.photo)
+            bitmap = reader.read_for(self.path, opened.photo, source.label_frame)
             if not bitmap.any():
                 raise ItemError("empty_mask", f"{self.path} marks nothing.")
             return boxes_from_mask(bitmap), Mask.from_bitmap(bitmap)
 
-        refuse_stray_links(self.path, (self.path.parent,), opened.listed.source)
+        source = opened.listed.source
+        refuse_stray_links(self.path, (self.path.parent,), source)
         reader = self.folder.reader(cache)
-        key = "mask", opened.listed.source.foreground, reader.rule, stamp(self.path), opened.photo
+        key = "mask", source.foreground, source.label_frame, reader.rule, stamp(self.path), opened.photo
         boxes, mask = cache.result(tuple[tuple[Box, ...], Mask], read, *key)
         return replace(opened, salient_boxes=boxes, salient_mask=mask)
 
@@ -123,7 +124,7 @@ def _list_pair(listing: Listing, pair: FolderPair) -> None:
                 pair.prefix + photo.stem,
                 ItemError("missing_mask", f"{pair.masks} has no mask for {photo.name}."),
             )
-    folder = _MaskFolder(list(users), source.foreground)
+    folder = _FolderRule(list(users), source.foreground)
     labels_path = None if source.kind == "duts" else pair.masks
     for mask in files:
         match users.get(mask, []):

@@ -56,8 +56,8 @@ class ObjectLabels(msgspec.Struct, frozen=True, gc=False):
     def _turn(self, opened: OpenedPhoto, cache: DecodeCache) -> int:
         """Find the EXIF orientation that brings the regions into the upright frame."""
         listed, size = opened.listed, (self.width, self.height)
-        labels = f"The record of {listed.id}"
-        turn = partial(turn_of_labels, opened.photo, opened.orientation, size, labels=labels)
+        labels, frame = f"The record of {listed.id}", listed.source.label_frame
+        turn = partial(turn_of_labels, opened.photo, opened.orientation, size, labels=labels, frame=frame)
         if opened.orientation == UPRIGHT or listed.source.labeller:
             return turn(None)
         masks = []
@@ -72,7 +72,7 @@ class ObjectLabels(msgspec.Struct, frozen=True, gc=False):
             # Unlike a union, this keeps the border of an object that lies on another.
             return reduce(np.logical_xor, (mask.bitmap() for mask in set(masks)))
 
-        return cache.result(int, partial(turn, outlines), "turn", opened.photo, listed.id, masks)
+        return cache.result(int, partial(turn, outlines), "turn", frame, opened.photo, listed.id, masks)
 
     def _turned(self, turn: int) -> Iterator[Region | Outcome]:
         def rasterize(region: Region) -> Mask:

@@ -12,8 +12,9 @@ import msgspec
 from ocsod.core.files import write_records
 from ocsod.core.progress import Progress, silent
 from ocsod.schemas.config.pseudolabels import PseudoLabelConfig
-from ocsod.schemas.config.sources import LabelFrame, SourceConfig
+from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import LabelFrame
 from ocsod.schemas.records import Outcome
 from ocsod.segment.methods import require_method
 from ocsod.tasks.ingest.layout import BoxFile, FolderPair
@@ -55,10 +56,12 @@ def photos_with_boxes(photos: Path, boxes: Path, frame: LabelFrame = "auto") -> 
     return list_boxes(SourceConfig(kind="boxes", path=photos, label_frame=frame), [BoxFile(photos, boxes)])
 
 
-def photos_with_masks(photos: Path, masks: Path, foreground: str = "auto") -> Listing:
+def photos_with_masks(
+    photos: Path, masks: Path, foreground: str = "auto", frame: LabelFrame = "auto"
+) -> Listing:
     if masks.resolve() == photos.resolve():
         masks = photos
-    source = SourceConfig(kind="masks", path=photos, foreground=foreground)
+    source = SourceConfig(kind="masks", path=photos, foreground=foreground, label_frame=frame)
     return list_masks(source, [FolderPair(photos, masks, ANY_SPLIT)])
 
 

@@ -9,7 +9,7 @@ from ocsod.core.stage_cache import StageCache
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.records import LabelledPhoto, Outcome, Scene, State
+from ocsod.schemas.records import LabelledPhoto, Origin, Outcome, Scene, State
 from ocsod.schemas.review import UNSAFE_PHOTO
 from ocsod.tasks.pseudolabels.labelling import LabelJob, label_photos
 from ocsod.tasks.pseudolabels.scoring import ScoredLabel, write_contact_sheet
@@ -50,7 +50,7 @@ def label_workspace(
             iou = label.mask.iou(scene.salient_mask) if scene.salient_mask else None
             if scene.salient_mask:
                 scored.append(ScoredLabel(scene.photo, label, scene.salient_mask))
-            record(LabelledPhoto(scene.photo, scene.origins[0], scene.split, label, iou))
+            record(LabelledPhoto(scene.photo, _credited(scene), scene.split, label, iou))
             detail = ", ".join((f"confidence {label.confidence:.2f}", *label.flags))
             outcomes.append(_outcome(scene, "accepted", "flagged" if label.flags else "labelled", detail))
     write_records(workspace.pseudo_label_outcomes, outcomes)
@@ -59,6 +59,10 @@ def label_workspace(
         stage_cache.write(True)
 
 
+def _credited(scene: Scene) -> Origin:
+    return scene.salient_origin or scene.origins[0]
+
+
 def _outcome(scene: Scene, state: State, reason: str, detail: str) -> Outcome:
-    photo, origin = scene.photo.id, scene.origins[0]
+    photo, origin = scene.photo.id, _credited(scene)
     return Outcome("pseudo_label", photo, photo, origin.source, state, "pseudo_label", reason, detail)

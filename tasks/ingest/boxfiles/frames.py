@@ -19,10 +19,9 @@ from msgspec.structs import replace
 
 from ocsod.core.files import stamp
 from ocsod.core.images.files import preview_photo, probe_photo, read_orientation
-from ocsod.core.images.orientation import UPRIGHT, swaps_sides, turned_box
-from ocsod.schemas.config.sources import LabelFrame
+from ocsod.core.images.orientation import SAME_PLACE, UPRIGHT, swaps_sides, turned_box
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.geometry import Box, Mask, Pixels
+from ocsod.schemas.geometry import Box, LabelFrame, Mask, Pixels
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Photo
 from ocsod.segment.boxes import clipped, filled, region, rounded, shared_colour
@@ -30,10 +29,8 @@ from ocsod.tasks.ingest.boxfiles import BoxIndex
 from ocsod.tasks.ingest.listing import DecodeCache, OpenedPhoto
 
 POOLED_PHOTOS = 48
-SURE = 0.8
+SURE = 0.98
 """A photo is skipped unless one frame has this probability."""
-SAME_PLACE = 0.9
-"""The frame does not matter if the boxes of the two frames have this IoU."""
 MAX_LOG_ODDS = 8.0
 """The most that one photo counts for. A stated size counts this much."""
 _STORED_SHARES = np.array([0, 1, 0.5])

@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from ocsod.core.files import read_records, write_records
+from ocsod.core.progress import silent
+from ocsod.core.workspace import Workspace
+from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.records import LabelledPhoto, Origin
+from ocsod.tasks.pseudolabels.stage import label_workspace
 from tests.support.datasets import (
     BOX,
     bitmap,
@@ -187,3 +193,27 @@ def test_the_real_sets_are_read_from_their_roots(prepare, real_data):
     assert [credit.title for credit in prepared.credits] == ["DUTS", "masks", "LVIS", "COCO"]
     (old,) = prepare(("lvis", real_data / "LVIS/lvis_v0.5_val.json"), limit=1).scenes
     assert old.origins[0].license.startswith("CC BY")
+
+
+def test_a_mask_that_fits_both_frames_needs_the_setting(prepare, tmp_path):
+    root, corner = write_masks(tmp_path / "own", 1), (8, 8, 48, 32)
+    save(Image.new("RGB", (128, 96), "grey"), root / "images/plain.jpg", orientation=3)
+    save(bitmap(corner), root / "masks/plain.png")
+    assert list(reasons(prepare(("masks", root)), "photo").values()) == ["ambiguous_rotation"]
+    for frame, box in ("upright", corner), ("stored", (80, 64, 120, 88)):
+        scenes = prepare(("masks", root, {"label_frame": frame})).scenes
+        assert box in [scene.salient_mask.box for scene in scenes]
+
+
+def test_a_pseudo_label_is_credited_to_the_source_of_its_boxes(prepare, tmp_path):
+    lvis, own = write_lvis(tmp_path / "lvis", {1: [("mug", BOX)]}), write_boxes(tmp_path / "own", 1)
+    shutil.copy(next((tmp_path / "lvis").rglob("*.jpg")), own / "images/7000.jpg")
+    sources = ("lvis", lvis), ("boxes", own, {"license": "CC0"})
+    (scene,) = prepare(*sources, dry_run=True).scenes
+    assert [origin.source for origin in scene.origins] == ["lvis", "boxes"]
+
+    workspace = Workspace(tmp_path / "workspace")
+    write_records(workspace.scenes, [scene])
+    label_workspace(BuildConfig(workspace=workspace.root, pseudo_labels={"method": "opencv"}), silent)
+    (row,) = read_records(workspace.pseudo_labels, LabelledPhoto)
+    assert row.origin == Origin("boxes", "7000", "CC0")

@@ -28,7 +28,7 @@ def pseudolabel(
     ] = None,
     label_frame: Annotated[
         Literal["auto", "upright", "stored"],
-        typer.Option(help="Whether the boxes were drawn after the photos' EXIF rotation, or before it."),
+        typer.Option(help="Whether the labels were drawn after the photos' EXIF rotation, or before it."),
     ] = "auto",
     boxes_from_masks: Annotated[
         Path | None,
@@ -62,7 +62,7 @@ def pseudolabel(
     if boxes and not boxes_from_masks:
         listing = folder.photos_with_boxes(images, boxes, label_frame)
     elif boxes_from_masks and not boxes:
-        listing = folder.photos_with_masks(images, boxes_from_masks, foreground or "auto")
+        listing = folder.photos_with_masks(images, boxes_from_masks, foreground or "auto", label_frame)
     else:
         raise OcsodError("Give either --boxes FILE or --boxes-from-masks DIR.")
 

@@ -16,7 +16,7 @@ from ocsod.core.images.foreground import VOID, MaskImage, MaskSurvey, is_inverte
 from ocsod.core.images.orientation import UPRIGHT, fits_better_turned, swaps_sides, turned
 from ocsod.core.text import listed
 from ocsod.schemas.errors import ItemError, OcsodError
-from ocsod.schemas.geometry import Bitmap, Pixels
+from ocsod.schemas.geometry import Bitmap, LabelFrame, Pixels
 from ocsod.schemas.records import Photo
 
 OVERSHOOT = 0.25
@@ -74,12 +74,11 @@ class MaskReader:
             )
         return image.foreground(self.rule, threshold)
 
-    def read_for(self, file: Path, photo: Photo) -> Bitmap:
+    def read_for(self, file: Path, photo: Photo, frame: LabelFrame = "auto") -> Bitmap:
         """Read a mask in its photo's upright frame."""
         bitmap = self.read(file)
-        height, width = bitmap.shape
-        turn = turn_of_labels(photo, read_orientation(photo.path), (width, height), lambda: bitmap, str(file))
-        return turned(bitmap, turn)
+        size, orientation = (bitmap.shape[1], bitmap.shape[0]), read_orientation(photo.path)
+        return turned(bitmap, turn_of_labels(photo, orientation, size, lambda: bitmap, str(file), frame))
 
     def _fits(self, survey: MaskSurvey) -> bool:
         if self.rule == "bright" and (survey.plain or survey.soft_and_bright):
@@ -142,11 +141,16 @@ def evenly_spaced(files: Sequence[Path]) -> Sequence[Path]:
 
 
 def turn_of_labels(
-    photo: Photo, orientation: int, size: tuple[int, int], drawn: Callable[[], Bitmap] | None, labels: str
+    photo: Photo,
+    orientation: int,
+    size: tuple[int, int],
+    drawn: Callable[[], Bitmap] | None,
+    labels: str,
+    frame: LabelFrame,
 ) -> int:
     """Return the orientation for `turned`, given labels that were drawn on a canvas of `size`.
 
-    The size mostly tells. Where both frames have it, what was `drawn` is compared with the photo.
+    The size mostly tells. Where both frames have it, `frame` does, or else what was `drawn` on the photo.
     Boxes follow no edges, so they come with nothing drawn, and are then taken to be upright.
     """
     upright = photo.width, photo.height
@@ -158,9 +162,17 @@ def turn_of_labels(
         )
     if orientation == UPRIGHT or size != stored:
         return UPRIGHT
-    if size != upright or (drawn and fits_better_turned(drawn(), read_photo(photo.path), orientation)):
+    if size != upright or frame == "stored":
         return orientation
-    return UPRIGHT
+    if frame == "upright" or drawn is None:
+        return UPRIGHT
+    if (is_stored := fits_better_turned(drawn(), read_photo(photo.path), orientation)) is None:
+        raise ItemError(
+            "ambiguous_rotation",
+            f"{photo.path} has an EXIF rotation, and its labels fit it with and without the rotation. "
+            "Set the source's `label_frame`, or pseudolabel's --label-frame, to upright or stored.",
+        )
+    return orientation if is_stored else UPRIGHT
 
 
 def _read(file: ImageFile) -> MaskImage:

@@ -10,6 +10,8 @@ from ocsod.schemas.geometry import Bitmap, Box, Pixels
 
 UPRIGHT = 1
 """The EXIF orientation that turns nothing. 2 to 4 mirror or invert; 5 to 8 also swap width and height."""
+SAME_PLACE = 0.9
+"""The frame does not matter if the labels of the two frames have this IoU."""
 
 _REVERSES_ROWS = 3, 4, 7, 8
 _REVERSES_COLUMNS = 2, 3, 6, 7
@@ -39,8 +41,8 @@ def turned_box(stored: Box, orientation: int, width: int, height: int) -> Box:
     return Box(x0, y0, x1, y1)
 
 
-def fits_better_turned(bitmap: Bitmap, upright: Pixels, orientation: int) -> bool:
-    """Whether turning puts the mask's border on clearly stronger edges of the photo."""
+def fits_better_turned(bitmap: Bitmap, upright: Pixels, orientation: int) -> bool | None:
+    """Whether turning puts the mask's border on stronger edges of the photo. None means unclear."""
     size = _COMPARED_SIDE, _COMPARED_SIDE
     brush = np.ones((3, 3), np.uint8)
     small = cv2.resize(upright, size, interpolation=cv2.INTER_AREA)
@@ -50,4 +52,9 @@ def fits_better_turned(bitmap: Bitmap, upright: Pixels, orientation: int) -> boo
         inside = cv2.resize(mask.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
         return cv2.mean(edges, cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, brush))[0]
 
-    return edge_strength(turned(bitmap, orientation)) > _CLEARLY_BETTER * edge_strength(bitmap)
+    other = turned(bitmap, orientation)
+    strengths = edge_strength(bitmap), edge_strength(other)
+    if max(strengths) > _CLEARLY_BETTER * min(strengths):
+        return strengths[1] > strengths[0]
+    same_place = np.count_nonzero(bitmap & other) >= SAME_PLACE * np.count_nonzero(bitmap | other)
+    return False if same_place else None
