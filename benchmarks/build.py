@@ -45,10 +45,12 @@ def show_calls(workspace: Workspace, counts: dict[str, float]) -> None:
         summary = ledger.note("summary", Summary)
     photos, pairs = summary.count("photo"), summary.count("pair")
     show("targets a photo, pairs", f"{counts['generate'] / photos:.2f}, {pairs:,}")
-    show("verification calls a pair", f"{counts['verify'] / pairs:.3f}", "0.4")
+    show("verifier's calls a target", f"{counts['verify'] / counts['generate']:.3f}")
+    show("completion tokens a pair", f"{counts['tokens'] / pairs:.0f}")
+    assert not summary.proof.reader.fault, "the reader is unproven"
+    assert not summary.proof.verifier.fault, "the verifier is unproven"
     if "busy" in counts:
         show("slots busy", f"{counts['busy']:.1%}", "95%")
-        show("mean latency", f"{counts['held'] / sum(counts[k] for k in curator_peer.STAGES):.2f} s")
 
 
 def show_prefix_cache(url: str) -> None:
@@ -115,12 +117,17 @@ def main() -> None:
     for photos in arguments.photos:
         sources = paper_sources(arguments.data, arguments.scratch, photos)
         with (
-            stub_endpoint(arguments.slots, arguments.token_seconds, arguments.vllm) as stub,
             tempfile.TemporaryDirectory(dir=arguments.scratch.resolve()) as name,
+            stub_endpoint(
+                Workspace(Path(name, "workspace")).scenes,
+                arguments.slots,
+                arguments.token_seconds,
+                arguments.vllm,
+            ) as stub,
         ):
             folder, workspace = Path(name), Workspace(Path(name, "workspace"))
             print(f"{photos:,} photos")
-            show("cold build", cold := build(folder, sources, stub), "2,048 MB")
+            show("cold build", cold := build(folder, sources, stub), "1,500 MB")
             show_calls(workspace, stub.take_counts())
             if arguments.vllm:
                 show_prefix_cache(arguments.vllm)
@@ -131,7 +138,11 @@ def main() -> None:
                     show(command[0], cost_of([OCSOD, *command], folder))
             if arguments.curator:
                 peer = curator_peer.run(arguments.curator, "stages", workspace, stub.url)
-                show("Curator", f"{peer} {peer.seconds / cold.seconds:.2f} times as long", "2")
+                show(
+                    "Curator",
+                    f"{peer} {peer.seconds / cold.seconds:.2f} times as long",
+                    "3" if arguments.slots else "4",
+                )
                 show(
                     "Curator's calls", json.dumps({k: v for k, v in stub.take_counts().items() if v % 1 == 0})
                 )

@@ -3,7 +3,8 @@
 It runs under a Python of its own, which has `bespokelabs-curator`, `msgspec`, `opencv-python-headless` and
 `pycocotools`. Curator looks for outside servers, so run it in a network namespace that has loopback alone.
 
-It is handed ocsod's filtered scenes, prompts and drawing code. It makes no pseudo-labels and no release.
+It is handed ocsod's filtered scenes, targets, prompts and drawing code. It makes no pseudo-labels and no
+release.
 """
 
 import os
@@ -20,10 +21,12 @@ from ocsod.core.images.files import read_photo
 from ocsod.core.workspace import Workspace
 from ocsod.prompts import Prompts
 from ocsod.schemas import replies
+from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.hashing import stable_random
+from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import Scene
+from ocsod.tasks.annotation.targets import targets_to_write
 
-STAGES = "categorize", "generate", "verify"
 PROMPTS = Prompts("full")
 
 
@@ -93,7 +96,7 @@ def stages(scenes, folder, url):
                 "several": bool(target.instances),
                 "mode": "intent" if stable_random(target.id) < 0.5 else "preference",
             }
-            for target in scene.targets[:TARGETS]
+            for target in targets_to_write(scene, BuildConfig())[:TARGETS]
         ]
         return {"picture": marked or scene.photo.path, "names": [t.name for t in objects], "targets": targets}
 
@@ -108,7 +111,7 @@ def stages(scenes, folder, url):
         url,
         targets,
         replies.Writing,
-        lambda row: PROMPTS.render(row["mode"], rejected=[], **row),
+        lambda row: PROMPTS.render(row["mode"], rejected=[], look_alikes=0, **row),
         lambda row, reply: [
             row | {"name": row["name"] or reply.answer.object_name, "text": draft.text}
             for draft in reply.answer.drafts
@@ -118,7 +121,9 @@ def stages(scenes, folder, url):
         url,
         pairs,
         replies.Judgements,
-        lambda row: PROMPTS.render("verify", name=row["name"], mode=row["mode"], texts=[row["text"]]),
+        lambda row: PROMPTS.render(
+            "verify", text_name=MODES[row["mode"]].text_name, texts=[row["text"]], readings=[None], **row
+        ),
         lambda row, reply: row | {"verdict": reply.judgements[0].verdict},
     )
     assert len(verdicts) == 3 * len(targets)

@@ -45,7 +45,8 @@ def test_flags_alone_build_with_no_prefect_set_up_and_no_torch(tmp_path, endpoin
     assert "release/report.html" in built.stdout
     assert "Annotating" in built.stderr
     assert (status["photos_accepted"], status["verifier_proven"]) == (17, True)
-    assert status["calls"] == len(endpoint.calls) == int(re.search(r"all +\d+ +(\d+)", dry)[1]) - 1
+    fewest, most = map(int, re.search(r"all +(\d+) +(\d+)", dry).groups())
+    assert fewest < status["calls"] == len(endpoint.calls) <= most
     stored = (path.read_bytes() for path in (tmp_path / "workspace").rglob("*") if path.is_file())
     assert not any(b"s3cret" in content for content in stored)
 

@@ -66,7 +66,7 @@ class Steady(Always):
         return None
 
 
-def test_the_replies_of_version_0_1_are_still_found(project, tmp_path):
+def test_stored_replies_keep_their_keys(project, tmp_path):
     """If this fails, users pay again for their stored replies. The changelog has to say so."""
     for shade in range(4):
         datasets.save(Image.new("RGB", (128, 96), (shade, 9, 9)), tmp_path / f"own/images/{shade}.bmp")
@@ -75,5 +75,5 @@ def test_the_replies_of_version_0_1_are_still_found(project, tmp_path):
     project.add("masks", tmp_path / "own").build()
     with closing(sqlite3.connect(project.workspace.replies)) as replies:
         stored = replies.execute("SELECT prompt, key FROM replies ORDER BY key").fetchall()
-    assert {prompt for prompt, _ in stored} == {"categorize", "intent", "preference", "verify"}
+    assert {prompt for prompt, _ in stored} == {"categorize", "intent", "preference", "read", "verify"}
     assert digest(stored) == "d775ee96ccb9b5c2"

@@ -64,7 +64,8 @@ def test_editing_one_prompt_redoes_only_what_depends_on_it(project, tmp_path):
 
     intents = {row["target_id"] for row in before.values() if row["mode"] == "intent"}
     assert sum(call.kind == "generate" for call in calls) == len(intents)
-    assert all("under 12 words" in call.instructions for call in calls if call.kind != "verify")
+    assert all("under 12 words" in call.instructions for call in calls if call.kind == "generate")
+    assert "categorize" not in {call.kind for call in calls}
     assert before.keys() & after.keys() == {id for id, row in before.items() if row["mode"] == "preference"}
 
 
@@ -83,7 +84,7 @@ def test_writer_and_verifier_can_take_turns_on_one_machine(project):
     first = project.add_lvis(scenes(5) | {9: [LAMP, DOG]}).build(until="generate")
     assert first.withheld
     assert not project.workspace.release.exists()
-    assert {call.kind for call in server.take()} == {"categorize", "generate"}
+    assert {call.kind for call in server.take()} == {"categorize", "generate", "read"}
 
     server.models = ["thinking"]
     second = project.build()
