@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, FiniteFloat, PlainSerializer, WithJsonSchema
 
 from ocsod.schemas.geometry import Box
-from ocsod.schemas.replies import Reply, Sentence
+from ocsod.schemas.replies import Phrase, Reply, first, trimmed, whole_sentences
 
 GRID = 1000
 """Each axis of a photo runs from 0 to this, whatever the photo's shape."""
@@ -31,7 +31,7 @@ def _rescaled(box: Box, old: tuple[int, int], new: tuple[int, int]) -> Box:
 
 
 class Found(Reply):
-    label: Sentence
+    label: Phrase
     """The referring description."""
     bbox_2d: Annotated[
         tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat],
@@ -70,9 +70,11 @@ def _usable(objects: list[Found]) -> list[Found]:
     return list(by_box.values())
 
 
-Reasoning = Annotated[str, Field(max_length=MAX_REASONING)]
-Objects = Annotated[list[Found], Field(max_length=MAX_OBJECTS), AfterValidator(_usable)]
-SomeObjects = Annotated[list[Found], Field(min_length=1, max_length=MAX_OBJECTS), AfterValidator(_usable)]
+Reasoning = Annotated[str, Field(max_length=MAX_REASONING), trimmed(whole_sentences, MAX_REASONING)]
+Objects = Annotated[list[Found], Field(max_length=MAX_OBJECTS), first(MAX_OBJECTS), AfterValidator(_usable)]
+SomeObjects = Annotated[
+    list[Found], Field(min_length=1, max_length=MAX_OBJECTS), first(MAX_OBJECTS), AfterValidator(_usable)
+]
 
 
 class Prediction(Reply):

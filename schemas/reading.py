@@ -4,12 +4,12 @@ from functools import cache
 
 from ocsod.schemas.agent import Objects
 from ocsod.schemas.records import ReadingFault
-from ocsod.schemas.replies import Reply, Sentence, list_of, narrowed
+from ocsod.schemas.replies import Phrase, Reply, list_of, narrowed
 
 
 class TextReading(Reply):
     objects: Objects
-    rival: Sentence
+    rival: Phrase
     fault: ReadingFault
 
 

@@ -1,18 +1,59 @@
-"""What a model may answer. Every string and list is bounded, so a reply cannot run on."""
+"""What a model may answer. Every string and list is bounded, so a reply cannot run on.
 
+A grammar enforces a bound by closing the string in mid-word, and a server without one ignores the bound. In
+both cases the value is trimmed when it is read, so no cut sentence is kept and the reply is not lost.
+"""
+
+import re
+from collections.abc import Callable
 from functools import cache
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, create_model
 
 from ocsod.schemas.modes import MODES, Mode
 from ocsod.schemas.records import Verdict
 
 MAX_TEXT = 240
 
-Name = Annotated[str, Field(min_length=1, max_length=60)]
-Sentence = Annotated[str, Field(max_length=MAX_TEXT)]
-Paragraph = Annotated[str, Field(max_length=800)]
+_SENTENCE_END = re.compile(r"""[.!?]["')\]]*(?=\s*$|\s+[^\sa-z0-9])|[\u3002\uff01\uff1f\u0964\u061f]""")
+"""A full stop before a small letter or a digit ends an abbreviation. The escapes are other scripts' stops."""
+_DRAFT_GRAMMAR = {"type": "string", "minLength": 1, "maxLength": MAX_TEXT + 80}
+_CONTROL_CHARACTER = re.compile(r"[\0-\x1f]")
+
+
+def whole_sentences(text: str, most: int) -> str:
+    """Trim a text that reaches `most` characters to the sentences that end by then. There may be none."""
+    if len(text) < most:
+        return text
+    ends = (stop.end() for stop in _SENTENCE_END.finditer(text[: 2 * most]))
+    return text[: max((end for end in ends if end <= most), default=0)]
+
+
+def whole_words(text: str, most: int) -> str:
+    """Trim a text that reaches `most` characters at a space, or just there if it has no space."""
+    if len(text) < most:
+        return text
+    return text[: most + 1].rpartition(" ")[0].rstrip() or text[:most]
+
+
+def trimmed(to_whole: Callable[[str, int], str], most: int) -> BeforeValidator:
+    """Also turns control characters into spaces, since xgrammar lets them into a bounded string."""
+    return BeforeValidator(
+        lambda value: to_whole(_CONTROL_CHARACTER.sub(" ", value), most) if isinstance(value, str) else value
+    )
+
+
+def first(most: int) -> BeforeValidator:
+    """Keep only the first items of a list that is too long."""
+    return BeforeValidator(lambda value: value[:most] if isinstance(value, list) else value)
+
+
+Name = Annotated[str, Field(min_length=1, max_length=60), trimmed(whole_words, 60)]
+Phrase = Annotated[str, Field(max_length=MAX_TEXT), trimmed(whole_words, MAX_TEXT)]
+Sentence = Annotated[str, Field(max_length=MAX_TEXT), trimmed(whole_sentences, MAX_TEXT)]
+"""It is empty if it was cut, so it must not be used where an empty text has a meaning."""
+Paragraph = Annotated[str, Field(max_length=800), trimmed(whole_sentences, 800)]
 
 
 class Reply(BaseModel):
@@ -37,18 +78,19 @@ class SalientSighting(Sighting):
 class Analysis(Reply):
     caption: Paragraph
     salient: list[SalientSighting]
-    not_salient: Annotated[list[Sighting], Field(max_length=5)]
+    not_salient: Annotated[list[Sighting], Field(max_length=5), first(5)]
     complexity: Literal["low", "medium", "high"]
 
 
 class Draft(Reply):
-    text: Annotated[Sentence, Field(min_length=1)]
+    text: Annotated[str, Field(min_length=1), WithJsonSchema(_DRAFT_GRAMMAR)]
+    """It is never trimmed. The grammar cuts it well past `MAX_TEXT`, so the rules refuse every cut text."""
     analysis: Sentence
 
 
 class Written(Reply):
     object_name: Name
-    synonyms: Annotated[list[Name], Field(max_length=4)]
+    synonyms: Annotated[list[Name], Field(max_length=4), first(4)]
     referring: Sentence
     drafts: list[Draft]
 
@@ -76,17 +118,19 @@ class Judgements(Reply):
 @cache
 def analysis_of(candidates: int) -> type[Analysis]:
     sighting = narrowed(SalientSighting, number=Annotated[int, Field(ge=0, le=candidates)])
-    return narrowed(Analysis, salient=list_of(sighting, 0, 6))
+    return narrowed(Analysis, salient=Annotated[list_of(sighting, 0, 6), first(6)])
 
 
 @cache
 def writing_in(mode: Mode) -> type[Writing]:
-    written = narrowed(Written, drafts=list_of(Draft, *MODES[mode].drafts))
+    fewest, most = MODES[mode].drafts
+    written = narrowed(Written, drafts=Annotated[list_of(Draft, fewest, most), first(most)])
     return narrowed(Writing, answer=written | Declined)
 
 
 @cache
 def judgements_of(pairs: int) -> type[Judgements]:
+    """The list is never trimmed: with an item too many, nobody knows which verdict is whose."""
     return narrowed(Judgements, judgements=list_of(Judgement, pairs, pairs))
 
 

@@ -9,7 +9,7 @@ from ocsod.dataset.reading import Row
 from ocsod.schemas.agent import MAX_OBJECTS, MAX_REASONING, Found, Prediction, Reflection, on_grid
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Bitmap, Box
-from ocsod.schemas.replies import MAX_TEXT
+from ocsod.schemas.replies import MAX_TEXT, whole_sentences, whole_words
 from ocsod.segment.boxes import boxes_from_mask, hull
 
 COLUMNS = (
@@ -30,13 +30,13 @@ def without_control_tokens(text: str) -> str:
 
 
 def label_of(row: Row) -> str:
-    return _cut(row["referring"] or row["object_name"] or "the salient object", MAX_TEXT)
+    return whole_words(_one_line(row["referring"] or row["object_name"] or "the salient object"), MAX_TEXT)
 
 
 def reasoning_of(row: Row) -> str:
     """Return the writer's reasoning, unless a reviewer has rewritten the text that it explains."""
-    written = row["text_origin"] == "writer" and row["reasoning"]
-    return _cut(written or f"The observer looks at {label_of(row)}.", MAX_REASONING)
+    written = _one_line(row["reasoning"]) if row["text_origin"] == "writer" else ""
+    return whole_sentences(written, MAX_REASONING) or f"The observer looks at {label_of(row)}."
 
 
 def prediction(row: Row, bitmap: Bitmap) -> Prediction:
@@ -88,10 +88,5 @@ def _joined(boxes: list[Box], most: int) -> list[Box]:
     return sorted(boxes)
 
 
-def _cut(text: str, length: int) -> str:
-    """Cut the text at the last full stop that fits, or else between words."""
-    text = without_control_tokens(" ".join(text.split()))
-    if len(text) <= length:
-        return text
-    sentences, stop, _ = text[: length + 1].rpartition(". ")
-    return sentences + stop.strip() or text[:length].rsplit(" ", 1)[0]
+def _one_line(text: str) -> str:
+    return without_control_tokens(" ".join(text.split()))
