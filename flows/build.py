@@ -1,118 +1,96 @@
-"""The `build-ocsodbench` flow.
+"""The `build-ocsodbench` flow. Each stage of a build is one Prefect task."""
 
-Each Prefect task is one stage, and passes its results on as files in the workspace. All photos share one
-task, since one limit of calls over all of them keeps the GPU busy. A build resumes from the workspace, and
-not from Prefect.
-"""
-
-import asyncio
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from prefect import flow, get_run_logger, task
-from prefect.cache_policies import NO_CACHE
+from prefect import State, flow, get_run_logger
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from ocsod.core.concurrency import Cluster
-from ocsod.core.configuration import load_config
-from ocsod.core.progress import Progress, log
+from ocsod.core.configuration import load_config, merged, overrides
+from ocsod.core.tables import escaped, markdown_table
 from ocsod.core.workspace import Workspace
-from ocsod.curation.decisions import load_reviews
-from ocsod.curation.exchange import pull_answers, send_queue
-from ocsod.curation.rebuild import remember_build
-from ocsod.flows.artifacts import post_summary, watched
 from ocsod.flows.downstream import train_saliency
+from ocsod.flows.stages import Supervisor, build_release
+from ocsod.flows.supervision import failed, in_prefects_words, supervised
 from ocsod.schemas.config import BuildConfig
-from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.summary import Summary
-from ocsod.tasks.annotation.stage import Annotated, annotate_workspace
-from ocsod.tasks.intake import ingest
 from ocsod.tasks.preflight import preflight
-from ocsod.tasks.pseudolabels.stage import label_workspace
-from ocsod.tasks.release.publish import publish
-from ocsod.tasks.release.summarize import summarize
+from ocsod.tasks.report import findings
 
-stage = task(cache_policy=NO_CACHE, persist_result=False)
+NOT_PUBLISHED = "NotPublished"
+"""The failed state of a run that left the release alone, so that it would lose no rows."""
 
 
-@flow(name="build-ocsodbench", persist_result=False)
-def build(config: Path | None = None, settings: dict[str, Any] | None = None) -> Summary:
+@flow(name="build-ocsodbench", description="Build or update a release.", persist_result=False)
+def build(
+    config: Path | None = None,
+    settings: dict[str, Any] | None = None,
+    limit: int | None = None,
+    include_unreviewed: bool = False,
+    retry_failed: bool = False,
+    pseudo_labels_only: bool = False,
+    replace: bool = False,
+    drop_curated: bool = False,
+    until: Literal["generate"] | None = None,
+    endpoint: str | None = None,
+    model: str | None = None,
+) -> Summary | State[Any]:
     """Build or update a release.
 
     Args:
         config: The absolute path of a TOML file, which each run reads afresh.
-        settings: Keys that override the file's, such as {"limit": 100}.
+        settings: Any keys that override the file's, such as {"filter": {"min_area": 0.01}}.
+        limit: Take at most this many photos from each source.
+        include_unreviewed: Also release the pairs that await review, marked `unreviewed`.
+        retry_failed: Ask again where every try gave an unusable reply.
+        pseudo_labels_only: Only make masks from boxes, with no language model.
+        replace: Publish even if the release would lose over a tenth of its rows, or any curated row.
+        drop_curated: Publish even if the release would lose curated rows.
+        until: Choose `generate` to stop before the verifier is needed.
+        endpoint: The server of the writer and the verifier: an OpenAI-style base URL that ends in /v1.
+        model: The name of the writer and the verifier.
     """
+    fields = {
+        "limit": limit,
+        "until": until,
+        "include_unreviewed": include_unreviewed or None,
+        "retry_failed": retry_failed or None,
+        "pseudo_labels_only": pseudo_labels_only or None,
+        "replace": replace or None,
+        "drop_curated": drop_curated or None,
+    }
     # Ray's workers get a pickle of this function and of all that it names, except plain functions.
-    return _build(config, settings)
+    return _build(config, settings or {}, fields, endpoint, model)
 
 
-def _build(config: Path | None, settings: dict[str, Any] | None) -> Summary:
-    loaded = load_config(config, settings or {})
-    with preflight(loaded), _cluster(loaded) as cluster, watched() as progress:
-        fetch_decisions(loaded)
-        read_sources(loaded, progress, cluster)
-        labelled = make_pseudo_labels.submit(loaded, progress, cluster)
-        annotated = None if loaded.pseudo_labels_only else annotate(loaded, progress)
-        summary = release(loaded, annotated, labelled.result(), progress, cluster)
-        if not summary.withheld:
-            if not loaded.pseudo_labels_only:
-                remember_build(Workspace(loaded.workspace), config, settings or {})
-            send_for_review(loaded, progress)
-    post_summary(summary)
-    if loaded.saliency.after_build and not summary.withheld:
-        train_saliency(config, settings)
+def _build(
+    path: Path | None,
+    settings: dict[str, Any],
+    fields: dict[str, Any],
+    endpoint: str | None,
+    model: str | None,
+) -> Summary | State[Any]:
+    def work(supervisor: Supervisor) -> tuple[BuildConfig, dict[str, Any], Summary]:
+        given = merged(settings, overrides(path, fields, endpoint or None, model or None))
+        config = load_config(path, given)
+        with preflight(config), _cluster(config) as cluster:
+            return config, given, build_release(config, path, given, supervisor, cluster)
+
+    if isinstance(outcome := supervised(work), State):
+        return outcome
+    config, given, summary = outcome
+    _post_summary(summary)
+    if summary.withheld and config.until is None:
+        return failed(findings.headline(summary), summary, NOT_PUBLISHED)
+    _log_ending(summary, Workspace(config.workspace))
+    if config.saliency.after_build and not summary.withheld:
+        trained = train_saliency(path, given, return_state=True)
+        if not trained.is_completed():
+            message = f"The release is published, but training failed: {trained.message}"
+            return failed(message, trained.result(raise_on_failure=False))
     return summary
-
-
-@stage
-def fetch_decisions(config: BuildConfig) -> None:
-    with _label_studio_is_optional("The build uses the decisions that it already has"):
-        pull_answers(Workspace(config.workspace), config.review)
-
-
-@stage
-def read_sources(config: BuildConfig, progress: Progress, cluster: Cluster | None) -> None:
-    ingest(config, progress, cluster)
-
-
-@stage
-def make_pseudo_labels(config: BuildConfig, progress: Progress, cluster: Cluster | None) -> set[str]:
-    """Return the ids of the photos that were left out because reviewers have removed them."""
-    removed = set(load_reviews(Workspace(config.workspace)).removed_photos)
-    label_workspace(config, progress, cluster, removed)
-    return removed
-
-
-@stage
-def annotate(config: BuildConfig, progress: Progress) -> Annotated:
-    return asyncio.run(annotate_workspace(config, progress))
-
-
-@stage
-def release(
-    config: BuildConfig,
-    annotated: Annotated | None,
-    removed: set[str],
-    progress: Progress,
-    cluster: Cluster | None,
-) -> Summary:
-    workspace = Workspace(config.workspace)
-    reviews = load_reviews(workspace)
-    if reviews.removed_photos.keys() != removed:  # Answers have arrived during this build.
-        label_workspace(config, progress, cluster, reviews.removed_photos)
-    summary = summarize(config, annotated, reviews)
-    if not summary.withheld:
-        publish(workspace, progress, cluster)
-    return summary
-
-
-@stage
-def send_for_review(config: BuildConfig, progress: Progress) -> None:
-    with _label_studio_is_optional("The next build, or `ocsod review`, sends the waiting pairs"):
-        if sent := send_queue(Workspace(config.workspace), config.review, progress):
-            log.print(f"Sent {sent:,} screens to Label Studio.")
 
 
 def _cluster(config: BuildConfig) -> AbstractContextManager[Cluster | None]:
@@ -123,11 +101,19 @@ def _cluster(config: BuildConfig) -> AbstractContextManager[Cluster | None]:
     return ray_cluster(config)
 
 
-@contextmanager
-def _label_studio_is_optional(consequence: str) -> Iterator[None]:
-    """Turn an error into a warning that ends with `consequence`."""
-    try:
-        yield
-    except OcsodError as error:
-        get_run_logger().warning("%s %s.", error, consequence)
-        log.print(f"warning: {error} {consequence}.")
+def _post_summary(summary: Summary) -> None:
+    funnel = findings.funnel_table(summary.funnel)
+    rows = [dict(zip(funnel.header, row, strict=True)) for row in funnel.rows]
+    create_table_artifact(rows, key="funnel", description="What became of each item")
+    lines = [in_prefects_words(line) for line in (findings.headline(summary), *findings.quality(summary))]
+    tables = findings.rows_table(summary, "mode"), findings.usage_table(summary)
+    parts = ["\n".join(f"- {escaped(line)}" for line in lines), *map(markdown_table, tables)]
+    create_markdown_artifact("\n\n".join(parts), key="summary")
+
+
+def _log_ending(summary: Summary, workspace: Workspace) -> None:
+    lines = [*findings.quality(summary), findings.headline(summary)]
+    if not summary.withheld:
+        lines.append(f"The release is in {workspace.release}, and its report is {workspace.report}")
+    for line in lines:
+        get_run_logger().info("%s", in_prefects_words(line))

@@ -29,14 +29,19 @@ def real_data():
 
 
 @pytest.fixture(scope="session")
-def prefect_api():
-    """One real Prefect server, which flows in this process and commands in others all join."""
+def prefect_server_url():
     from ocsod.flows.server import prefect_server
     from ocsod.schemas.config import PrefectConfig
 
-    with prefect_server(PrefectConfig(), lasting=False) as url, pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PREFECT_API_URL", url)
+    with prefect_server(PrefectConfig(), lasting=False) as url:
         yield url
+
+
+@pytest.fixture
+def prefect_api(prefect_server_url, monkeypatch):
+    """One real Prefect server, which flows in this process and commands in others all join."""
+    monkeypatch.setenv("PREFECT_API_URL", prefect_server_url)
+    return prefect_server_url
 
 
 @pytest.fixture(scope="session")
@@ -64,7 +69,7 @@ def endpoint():
 
 
 @pytest.fixture
-def project(tmp_path, endpoint, prefect_api):
+def project(tmp_path, endpoint):
     from tests.support.project import Project
 
     return Project(tmp_path, endpoint)

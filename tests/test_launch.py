@@ -48,7 +48,9 @@ def record():
 """
 
 
-def test_a_build_in_a_running_loop_leaves_the_caller_as_it_was_and_telemetry_off(project, tmp_path):
+def test_a_build_in_a_running_loop_leaves_the_caller_as_it_was_and_telemetry_off(
+    project, tmp_path, prefect_api
+):
     project.add_lvis(scenes(8))
     for package in ("tasks", "datasets"):
         (tmp_path / f"{package}.py").write_text("raise SystemExit('a module of the user was imported')")

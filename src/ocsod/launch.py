@@ -18,7 +18,8 @@ from typing import Any
 
 from ocsod.core.configuration import find_config, load_config, overrides
 from ocsod.core.environment import USER_ERRORS, turn_telemetry_off
-from ocsod.core.progress import log
+from ocsod.core.progress import log, terminal_progress
+from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.summary import Summary
 
@@ -54,7 +55,7 @@ def build(
 
 
 def run_build(config_file: Path | None, settings: dict[str, Any]) -> Summary:
-    """Run the flow in this process, which must be ocsod's own. `settings` comes from `overrides`."""
+    """Build in this process, which must be ocsod's own. `settings` comes from `overrides`."""
     from ocsod.tasks.preflight import preflight
 
     config = load_config(config_file, settings)
@@ -63,14 +64,44 @@ def run_build(config_file: Path | None, settings: dict[str, Any]) -> Summary:
     logging.raiseExceptions = False
     try:
         with preflight(config):  # The flow checks this too, but Prefect takes seconds to start.
-            from ocsod.flows.build import build as build_flow
-            from ocsod.flows.server import prefect_server
+            if _needs_prefect(config):
+                return _run_flow(config, config_file, settings)
+            from ocsod.flows.stages import Supervisor, build_release
 
-            with prefect_server(config.prefect, lasting=False):
-                return build_flow(config_file, settings)
+            with terminal_progress() as show:
+                return build_release(config, config_file, settings, Supervisor(show))
     except KeyboardInterrupt:
         log.print("Stopped. Every reply so far is saved, and the same command resumes from here.")
         raise
+
+
+def _needs_prefect(config: BuildConfig) -> bool:
+    """Return whether a server is named that would show the run, or the build uses Ray or a second flow."""
+    if config.ray.address or config.saliency.after_build:
+        return True
+    if config.prefect.api_url or os.environ.get("PREFECT_API_URL"):
+        return True
+    # Importing Prefect takes seconds, so it is asked only if one of the files that it reads has a URL.
+    home = Path(os.environ.get("PREFECT_HOME", "~/.prefect"))
+    profiles = Path(os.environ.get("PREFECT_PROFILES_PATH", home / "profiles.toml")).expanduser()
+    files = profiles, Path(".env"), Path("prefect.toml"), Path("pyproject.toml")
+    if not any(file.is_file() and b"url" in file.read_bytes().lower() for file in files):
+        return False
+    from ocsod.flows.server import named_server
+
+    return bool(named_server(config.prefect))
+
+
+def _run_flow(config: BuildConfig, config_file: Path | None, settings: dict[str, Any]) -> Summary:
+    from ocsod.flows.build import build as build_flow
+    from ocsod.flows.server import prefect_server
+
+    with prefect_server(config.prefect, lasting=False):
+        outcome = build_flow(config_file, settings, return_state=True).result(raise_on_failure=False)
+        if isinstance(outcome, BaseException):
+            raise outcome
+    assert isinstance(outcome, Summary)
+    return outcome
 
 
 def _in_child(config_file: Path | None, settings: dict[str, Any]) -> Summary:

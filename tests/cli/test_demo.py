@@ -43,7 +43,7 @@ def test_a_folder_of_other_work_is_left_alone(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["replies.sqlite"]
 
 
-def test_the_demo_shows_rows_and_ends_with_what_to_do_next(tmp_path, endpoint, prefect_api):
+def test_the_demo_shows_rows_and_ends_with_what_to_do_next(tmp_path, endpoint):
     config = write_project(tmp_path / "my demo")
     served = f'name = "scripted"\nendpoints = ["{endpoint.url}"]'
     config.write_text(re.sub(r'name = "HuggingFaceTB.*\nbackend = "embedded"', served, config.read_text()))
@@ -55,7 +55,7 @@ def test_the_demo_shows_rows_and_ends_with_what_to_do_next(tmp_path, endpoint, p
 
 
 @pytest.mark.slow
-def test_the_real_demo_releases_every_mode_and_is_not_asked_twice(tmp_path, prefect_api):
+def test_the_real_demo_releases_every_mode_and_is_not_asked_twice(tmp_path):
     ocsod("demo", cwd=tmp_path)
     folder = tmp_path / "ocsod-demo"
     rows = released(folder).remove_columns(["image", "mask"]).to_list()

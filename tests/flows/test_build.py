@@ -7,7 +7,6 @@ from collections import Counter
 import numpy as np
 import pytest
 from datasets import Image, load_dataset
-from prefect.artifacts import Artifact
 
 from ocsod.core.files import exclusively
 from ocsod.schemas.errors import OcsodError
@@ -61,10 +60,6 @@ def test_a_build_releases_all_three_modes_and_pseudo_labels(project, tmp_path):
                 name,
             )
             assert (name == "test") == ("500" in row["source_image_id"])
-
-    assert {"accepted"} <= {row["outcome"] for row in json.loads(Artifact.get("funnel").data)}
-    assert f"Released {summary.released} pairs" in Artifact.get("summary").data
-    assert Artifact.get("annotating").data == 100
 
 
 def test_photo_bytes_are_unchanged_and_a_rotated_photo_lines_up(project, tmp_path):

@@ -154,19 +154,6 @@ def test_a_full_disk_is_one_message_and_leaves_the_old_release(project, twin, ra
     assert_unharmed(project, twin, repeats=2 * len(spare) * CONCURRENCY)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kilobytes", [100, 200])
-def test_a_disk_that_prefects_own_database_fills_is_one_message(project, twin, kilobytes):
-    add_sources(project, 12)
-    alone = os.environ | {"PREFECT_HOME": str(project.workspace.root / "prefect")}
-    del alone["PREFECT_API_URL"]
-    project.save()
-    ocsod("build", "--limit", 3, cwd=project.folder, env=alone)
-    assert "no room to write in" in the_error(build_on_a_small_disk(project, kilobytes, env=alone))
-    ocsod("build", cwd=project.folder, env=alone)
-    assert_unharmed(project, twin, repeats=2 * CONCURRENCY)
-
-
 def test_damaged_shards_are_written_again(project, twin, random):
     add_sources(project, 8)
     project.build()

@@ -18,7 +18,7 @@ def test_a_build_chains_to_training_and_trains_the_same_labels_once(project, pre
     project.tables["saliency"] = {"after_build": True, "backbone": "./vit", "side": 32, "steps": 2}
     project.add("boxes", project.folder / "data/boxes.csv", photos="data/images", split="train")
 
-    project.build(pseudo_labels_only=True)
+    assert project.run_flow(pseudo_labels_only=True).is_completed()
     (model,) = project.workspace.root.glob("models/*/model.safetensors")
     assert json.loads(model.with_name("run.json").read_text())["result"]["photos"] == 4
     written = model.stat().st_mtime_ns

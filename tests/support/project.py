@@ -4,9 +4,12 @@ import json
 
 from datasets import concatenate_datasets, load_dataset
 
+from ocsod.core.configuration import load_config
+from ocsod.core.progress import silent
 from ocsod.core.workspace import Workspace
-from ocsod.flows.build import build
+from ocsod.flows.stages import Supervisor, build_release
 from ocsod.tasks.ledger import open_ledger
+from ocsod.tasks.preflight import preflight
 from tests.support.datasets import write_lvis
 
 MUG, DOG, LAMP = ("mug", (5, 5, 35, 35)), ("dog", (45, 30, 85, 70)), ("lamp", (95, 50, 125, 90))
@@ -63,7 +66,16 @@ class Project:
 
     def build(self, **settings):
         self.save()
-        return build(self.config, settings)
+        config = load_config(self.config, settings)
+        with preflight(config):
+            return build_release(config, self.config, settings, Supervisor(silent))
+
+    def run_flow(self, **parameters):
+        """The test needs the fixture `prefect_api`. Return the run's last state."""
+        from ocsod.flows.build import build
+
+        self.save()
+        return build(self.config, **parameters, return_state=True)
 
     def dataset(self, name=None):
         splits = load_dataset(str(self.workspace.release), name)

@@ -166,7 +166,7 @@ def test_a_reply_of_format_1_belongs_to_the_first_weights_that_are_seen(server, 
     assert ask() == 1
 
 
-def test_a_build_with_another_verifier_under_one_name_verifies_and_proves_again(tmp_path, prefect_api):
+def test_a_build_with_another_verifier_under_one_name_verifies_and_proves_again(tmp_path):
     with Server() as writer, Server() as verifier:
         project = Project(tmp_path, writer)
         project.tables["verifier"]["endpoints"] = [verifier.url]

@@ -55,7 +55,7 @@ def overrides(
             roles[name] |= {"backend": "endpoint", "endpoints": endpoints}
         elif model and role.backend == "endpoint" and not role.endpoints:
             roles[name] |= {"backend": "embedded"}
-    return _merged(_with_absolute_paths(given, config), roles)
+    return merged(_with_absolute_paths(given, config), roles)
 
 
 def _with_absolute_paths(given: Any, validated: object) -> Any:
@@ -69,7 +69,7 @@ def _with_absolute_paths(given: Any, validated: object) -> Any:
 
 
 def _validated(path: Path | None, settings: Mapping[str, Any], folder: Path) -> BuildConfig:
-    table = _merged(_read(path) if path else {}, settings)
+    table = merged(_read(path) if path else {}, settings)
     try:
         return BuildConfig.model_validate(table, context={"folder": folder})
     except ValidationError as error:
@@ -96,12 +96,13 @@ def _read(path: Path) -> dict[str, Any]:
         raise OcsodError(f"{path} is not valid TOML: {error}.{advice}") from None
 
 
-def _merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Tables merge key by key, and `over` wins."""
+    table = dict(base)
     for key, value in over.items():
         both_tables = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = _merged(base[key], value) if both_tables else value
-    return merged
+        table[key] = merged(base[key], value) if both_tables else value
+    return table
 
 
 _HEAD = """\

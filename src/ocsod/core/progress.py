@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from rich import progress as bars
 from rich.console import Console
@@ -10,7 +11,27 @@ from rich.text import Text
 Progress = Callable[[str, int, int], None]
 """Takes a stage's name, the items done and their total. It may raise, to stop the work."""
 
-log = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+class _Log(Console):
+    _listener: Callable[[str], None] | None = None
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        super().print(*objects, **options)
+        if self._listener and objects and all(isinstance(each, str) for each in objects):
+            self._listener(" ".join(objects))
+
+    @contextmanager
+    def forwarded(self, listener: Callable[[str], None], *, only: bool) -> Iterator[None]:
+        """Give each line of text to `listener` too. With `only`, nothing goes to standard error."""
+        before = self._listener, self.quiet
+        self._listener, self.quiet = listener, only or self.quiet
+        try:
+            yield
+        finally:
+            self._listener, self.quiet = before
+
+
+log = _Log(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 """Standard error. Text from users and models is printed as it is."""
 
 

@@ -163,7 +163,7 @@ def serve(config: ConfigArgument = None) -> None:
     serve_deployments(path, loaded, _announce)
 
 
-def _announce(url: str) -> None:
+def _announce(url: str, name: str) -> None:
     from ocsod.cli.printing import say
 
     # Installed as a tool, ocsod puts only its own command on the PATH.
@@ -172,6 +172,6 @@ def _announce(url: str) -> None:
     say(f"Prefect is at {url.removesuffix('/api')}. In another terminal, start a build with:")
     say()
     variables = f"PREFECT_API_URL={shlex.quote(url)} DO_NOT_TRACK=1"
-    say(f"  {variables} {prefect} deployment run build-ocsodbench/default")
+    say(f"  {variables} {prefect} deployment run build-ocsodbench/{name}")
     say()
-    say("Add --watch to wait, or -p 'settings={\"limit\": 100}' to override the config.")
+    say("Add --watch to wait, or -p limit=100 to override the config. Ctrl+C stops the server.")
