@@ -1,5 +1,6 @@
 """What flows through a build: photos become scenes, whose targets get pairs, and each ends in an outcome."""
 
+import os
 from typing import Literal
 
 import msgspec
@@ -38,6 +39,10 @@ class Photo(Record, frozen=True):
     """Width and height are those of the upright photo."""
     height: int
 
+    @property
+    def file_name(self) -> str:
+        return os.path.basename(self.path)  # noqa: PTH119 (a Path costs more)
+
 
 class Origin(Record, frozen=True):
     """Where a source lists a photo."""
@@ -45,6 +50,8 @@ class Origin(Record, frozen=True):
     source: str
     image_id: str
     license: str
+    url: str = ""
+    """The photo's public address, if the source gives one."""
 
 
 class Target(Record, frozen=True):

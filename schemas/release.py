@@ -4,10 +4,10 @@ from typing import Any
 
 from ocsod.schemas.config.models import public_name
 from ocsod.schemas.modes import MODES
-from ocsod.schemas.records import LabelledPhoto, Origin, Pair, Status
+from ocsod.schemas.records import LabelledPhoto, Origin, Pair, Photo, Record, Status
 
 FORMAT_VERSION = 2
-"""Version 2 added the pair columns `boxes` and `found_blind`."""
+"""Version 2 added the columns `file_name`, `url`, and for pairs `boxes` and `found_blind`."""
 PAIRS = "default"
 """The config that holds the pairs of all modes."""
 PSEUDO_LABELS = "pseudo_labels"
@@ -18,11 +18,13 @@ NO_PAIRS = "this-release-has-no-accepted-pairs--README.md-says-why"
 _PROVENANCE = {
     "source": ("string", "The source's name"),
     "source_image_id": ("string", "The photo's id in that source"),
+    "file_name": ("string", "The name of the photo's file in that source"),
+    "url": ("string", "The photo's address, for attribution; empty if the source gives none"),
     "license": ("string", "The photo's licence, as the source states it"),
 }
 _PICTURES = {
     "image_id": ("string", "A hash of the photo's bytes: the same for one photo in any source"),
-    "image": ("image", "The photo's file, unchanged"),
+    "image": ("image", "The photo, without its metadata"),
     "mask": ("image", "A PNG of 0 and 255 that lines up with the photo after its EXIF rotation"),
 }
 
@@ -66,6 +68,17 @@ PSEUDO_LABEL_COLUMNS = {
 }
 
 
+class ReleasedPhoto(Record, frozen=True):
+    """The columns that say which photo a row shows. Version 1 lacks the last two."""
+
+    image_id: str
+    source: str
+    source_image_id: str
+    license: str
+    file_name: str = ""
+    url: str = ""
+
+
 def pair_row(pair: Pair, status: Status | None) -> dict[str, Any]:
     """`image` and `mask` are still a `Photo` and a `Mask` here."""
     target = pair.target
@@ -88,7 +101,7 @@ def pair_row(pair: Pair, status: Status | None) -> dict[str, Any]:
         "mask_origin": target.mask_origin,
         "mask_confidence": target.mask_confidence,
         "target_id": target.id,
-        **_provenance(target.origin),
+        **_provenance(pair.photo, target.origin),
         "source_annotation_ids": target.annotation_ids,
         # A reviewed pair from an earlier version may name its models by their paths.
         "writer": public_name(pair.writer),
@@ -110,9 +123,15 @@ def pseudo_label_row(labelled: LabelledPhoto) -> dict[str, Any]:
         "method": label.method,
         "confidence": label.confidence,
         "flags": label.flags,
-        **_provenance(labelled.origin),
+        **_provenance(labelled.photo, labelled.origin),
     }
 
 
-def _provenance(origin: Origin) -> dict[str, str]:
-    return {"source": origin.source, "source_image_id": origin.image_id, "license": origin.license}
+def _provenance(photo: Photo, origin: Origin) -> dict[str, str]:
+    return {
+        "source": origin.source,
+        "source_image_id": origin.image_id,
+        "file_name": photo.file_name,
+        "url": origin.url,
+        "license": origin.license,
+    }

@@ -23,6 +23,7 @@ from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Outcome, Record, Scene, Split, Target
 from ocsod.segment.methods import require_method
 from ocsod.tasks.filtering.boxed import with_labeller_masks
+from ocsod.tasks.filtering.permissions import Exclusions, keep_licensed
 from ocsod.tasks.filtering.rules import CategoryRules
 from ocsod.tasks.filtering.targets import candidate_targets, check_size, drop_duplicates
 from ocsod.tasks.ingest.listing import Listing, OpenedPhoto
@@ -86,9 +87,12 @@ class SceneMaker:
         self._config, self._progress, self._dry_run = config, progress, dry_run
         self._workspace, self._rules = Workspace(config.workspace), CategoryRules(config.filter)
         self._listings = self._list_sources()
+        keep_licensed(self._listings, config.filter.licenses)
         sampled, others = sample_photos(self._listings, config.seed, config.limit)
         self._outcomes = [*(outcome for listing in self._listings for outcome in listing.outcomes), *others]
-        self._opened = self._passed(open_photos(sampled, self._workspace.cache, progress))
+        read: list[OpenedPhoto] = self._passed(open_photos(sampled, self._workspace.cache, progress))
+        exclusions = Exclusions(self._workspace, config.filter.exclude)
+        self._opened: list[OpenedPhoto] = self._passed(exclusions.apply(read, remember=not dry_run))
         requests: dict[OpenedPhoto, SplitRequest] = {}
         for listing in self._listings:
             own = [opened for opened in self._opened if opened.listed.source is listing.source]

@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import Field
 
 from ocsod.schemas.config.agent import AgentConfig
+from ocsod.schemas.config.dataset import DatasetConfig
 from ocsod.schemas.config.finetuning import FinetuneConfig
 from ocsod.schemas.config.models import AnnotationConfig, ProofConfig, VerifierConfig, WriterConfig
 from ocsod.schemas.config.pseudolabels import PseudoLabelConfig
@@ -51,6 +52,8 @@ class BuildConfig(Section):
     drop_curated: bool = False
     """Publish even if the release would lose curated rows."""
 
+    dataset: DatasetConfig = DatasetConfig()
+    """What the card and `croissant.json` say of the dataset."""
     sources: tuple[SourceConfig, ...] = ()
     """One table for each source."""
     filter: FilterConfig = FilterConfig()

@@ -85,6 +85,10 @@ class FilterConfig(Section):
     """Further categories or parts to drop, such as "person" or "shoe:*"."""
     targets_per_photo: int = Field(3, ge=1, le=100)
     """The most targets of one photo to write instructions for."""
+    licenses: tuple[str, ...] = ()
+    """Keep only the photos under these licences, such as "CC BY" or "CC BY-SA 2.0". Empty keeps all."""
+    exclude: tuple[str, ...] = ()
+    """Photos to remove for good, each by its `image_id`, file name, URL, or SOURCE:ID."""
 
     @model_validator(mode="after")
     def _some_area_passes(self) -> Self:

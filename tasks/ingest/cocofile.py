@@ -48,6 +48,7 @@ class ImageRecord(msgspec.Struct, gc=False):
     file_name: str | None = None
     coco_url: str | None = None
     url: str | None = None
+    flickr_url: Any = None
     license: Id | None = None
     group_id: Id | None = None
     not_exhaustive_category_ids: tuple[Id, ...] | None = None

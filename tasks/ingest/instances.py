@@ -96,7 +96,7 @@ def _list_file(listing: Listing, path: Path) -> None:
         listing.photos.append(
             ListedPhoto(
                 source,
-                listing.origin(image_id, license),
+                listing.origin(image_id, license, (image.flickr_url, image.coco_url, image.url)),
                 coco_folders if all(map(_OFFICIAL_NAME.fullmatch, names)) else folders,
                 names,
                 ObjectLabels(image.width, image.height, regions),

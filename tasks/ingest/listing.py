@@ -1,5 +1,6 @@
 """The records that the readers of all kinds of source share: a listed photo, and an opened one."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,9 @@ from ocsod.tasks.ingest.photos import find_photo
 T = TypeVar("T")
 
 ANY_SPLIT: frozenset[Split] = frozenset(get_args(Split))
+
+_PUBLIC_URL = re.compile(r"https?://([\w-]+\.)+(?!(local|lan|internal|corp|home)/)[a-z]{2,}/[^\s?#]*")
+"""A labelling tool's export may name a private server, or hold a password or a signed query."""
 
 _CACHE_REVISION = 2
 """It is part of every key of `DecodeCache`. Raise it when the same file would be read differently."""
@@ -137,10 +141,11 @@ class Listing:
     files: list[Path] = field(default_factory=list)
     """The annotation files that the regions are read from."""
 
-    def origin(self, image_id: str, own_license: str | None = None) -> Origin:
-        """A photo that has no licence of its own takes that of its source."""
+    def origin(self, image_id: str, own_license: str | None = None, urls: Iterable[object] = ()) -> Origin:
+        """A photo with no licence of its own takes that of its source. It keeps the first public URL."""
         published = "MIT" if self.source.kind == "egoobjects" else NOT_STATED
-        return Origin(self.source.name, image_id, own_license or self.source.license or published)
+        url = next((url for url in urls if isinstance(url, str) and _PUBLIC_URL.fullmatch(url)), "")
+        return Origin(self.source.name, image_id, own_license or self.source.license or published, url)
 
     def add(self, photo: ListedPhoto) -> None:
         if _printable(photo.id) == photo.id:

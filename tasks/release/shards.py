@@ -54,10 +54,11 @@ class Shard:
 
     @cached_property
     def name(self) -> str:
-        """The shard's path in the release. It depends on the photos' ids, not on their paths."""
-        content = hashlib.sha256(str(FORMAT_VERSION).encode())
+        """The shard's path in the release. It depends on the photos' ids and names, not on their folders."""
+        content = hashlib.sha256(msgspec.json.encode((FORMAT_VERSION, [*PAIR_COLUMNS])))
         for photo, rows in groupby(self.rows, attrgetter("photo")):
             place = msgspec.json.encode(photo.path)
+            content.update(photo.file_name.encode())
             content.update(
                 b"".join(f"{each.status}".encode() + each.record.replace(place, b"") for each in rows)
             )

@@ -16,6 +16,7 @@ from ocsod.schemas.hashing import digest
 T = TypeVar("T")
 
 _IGNORED_SETTINGS: dict[str, Any] = {
+    "dataset": True,
     "review": True,
     "ray": True,
     "include_unreviewed": True,

@@ -31,6 +31,10 @@ class Workspace:
         return self.root / "splits.sqlite"
 
     @property
+    def excluded(self) -> Path:
+        return self.root / "excluded.json"
+
+    @property
     def decoys(self) -> Path:
         return self.root / "decoys.sqlite"
 
@@ -73,6 +77,10 @@ class Workspace:
     @property
     def report(self) -> Path:
         return self.release / "report.html"
+
+    @property
+    def changes(self) -> Path:
+        return self.root / "changes.csv"
 
     @property
     def contact_sheet(self) -> Path:

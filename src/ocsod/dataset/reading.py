@@ -2,6 +2,7 @@
 
 import operator
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, lru_cache
@@ -23,7 +24,7 @@ from ocsod.schemas.errors import OcsodError, first_line
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.modes import MODES, Mode
 from ocsod.schemas.records import Split
-from ocsod.schemas.release import FORMAT_VERSION, NO_PAIRS, PAIRS, PSEUDO_LABELS
+from ocsod.schemas.release import FORMAT_VERSION, NO_PAIRS, PAIRS, PSEUDO_LABELS, ReleasedPhoto
 
 Row = dict[str, Any]
 IMAGE_COLUMNS = "image", "mask"
@@ -51,7 +52,9 @@ class OpenShard:
         listed = map(self._metadata.row_group, range(self._metadata.num_row_groups))
         return [RowGroup(self, at, each.num_rows, each.total_byte_size) for at, each in enumerate(listed)]
 
-    def table(self, group: int, columns: Sequence[str] | None) -> pa.Table:
+    def table(self, group: int | None, columns: Sequence[str] | None) -> pa.Table:
+        """Read one row group, or all of them. A column that an older format lacks is left out."""
+        groups = range(self._metadata.num_row_groups) if group is None else [group]
         with self._reporting_damage():
             return pq.ParquetFile(
                 self._file,
@@ -59,7 +62,7 @@ class OpenShard:
                 # A dictionary holds a photo's bytes in memory once, however many pairs the photo has.
                 read_dictionary=[f"{name}.bytes" for name in IMAGE_COLUMNS],
                 page_checksum_verification=True,
-            ).read_row_group(group, columns, use_threads=False)
+            ).read_row_groups(groups, columns, use_threads=False)
 
     def photo_spans(self, group: int) -> list[range] | None:
         """Return where each row's photo is in the file, or None if another program has compressed them."""
@@ -219,6 +222,26 @@ class Release:
     ) -> Iterator[Row]:
         """Read one row group at a time. Within a mode, the rows of one photo follow each other."""
         return (row for group in self.groups(config, split) for row in group.read(columns))
+
+    def tally(self, config: str, split: Split | None, columns: Sequence[str]) -> Counter[tuple[Any, ...]]:
+        """Count the rows that have each set of values. A column that an older format lacks is empty."""
+        counts: Counter[tuple[Any, ...]] = Counter()
+        for shard in dict.fromkeys(group.shard for group in self.groups(config, split)):
+            table = shard.table(None, columns)
+            cells = dict.fromkeys(columns, [""] * len(table)) | table.to_pydict()
+            counts.update(zip(*cells.values(), strict=True))
+        return counts
+
+    def photos(self) -> dict[str, ReleasedPhoto]:
+        """Return the photos of all configs by their ids. A photo that two sources share names the first."""
+        columns = ReleasedPhoto.__struct_fields__
+        rows = (row for config in self.stored for row in self.tally(config, None, columns))
+        return {row[0]: ReleasedPhoto(*row) for row in sorted(rows, reverse=True)}
+
+    @property
+    def stored(self) -> list[str]:
+        """The configs that have shards of their own. The default config only lists those of the modes."""
+        return [config for config in self.listed if config != PAIRS]
 
 
 def _parse_card(content: bytes, card: Path) -> tuple[int, dict[str, dict[Split, list[str]]]]:
