@@ -13,6 +13,8 @@ from contextvars import copy_context
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+from msgspec.structs import replace
+
 from ocsod.core.concurrency import Cluster
 from ocsod.core.progress import Progress, log
 from ocsod.core.workspace import Workspace
@@ -131,9 +133,7 @@ def release(
     if reviews.removed_photos.keys() != removed:  # Answers have arrived during this build.
         label_workspace(config, progress, cluster, reviews.removed_photos)
     summary = summarize(config, annotated, reviews)
-    if not summary.withheld:
-        publish(workspace, progress, cluster)
-    return summary
+    return summary if summary.withheld else replace(summary, changes=publish(config, progress, cluster))
 
 
 def send_for_review(config: BuildConfig, progress: Progress) -> None:

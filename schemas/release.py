@@ -1,6 +1,6 @@
 """The columns of a release, and the row that each record becomes."""
 
-from typing import Any
+from typing import Any, Literal
 
 from ocsod.schemas.config.models import public_name
 from ocsod.schemas.modes import MODES
@@ -11,6 +11,9 @@ FORMAT_VERSION = 2
 PAIRS = "default"
 """The config that holds the pairs of all modes."""
 PSEUDO_LABELS = "pseudo_labels"
+
+Withheld = Literal["photos", "test_answers"]
+"""What `ocsod publish` can leave out of a folder."""
 
 NO_PAIRS = "this-release-has-no-accepted-pairs--README.md-says-why"
 """Listed as the only file of an empty default config, so that the error on loading names the cause."""
@@ -33,7 +36,10 @@ PAIR_COLUMNS = {
     **_PICTURES,
     "instruction": ("string", "The whole instruction"),
     "mode": ("string", "One of " + ", ".join(f"`{mode}`" for mode in MODES)),
-    "status": ("string", "`verified` by a proven reader or verifier, `curated` in review, or `unreviewed`"),
+    "status": (
+        "string",
+        "`verified` by a proven blind reader or verifier, `curated` in review, or `unreviewed`",
+    ),
     "text": ("string", "The bare portrait or intent; empty in free viewing"),
     "text_origin": ("string", "`writer`, or `reviewer` if it was rewritten"),
     "object_name": ("string", "What the target is"),
@@ -66,6 +72,15 @@ PSEUDO_LABEL_COLUMNS = {
     "flags": ("strings", "What the labeller found wrong or repaired"),
     **_PROVENANCE,
 }
+
+
+QUESTION_COLUMNS = "id", "image_id", "image", "instruction", "mode", "text", *_PROVENANCE
+"""What a hidden test shows of a pair. Any other column, now or later, may give the mask away."""
+
+
+def columns_of(config: str) -> dict[str, tuple[str, str]]:
+    """Return the kind and the meaning of each column of a config."""
+    return PSEUDO_LABEL_COLUMNS if config == PSEUDO_LABELS else PAIR_COLUMNS
 
 
 class ReleasedPhoto(Record, frozen=True):

@@ -9,6 +9,7 @@ from msgspec import field
 
 from ocsod.schemas.modes import MODES, Mode
 from ocsod.schemas.records import Level, Pair, Record, Split, Stage, State, Status
+from ocsod.schemas.release import PAIRS
 from ocsod.schemas.review import Agreement
 
 _Z = NormalDist().inv_cdf(0.975)
@@ -65,6 +66,7 @@ TEXT_PLANTS: tuple[PlantKind, ...] = "unsafe", "stereotype", "gives_away"
 
 ProofFault = Literal["too_few_plants", "misses_plants", "rejects_nearly_everything", "compact_prompts"]
 
+ONE_MODEL = "The writer and the verifier are one model, so they may share their mistakes."
 NEVER_THINKS = (
     "The verifier is named as a Thinking model, but its replies hold no thinking. Start its vLLM server with "
     "--reasoning-parser, or the reply's grammar leaves it no room to think."
@@ -152,6 +154,19 @@ class ReleasedRows(Record, frozen=True):
     count: int
 
 
+class Changes(Record, frozen=True):
+    """How many rows of one config differ from those of the release before."""
+
+    config: str
+    added: int = 0
+    changed: int = 0
+    removed: int = 0
+
+    def __str__(self) -> str:
+        name = "Pairs" if self.config == PAIRS else f"Rows of {self.config}"
+        return f"{name}: {self.added:,} added, {self.changed:,} changed, {self.removed:,} removed."
+
+
 class Summary(Record, frozen=True):
     """What one build did: its funnel, its released rows, its cost and its quality."""
 
@@ -169,6 +184,8 @@ class Summary(Record, frozen=True):
     """Pairs that are due for review."""
     pseudo_label_iou: float | None = None
     """The mean over the pseudo-labels whose true mask is known."""
+    changes: tuple[Changes, ...] | None = None
+    """What this build did to the release. Only the summary that a build returns has it."""
     withheld: str = ""
     """Why the release was left as it was; empty if it was published."""
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -145,8 +146,9 @@ def _names_of(opened: OpenedPhoto) -> tuple[str, list[str]]:
 
 def _released(folder: Path) -> Iterator[tuple[str, list[str]]]:
     """A build that reads only some sources keeps the release's other photos, so those can be named too."""
-    for photo in Release(folder, missing_ok=True).photos().values():
-        yield photo.image_id, _names(photo.source, photo.source_image_id, photo.file_name, photo.url)
+    with suppress(OcsodError):  # A build writes a damaged shard again.
+        for photo in Release(folder, missing_ok=True).photos().values():
+            yield photo.image_id, _names(photo.source, photo.source_image_id, photo.file_name, photo.url)
 
 
 def _names(source: str, id_in_source: str, file_name: str, url: str) -> list[str]:

@@ -1,18 +1,17 @@
 """Keep a slip, such as `--limit 5` or an unmounted folder, from replacing a finished release.
 
-The guard compares the release's rows with the build's draft. It does not count a row that a reviewer removed,
-nor one that was written again and has a new pair in its place, as happens after a change of model or prompt.
+The guard compares the release's rows with the build's draft. It does not count a row that a reviewer or the
+exclusion list removed, nor one that was written again and has a new pair in its place, as happens after a
+change of model or prompt.
 """
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 from ocsod.core.files import read_records
 from ocsod.core.workspace import Workspace
-from ocsod.dataset.reading import OpenShard, Release, Row
+from ocsod.dataset.reading import Release, Row, readable_rows
 from ocsod.schemas.config import BuildConfig
-from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.records import LabelledPhoto
 from ocsod.schemas.release import PAIRS, PSEUDO_LABELS
 from ocsod.tasks.ledger import Ledger
@@ -46,7 +45,7 @@ def why_withheld(ledger: Ledger, config: BuildConfig) -> str:
 
 def _curated_loss(release: Release, ledger: Ledger, workspace: Workspace) -> str:
     """People's work is never dropped in silence, however few rows it is."""
-    rows = _rows(release, PAIRS, ["image_id", "status"])
+    rows = _rows(release, PAIRS, ["image_id", "status"], ledger)
     photos = [row["image_id"] for row in rows if row["status"] == "curated"]
     if photos and not workspace.reviews.is_file():
         return f"{len(photos):,} curated rows, as {workspace.reviews} is gone"
@@ -65,7 +64,7 @@ def _pair_loss(release: Release, ledger: Ledger) -> str:
 
     causes: Counter[str] = Counter()
     photos, total, rewritten = set(), 0, 0
-    for row in _rows(release, PAIRS, ["id", "image_id", "mode", "text", "status", "source"]):
+    for row in _rows(release, PAIRS, ["id", "image_id", "mode", "text", "status", "source"], ledger):
         total += 1
         photos.add(photo := row["image_id"])
         if unmatched.pop(row["id"], None) or reviewed & {row["id"], photo, (photo, row["mode"], row["text"])}:
@@ -94,7 +93,7 @@ def _label_loss(release: Release, ledger: Ledger, workspace: Workspace) -> str:
     kept = {each.photo.id for each in read_records(workspace.pseudo_labels, LabelledPhoto)}
     causes: Counter[str] = Counter()
     total = 0
-    for row in _rows(release, PSEUDO_LABELS, ["image_id", "source"]):
+    for row in _rows(release, PSEUDO_LABELS, ["image_id", "source"], ledger):
         total += 1
         if row["image_id"] in kept:
             continue
@@ -108,7 +107,8 @@ def _label_loss(release: Release, ledger: Ledger, workspace: Workspace) -> str:
 
 
 def _missing_photo(row: Row) -> str:
-    return f"are on photos of {row['source']} that this build lacks (see --limit, --source and its folder)"
+    causes = "--limit, --source, filter.licenses and its folder"
+    return f"are on photos of {row['source']} that this build lacks (see {causes})"
 
 
 def _described(causes: Counter[str], total: int, what: str) -> str:
@@ -118,9 +118,7 @@ def _described(causes: Counter[str], total: int, what: str) -> str:
     return f"{causes.total():,} of its {total:,} {what}: {listed}"
 
 
-def _rows(release: Release, config: str, columns: Sequence[str]) -> Iterator[Row]:
-    """A damaged shard has nothing left to lose, and the build writes it again."""
-    for shard in release.shards(config):
-        with suppress(OcsodError):
-            for group in OpenShard(shard).groups():
-                yield from group.read(columns)
+def _rows(release: Release, config: str, columns: Sequence[str], ledger: Ledger) -> Iterator[Row]:
+    """The rows of an excluded photo are meant to go."""
+    excluded = set(ledger.note("excluded", list[str]))
+    return (row for row in readable_rows(release.shards(config), columns) if row["image_id"] not in excluded)

@@ -1,7 +1,7 @@
 """Turn the draft ledger into the release."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import product, starmap
@@ -10,57 +10,104 @@ from typing import get_args
 
 import msgspec
 
+import ocsod
 from ocsod.core.cache import DiskCache
 from ocsod.core.concurrency import Cluster, Threads, Workers, cores
-from ocsod.core.files import read_records, replacing, stamp, sweep
-from ocsod.core.progress import Progress
+from ocsod.core.files import read_records, stamp, sweep
+from ocsod.core.progress import Progress, log
 from ocsod.core.workspace import Workspace
-from ocsod.dataset.reading import Release
+from ocsod.dataset.card import RECIPE, added_sections, is_edited, write_card
+from ocsod.dataset.reading import Release, ShardListing, readable_rows
+from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.credits import Credit
+from ocsod.schemas.description import FORMAT_VERSION as DESCRIPTION_VERSION
+from ocsod.schemas.description import Description
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import LabelledPhoto, Split
 from ocsod.schemas.release import FORMAT_VERSION, PSEUDO_LABELS
-from ocsod.schemas.summary import Summary
+from ocsod.schemas.review import UNSAFE_PHOTO
+from ocsod.schemas.summary import Changes, Summary
 from ocsod.tasks.ledger import Ledger, open_ledger
-from ocsod.tasks.release.card import ShardListing, render_card
+from ocsod.tasks.release.changes import record_changes
+from ocsod.tasks.release.recipe import write_recipe
 from ocsod.tasks.release.shards import Shard, ShardRow, plan_shards, write_shard
+from ocsod.tasks.report import findings
 from ocsod.tasks.report.page import write_report
 
 STAGE = "Publishing"
+_AUDIT_METHOD = (
+    "Reviewers audit a random sample and see no model's opinion. Precision is the share of the accepted "
+    "pairs that they keep unchanged, and false rejections are the same share of the rejected pairs."
+)
 _MOST_THREADS = 4
 """More threads would wait for the GIL, and each holds a row group's photos."""
 
 
-def publish(workspace: Workspace, progress: Progress, cluster: Cluster | None = None) -> None:
+def publish(config: BuildConfig, progress: Progress, cluster: Cluster | None = None) -> tuple[Changes, ...]:
     """New shards go beside the old, and the card is replaced last: a reader sees one release or the other."""
-    release = workspace.release
-    kept = _shards_to_keep(Release(release, missing_ok=True))
+    workspace = Workspace(config.workspace)
+    folder = workspace.release
+    previous = Release(folder, missing_ok=True)
     workers = cluster.workers(batch=1) if cluster else Threads(min(cores(), _MOST_THREADS), lookahead=2)
     with open_ledger(workspace, latest=True) as ledger:
         summary = ledger.note("summary", Summary)
         total = summary.released + summary.count("pseudo_label", "accepted")
         files = _write_shards(workspace, _shards(workspace, ledger), workers, progress, total)
-        write_report(ledger, workspace.report)
-        card = render_card(files, summary, ledger.note("credits", list[Credit]))
-    with replacing(release / "README.md") as scratch:
-        scratch.write_text(card, encoding="utf-8")
+        release = Release.draft(folder, files)
+        description = _description(config, summary, ledger.note("credits", list[Credit]))
+        removed = {each.photo for each in ledger.outcomes("reason = ?", UNSAFE_PHOTO)}
+        removed.update(ledger.note("excluded", list[str]))
+    changes = record_changes(previous, release, workspace.changes)
+    write_recipe(config, folder / RECIPE)
+    _keep_edited_card(previous, workspace)
+    write_card(release, description, added_sections(previous), has_report=True)
     workspace.draft_ledger.replace(workspace.ledger)
-
-    kept |= {release / path for splits in files.values() for paths in splits.values() for path in paths}
-    for config in (*MODES, PSEUDO_LABELS):
-        for stale in set(release.glob(f"data/{config}-*.parquet")) - kept:
-            stale.unlink(missing_ok=True)
-    sweep(release / "data")  # A cluster's worker may have died while it wrote.
+    _delete_old_shards(previous, release, removed)
+    with open_ledger(workspace) as ledger:
+        write_report(ledger, workspace.report)
+    return changes
 
 
-def _shards_to_keep(previous: Release) -> set[Path]:
-    """Another program may be streaming the previous release, so its shards stay until the next publish.
+def _description(config: BuildConfig, summary: Summary, credits: Sequence[Credit]) -> Description:
+    quality = findings.quality(summary)
+    if summary.audit:
+        quality.append(_AUDIT_METHOD)
+    return Description(
+        DESCRIPTION_VERSION,
+        ocsod.__version__,
+        config.dataset.model_dump(mode="json"),
+        tuple(credits),
+        tuple(quality),
+        why_empty="" if summary.released else findings.why_empty(summary),
+    )
 
-    Those of an older format go at once, because the photos of version 1 still have their metadata.
+
+def _keep_edited_card(previous: Release, workspace: Workspace) -> None:
+    if is_edited(previous):
+        copy = workspace.root / f"README-{digest(previous.card, length=8)}.md"
+        copy.write_bytes(previous.card)
+        log.print(
+            f"The release's card may have been edited, so it is saved as {copy}. The new card keeps any "
+            "whole section that you added. Other text belongs in the config's [dataset] table."
+        )
+
+
+def _delete_old_shards(previous: Release, release: Release, removed: set[str]) -> None:
+    """Another program may be streaming the previous release, so its shards stay until the next build.
+
+    Those that hold a `removed` photo or pair go at once. So do those of format 1, whose photos have metadata.
     """
-    configs = previous.listed if previous.format == FORMAT_VERSION else ()
-    return {shard for config in configs for shard in previous.shards(config)}
+    kept = {shard for config in release.stored for shard in release.shards(config)}
+    for config in previous.stored if previous.format == FORMAT_VERSION else ():
+        for shard in set(previous.shards(config)) - kept:
+            rows = readable_rows([shard], ["id", "image_id"]) if removed else ()
+            if all(removed.isdisjoint(row.values()) for row in rows):
+                kept.add(shard)
+    for config in {*MODES, PSEUDO_LABELS, *previous.stored, *release.stored}:
+        for stale in set(release.folder.glob(f"data/{config}-*.parquet")) - kept:
+            stale.unlink(missing_ok=True)
+    sweep(release.folder / "data")  # A cluster's worker may have died while it wrote.
 
 
 def _shards(workspace: Workspace, ledger: Ledger) -> Iterator[Shard]:

@@ -1,40 +1,36 @@
-"""Parquet shards that are named by their content and hold each photo about once."""
+"""A build's shards, which are named by their content before they are written."""
 
 import hashlib
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import groupby, islice
 from operator import attrgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
-import pyarrow as pa
-import pyarrow.parquet as pq
 
-from ocsod.core.files import replacing
 from ocsod.core.images.encoding import png_bytes
-from ocsod.core.images.files import photo_file, photo_file_size
-from ocsod.core.images.metadata import without_metadata
-from ocsod.schemas.geometry import Mask
+from ocsod.core.images.files import PackedFile, photo_file, photo_file_size
+from ocsod.dataset.reading import Row
+from ocsod.dataset.writing import (
+    PHOTO_OVERHEAD,
+    SHARD_BYTES,
+    released_photo,
+    row_groups,
+    schema_of,
+    write_parquet,
+)
 from ocsod.schemas.records import LabelledPhoto, Pair, Photo, Split, Status
 from ocsod.schemas.release import (
     FORMAT_VERSION,
-    PAIR_COLUMNS,
-    PSEUDO_LABEL_COLUMNS,
     PSEUDO_LABELS,
+    columns_of,
     pair_row,
     pseudo_label_row,
 )
-
-SHARD_BYTES = 64 << 20
-"""Shards are small, so that a decision on one pair rewrites little."""
-GROUP_BYTES = 32 << 20
-GROUP_ROWS = 100
-_ROW_OVERHEAD = 8 << 10
-"""The rough size in bytes of a photo's masks and text."""
 
 
 class ShardRow(NamedTuple):
@@ -55,7 +51,7 @@ class Shard:
     @cached_property
     def name(self) -> str:
         """The shard's path in the release. It depends on the photos' ids and names, not on their folders."""
-        content = hashlib.sha256(msgspec.json.encode((FORMAT_VERSION, [*PAIR_COLUMNS])))
+        content = hashlib.sha256(msgspec.json.encode((FORMAT_VERSION, [*columns_of(self.config)])))
         for photo, rows in groupby(self.rows, attrgetter("photo")):
             place = msgspec.json.encode(photo.path)
             content.update(photo.file_name.encode())
@@ -76,25 +72,9 @@ def plan_shards(
 
 
 def write_shard(release: Path, shard: Shard) -> None:
-    columns = PSEUDO_LABEL_COLUMNS if shard.config == PSEUDO_LABELS else PAIR_COLUMNS
-    schema = _schema(columns)
-    # A row group's dictionary stores a repeated value once, for as long as it fits the dictionary's page.
-    with (
-        replacing(release / shard.name) as scratch,
-        pq.ParquetWriter(
-            scratch,
-            schema,
-            dictionary_pagesize_limit=1 << 30,
-            compression={"mask.bytes": "zstd", **dict.fromkeys(columns, "zstd")},
-            write_statistics=["id", "image_id"],
-            write_page_checksum=True,
-        ) as writer,
-    ):
-        for group in _row_groups(shard.rows):
-            photo, mask = cache(_photo_cell), cache(_mask_cell)
-            decoded = (_row(shard.config, row) for row in group)
-            cells = [row | {"image": photo(row["image"]), "mask": mask(row["mask"])} for row in decoded]
-            writer.write_table(pa.Table.from_pylist(cells, schema))
+    photos = ((rows, _size(photo)) for photo, rows in groupby(shard.rows, attrgetter("photo")))
+    groups = (_decoded(shard.config, group) for group, _ in row_groups(photos))
+    write_parquet(release / shard.name, schema_of(columns_of(shard.config)), groups)
 
 
 def _halved(sized: Sequence[tuple[int, int]], low: int, high: int) -> Iterator[int]:
@@ -112,52 +92,20 @@ def _halved(sized: Sequence[tuple[int, int]], low: int, high: int) -> Iterator[i
         yield len(sized)
 
 
-def _row_groups(rows: Iterable[ShardRow]) -> Iterator[list[ShardRow]]:
-    """Cut the rows into groups, and keep each photo's rows together."""
-    group: list[ShardRow] = []
-    size = 0
-    for photo, of_photo in groupby(rows, attrgetter("photo")):
-        group += of_photo
-        size += _size(photo)
-        if len(group) >= GROUP_ROWS or size >= GROUP_BYTES:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
-
-
 def _size(photo: Photo) -> int:
     if photo.path.lower().endswith(".avif"):  # The shard holds it as a PNG, which is far larger.
-        return 2 * photo.width * photo.height + _ROW_OVERHEAD
-    return photo_file_size(photo) + _ROW_OVERHEAD
+        return 2 * photo.width * photo.height + PHOTO_OVERHEAD
+    return photo_file_size(photo) + PHOTO_OVERHEAD
 
 
-def _row(config: str, row: ShardRow) -> dict[str, Any]:
+def _row(config: str, row: ShardRow) -> Row:
     if config == PSEUDO_LABELS:
         return pseudo_label_row(msgspec.json.decode(row.record, type=LabelledPhoto))
     return pair_row(msgspec.json.decode(row.record, type=Pair), row.status)
 
 
-def _photo_cell(photo: Photo) -> dict[str, Any]:
-    name, content = without_metadata(photo_file(photo))
-    return {"bytes": content, "path": photo.id + Path(name).suffix.lower()}
-
-
-def _mask_cell(mask: Mask) -> dict[str, Any]:
-    return {"bytes": png_bytes(mask.bitmap()), "path": f"{mask.digest}.png"}
-
-
-def _schema(columns: Mapping[str, tuple[str, str]]) -> pa.Schema:
-    from datasets import Features, Image, List, Value
-
-    kinds = {
-        "string": Value("string"),
-        "strings": List(Value("string")),
-        "bool": Value("bool"),
-        "float": Value("float32"),
-        "ints": List(Value("int32")),
-        "boxes": List(List(Value("int32"))),
-        "image": Image(),
-    }
-    schema = Features({name: kinds[kind] for name, (kind, _) in columns.items()}).arrow_schema
-    return schema.with_metadata(schema.metadata | {b"ocsod_format": str(FORMAT_VERSION).encode()})
+def _decoded(config: str, group: Iterable[ShardRow]) -> list[Row]:
+    photo_cell = cache(lambda photo: released_photo(photo.id, photo_file(photo)))
+    mask_cell = cache(lambda mask: PackedFile(f"{mask.digest}.png", png_bytes(mask.bitmap())))
+    rows = (_row(config, row) for row in group)
+    return [row | {"image": photo_cell(row["image"]), "mask": mask_cell(row["mask"])} for row in rows]

@@ -18,6 +18,7 @@ from ocsod.schemas.records import Annotation, LabelledPhoto, Outcome
 from ocsod.schemas.review import Reviews
 from ocsod.schemas.summary import Audit, Proof, Summary
 from ocsod.tasks.annotation.stage import Annotated
+from ocsod.tasks.filtering.permissions import EXCLUDED, Exclusions
 from ocsod.tasks.intake import Intake, read_intake
 from ocsod.tasks.ledger import Ledger, new_ledger, open_ledger
 from ocsod.tasks.release.audit import AuditSample
@@ -41,6 +42,12 @@ def summarize(config: BuildConfig, annotated: Annotated | None, reviews: Reviews
         ledger.add_outcomes(read_records(workspace.pseudo_label_outcomes, Outcome))
         for photo, decision in reviews.removed_photos.items():
             ledger.remove_photo(photo, *status_by_review(decision))
+        excluded = Exclusions(workspace).ids | {
+            each.photo for each in intake.outcomes if each.reason == EXCLUDED
+        }
+        for photo in excluded:  # The pairs that were copied from the release may still have them.
+            ledger.remove_photo(photo, "rejected", "filter", EXCLUDED, "")
+        ledger.set_note("excluded", sorted(excluded))
         summary = replace(
             summary,
             funnel=funnel_of(ledger.counts()),

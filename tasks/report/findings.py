@@ -7,7 +7,16 @@ from typing import get_args
 from ocsod.core.tables import Table
 from ocsod.core.text import spaced
 from ocsod.schemas.records import Level, Outcome, Split, Stage, State
-from ocsod.schemas.summary import NEVER_THINKS, Audit, FunnelRow, ModelProof, PlantKind, Proof, Summary
+from ocsod.schemas.summary import (
+    NEVER_THINKS,
+    ONE_MODEL,
+    Audit,
+    FunnelRow,
+    ModelProof,
+    PlantKind,
+    Proof,
+    Summary,
+)
 
 
 def funnel_of(counts: Iterable[tuple[Level, State, Stage, str, int]]) -> tuple[FunnelRow, ...]:
@@ -95,7 +104,7 @@ def _checks(proof: Proof, writer: str) -> list[str]:
         )
         lines += _model_proof("verifier", verifier, f"{waits} wait for review")
         if verifier.model == writer:
-            lines.append("The writer and the verifier are one model, so they may share their mistakes.")
+            lines.append(ONE_MODEL)
     if proof.verifier_never_thinks:
         lines.append(NEVER_THINKS)
     return lines

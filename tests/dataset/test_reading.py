@@ -13,7 +13,6 @@ from ocsod.core.images.masks import read_mask
 from ocsod.dataset.reading import Release
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.release import PSEUDO_LABELS
-from ocsod.tasks.release import shards
 from tests.support.datasets import BOX, bitmap, save
 from tests.support.releases import label_of, pair_of, write_release
 from tests.support.still_lifes import still_life_pairs
@@ -93,7 +92,7 @@ def mixed(tmp_path_factory):
     kinds = [("p{}.jpg", 1), ("p{}.jpg", 6), ("p{}.png", 3), ("p{}.webp", 1)]
     pairs = [pair for seed in range(8) for pair in still_life_pairs(folder, seed, "train", *kinds[seed % 4])]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(shards, "GROUP_ROWS", 4)
+        patch.setattr("ocsod.dataset.writing.GROUP_ROWS", 4)
         return write_release(
             folder / "release", pairs, [label_of(folder / "p0.jpg", pairs[0].target.mask.bitmap())]
         )

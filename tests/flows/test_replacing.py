@@ -97,10 +97,11 @@ def test_a_release_of_an_older_format_loses_its_metadata_in_the_next_build(proje
     photo = folder / "images/7000.jpg"
     photo.write_bytes(private_photo(datasets.photo(7000, [datasets.BOX]), "JPEG"))
     with pytest.MonkeyPatch.context() as older:
-        older.setattr("ocsod.tasks.release.shards.without_metadata", lambda file: file)
-        for module in "shards", "card":
-            older.setattr(f"ocsod.tasks.release.{module}.FORMAT_VERSION", FORMAT_VERSION - 1)
+        older.setattr("ocsod.dataset.writing.without_metadata", lambda file: file)
+        older.setattr("ocsod.tasks.release.shards.FORMAT_VERSION", 1)
         project.add("boxes", folder / "boxes.csv").build(pseudo_labels_only=True)
+    card = project.workspace.release / "README.md"
+    card.write_text(card.read_text().replace(f"ocsod_format: {FORMAT_VERSION}", "ocsod_format: 1"))
     assert any(SECRET in content for content in files(project).values())
 
     project.build(pseudo_labels_only=True)

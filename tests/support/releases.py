@@ -5,14 +5,14 @@ from itertools import groupby
 from msgspec.json import encode
 
 from ocsod.core.images.files import probe_photo
+from ocsod.dataset.card import write_card
+from ocsod.dataset.reading import Release
+from ocsod.schemas.description import Description
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.records import LabelledPhoto, Origin, Pair, PseudoLabel, Target, pair_id
 from ocsod.schemas.release import PSEUDO_LABELS
-from ocsod.schemas.review import Agreement
-from ocsod.schemas.summary import Summary
 from ocsod.segment.boxes import boxes_from_mask
-from ocsod.tasks.release.card import render_card
 from ocsod.tasks.release.shards import ShardRow, plan_shards, write_shard
 
 
@@ -41,6 +41,5 @@ def write_release(folder, pairs=(), labels=()):
         for shard in plan_shards(config, split, list(dict.fromkeys(line.photo for line in lines)), lines):
             write_shard(folder, shard)
             files.setdefault(config, {}).setdefault(split, []).append(shard.name)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "README.md").write_text(render_card(files, Summary(Agreement(0, 0, None)), []))
+    write_card(Release.draft(folder, files), Description(1, "", {}), {})
     return folder

@@ -45,6 +45,10 @@ def print_summary(summary: Summary, workspace: Workspace) -> None:
     say(findings.headline(summary), "bold")
     if summary.withheld:
         return
+    if summary.changes is not None:
+        listed = any(each.changed or each.removed for each in summary.changes)
+        counts = " ".join(map(str, summary.changes)) or "None."
+        say(f"Changes: {counts}{f' {workspace.changes} lists them.' if listed else ''}")
     if summary.released:
         say(f"Load:    load_dataset({str(workspace.release)!r})")
     elif summary.count("pseudo_label", "accepted"):

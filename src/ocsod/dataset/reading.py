@@ -1,15 +1,16 @@
 """Read a release straight from its Parquet shards."""
 
+import json
 import operator
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from io import BytesIO
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex, get_args
 
 import msgspec
 import pyarrow as pa
@@ -24,10 +25,15 @@ from ocsod.schemas.errors import OcsodError, first_line
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.modes import MODES, Mode
 from ocsod.schemas.records import Split
-from ocsod.schemas.release import FORMAT_VERSION, NO_PAIRS, PAIRS, PSEUDO_LABELS, ReleasedPhoto
+from ocsod.schemas.release import FORMAT_VERSION, NO_PAIRS, PAIRS, PSEUDO_LABELS, ReleasedPhoto, Withheld
 
 Row = dict[str, Any]
+ShardListing = Mapping[str, Mapping[Split, Sequence[str]]]
+"""The shards of each config and split, as paths in the release's folder."""
+
+CARD = "README.md"
 IMAGE_COLUMNS = "image", "mask"
+WITHHELD_KEY = b"ocsod_withheld"
 CACHED_GROUPS = 512
 """A `ReleaseRows` keeps the text and masks of this many row groups, which is about 100 MB."""
 
@@ -45,8 +51,31 @@ class OpenShard:
         return OpenShard, (self._path,)
 
     @cached_property
+    def schema(self) -> pa.Schema:
+        return pq.ParquetFile(self._file, metadata=self._metadata).schema_arrow
+
+    @cached_property
     def columns(self) -> list[str]:
-        return list(self._metadata.schema.to_arrow_schema().names)
+        return list(self.schema.names)
+
+    @cached_property
+    def withheld(self) -> frozenset[str]:
+        """The columns that `ocsod publish` has left null."""
+        return frozenset(json.loads((self._metadata.metadata or {}).get(WITHHELD_KEY, b"[]")))
+
+    def require(self, columns: Sequence[str] | None) -> None:
+        absent = self.withheld if columns is None else self.withheld.intersection(columns)
+        folder = self._path.parents[1]
+        if absent - {"image"}:
+            raise OcsodError(
+                f"{folder} was published with --hide-test, so its test split has no answers. Choose another "
+                "split, or use the hidden folder, which its authors keep."
+            )
+        if absent:
+            raise OcsodError(
+                f"{folder} was published without its photos. Restore them first: ocsod hydrate {folder} "
+                "--photos FOLDER --out NEW_FOLDER"
+            )
 
     def groups(self) -> list["RowGroup"]:
         listed = map(self._metadata.row_group, range(self._metadata.num_row_groups))
@@ -107,6 +136,11 @@ class RowGroup(NamedTuple):
 
     def read(self, columns: Sequence[str] | None = None) -> list[Row]:
         """`image` and `mask` come as `PackedFile`s. A column that an older format lacks is left out."""
+        self.shard.require(columns)
+        return self.read_with_nulls(columns)
+
+    def read_with_nulls(self, columns: Sequence[str] | None = None) -> list[Row]:
+        """Do what `read` does, but give None in a column that `ocsod publish` has withheld."""
         table = self.shard.table(self.number, columns)
         cells = {
             name: _files(column.combine_chunks()) if name in IMAGE_COLUMNS else column.to_pylist()
@@ -143,13 +177,15 @@ class ReleaseRows:
         position %= len(self)
         at = bisect_right(self._starts, position) - 1
         group, number = self._groups[at], position - self._starts[at]
+        packed, mask = self._cells(at)[number]
+        row: Row = msgspec.msgpack.decode(packed) | {"mask": mask and _decoded_mask(mask.content)}
+        if "image" in group.shard.withheld:
+            return row
         if spans := self._spans(at):
             photo = group.shard.read_span(spans[number])
         else:
             photo = group.read(["image"])[number]["image"].content
-        packed, mask = self._cells(at)[number]
-        row: Row = msgspec.msgpack.decode(packed)
-        return row | {"image": _opened_photo(photo), "mask": _decoded_mask(mask)}
+        return row | {"image": _opened_photo(photo)}
 
 
 class Release:
@@ -159,12 +195,30 @@ class Release:
         """With `missing_ok`, a folder that holds no release yet is an empty one."""
         path = Path(path)
         self.folder = path / "release" if (path / "release").is_dir() else path
-        card = self.folder / "README.md"
+        card = self.folder / CARD
         if not (card.is_file() or missing_ok):
             raise OcsodError(f"{path} holds no release: {card} is missing. `ocsod build` makes one.")
         self.card = card.read_bytes() if card.is_file() else b""
-        self.format, self.listed = _parse_card(self.card, card) if card.is_file() else (FORMAT_VERSION, {})
+        parsed = _parse_card(self.card, card) if card.is_file() else (FORMAT_VERSION, frozenset(), {})
+        self.format, self.withheld, self.listed = parsed
         self._opened: dict[Path, list[RowGroup]] = {}
+
+    @classmethod
+    def draft(
+        cls,
+        folder: Path,
+        files: ShardListing,
+        format: int = FORMAT_VERSION,
+        withheld: Collection[Withheld] = (),
+    ) -> "Release":
+        """Open shards that no card lists yet. `files` does not have the default config."""
+        release = cls(folder, missing_ok=True)
+        own = {name: {split: [*each[split]] for split in each if each[split]} for name, each in files.items()}
+        modes = [splits for name, splits in own.items() if name in MODES]
+        union = {split: [name for each in modes for name in each.get(split, ())] for split in get_args(Split)}
+        release.listed = {PAIRS: union} | {name: splits for name, splits in own.items() if splits}
+        release.card, release.format, release.withheld = b"", format, frozenset(withheld)
+        return release
 
     def pairs(self, split: Split | None = None, mode: Mode | None = None) -> ReleaseRows:
         """Return the pairs of one split and one mode. All splits and all modes are the default."""
@@ -244,21 +298,42 @@ class Release:
         return [config for config in self.listed if config != PAIRS]
 
 
-def _parse_card(content: bytes, card: Path) -> tuple[int, dict[str, dict[Split, list[str]]]]:
-    """Return the format's version, and the shards of each config and split."""
+def readable_rows(shards: Iterable[Path], columns: Sequence[str]) -> Iterator[Row]:
+    """Skip a damaged shard. A build has nothing left to lose there, and writes it again."""
+    for shard in shards:
+        with suppress(OcsodError):
+            for group in OpenShard(shard).groups():
+                yield from group.read(columns)
+
+
+def _parse_card(
+    content: bytes, card: Path
+) -> tuple[int, frozenset[Withheld], dict[str, dict[Split, list[str]]]]:
+    """Return the format's version, what was withheld, and the shards of each config and split."""
     try:
         header = next(yaml.load_all(content.decode(), yaml.CSafeLoader))
         if header["ocsod_format"] > FORMAT_VERSION:
             raise OcsodError(f"{card.parent} was written by a newer ocsod. Upgrade ocsod.")
-        return header["ocsod_format"], {
-            config["config_name"]: {
-                files["split"]: [_shard_name(name) for name in files["path"] if name != NO_PAIRS]
-                for files in config["data_files"]
-            }
-            for config in header["configs"]
-        }
+        return (
+            header["ocsod_format"],
+            frozenset(header.get("ocsod_withheld", ())),
+            {
+                _word(config["config_name"]): {
+                    _word(files["split"]): [_shard_name(name) for name in files["path"] if name != NO_PAIRS]
+                    for files in config["data_files"]
+                }
+                for config in header["configs"]
+            },
+        )
     except (yaml.YAMLError, LookupError, TypeError, ValueError, StopIteration):
         raise OcsodError(f"{card} is not a card that ocsod wrote, so {card.parent} is no release.") from None
+
+
+def _word(name: str) -> Any:
+    """The names of configs and splits become parts of file names."""
+    if not str.isidentifier(name):
+        raise ValueError(name)
+    return name
 
 
 def _shard_name(name: str) -> str:
@@ -267,13 +342,11 @@ def _shard_name(name: str) -> str:
     return name
 
 
-def _without_photos(group: RowGroup) -> list[tuple[bytes, bytes]]:
+def _without_photos(group: RowGroup) -> list[tuple[bytes, PackedFile | None]]:
     """Return each row's values as MessagePack, which takes little memory, and its mask's PNG."""
     columns, empty = group.shard.columns, dict.fromkeys(IMAGE_COLUMNS)
-    rows = group.read([name for name in columns if name != "image"])
-    return [
-        (msgspec.msgpack.encode(dict.fromkeys(columns) | row | empty), row["mask"].content) for row in rows
-    ]
+    rows = group.read_with_nulls([name for name in columns if name != "image"])
+    return [(msgspec.msgpack.encode(dict.fromkeys(columns) | row | empty), row["mask"]) for row in rows]
 
 
 def _decoded_mask(content: bytes) -> Image.Image:
@@ -289,7 +362,9 @@ def _opened_photo(content: bytes) -> Image.Image:
     return image
 
 
-def _files(column: pa.StructArray) -> list[PackedFile]:
+def _files(column: pa.StructArray) -> Sequence[PackedFile | None]:
+    if column.null_count == len(column):
+        return [None] * len(column)
     contents, names = column.field("bytes"), column.field("path").to_pylist()
     distinct = contents.dictionary.to_pylist()
     return [

@@ -181,7 +181,7 @@ def test_the_export_of_a_release_that_still_holds_metadata_has_none(tmp_path, mo
     }
     for path, saved_as in sources.items():
         path.write_bytes(private_photo(Image.fromarray(pixels), *saved_as))
-    monkeypatch.setattr("ocsod.tasks.release.shards.without_metadata", lambda file: file)
+    monkeypatch.setattr("ocsod.dataset.writing.without_metadata", lambda file: file)
     pairs, labels = ([make(path, ring) for path in sources] for make in (pair_of, label_of))
     release = write_release(tmp_path / "release", pairs, labels)
     assert all(SECRET in shard.read_bytes() for shard in release.glob("data/*"))
@@ -213,7 +213,7 @@ def test_a_folder_with_files_is_left_as_it_is(made, tmp_path):
 
 def test_an_export_that_stops_leaves_nothing_and_can_be_run_again(made, tmp_path):
     def interrupt(*_):
-        with pytest.raises(OcsodError, match="Another export"):
+        with pytest.raises(OcsodError, match="Another command"):
             exported(made[0], "masks", tmp_path)
         raise KeyboardInterrupt
 

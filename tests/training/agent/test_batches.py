@@ -9,7 +9,6 @@ from ocsod.dataset.reading import Release, RowGroup
 from ocsod.schemas.agent import Prediction, Reflection
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.replies import json_schema
-from ocsod.tasks.release import shards
 from ocsod.training.agent import batches
 from ocsod.training.agent.batches import ExampleDataset, ExampleStream
 from ocsod.training.agent.loss import IGNORED, AnswerLoss
@@ -104,7 +103,7 @@ def test_a_photo_that_the_model_refuses_costs_its_own_examples_alone(tiny, tmp_p
 
 
 def test_each_epoch_holds_every_train_example_once_in_a_new_order(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "GROUP_ROWS", 2)
+    monkeypatch.setattr("ocsod.dataset.writing.GROUP_ROWS", 2)
     monkeypatch.setattr(batches, "WINDOW_BYTES", 20_000)
     folder, pairs = write_still_lifes(tmp_path, train=12)
     reads, read = [], RowGroup.read

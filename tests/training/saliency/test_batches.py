@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from ocsod.dataset.reading import Release, RowGroup
 from ocsod.schemas.config.training import Recipe
-from ocsod.tasks.release import shards
 from ocsod.training.saliency import batches
 from ocsod.training.saliency.batches import Batch, LabelSplit, augmented
 from ocsod.training.saliency.learner import Schedule
@@ -60,7 +59,7 @@ def test_a_rotated_photo_lines_up_with_its_target(tmp_path, target):
 
 
 def test_each_epoch_shows_every_photo_once_and_reads_each_group_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "GROUP_ROWS", 3)
+    monkeypatch.setattr("ocsod.dataset.writing.GROUP_ROWS", 3)
     monkeypatch.setattr(batches, "WINDOW", 2)
     release, reads = Release(write_labels(tmp_path, train=17, validation=2, test=2)), []
     labels, read = LabelSplit(release, "train"), RowGroup.read

@@ -1,0 +1,40 @@
+"""What a release says of itself besides its rows. The card and `croissant.json` are made from it."""
+
+from typing import Any
+
+from ocsod.schemas.config.dataset import DatasetConfig
+from ocsod.schemas.credits import Credit
+from ocsod.schemas.records import Record
+
+FORMAT_VERSION = 1
+FILE_NAME = "ocsod-release.json"
+
+AUTHORS_SECTIONS = {
+    "use_cases": "Use cases",
+    "limitations": "Limitations",
+    "biases": "Biases",
+    "sensitive_information": "Personal and sensitive information",
+    "social_impact": "Social impact",
+}
+"""The keys of `[dataset]` that are sections of the card, and their headings."""
+
+
+class Description(Record, frozen=True):
+    format: int
+    ocsod: str
+    """The version that built the release. It is empty if that version did not record itself."""
+    dataset: dict[str, Any]
+    """The config's `[dataset]` table."""
+    credits: tuple[Credit, ...] = ()
+    quality: tuple[str, ...] = ()
+    """One sentence for each figure on the proof and the audit, in plain text."""
+    why_empty: str = ""
+    """Why the release has no pair."""
+    card: str = ""
+    """A digest of the card as ocsod wrote it, which shows whether it has been edited since."""
+    headings: tuple[str, ...] = ()
+    """The headings that ocsod put on the card. Any other section was added by hand."""
+
+    @property
+    def about(self) -> DatasetConfig:
+        return DatasetConfig.model_validate(self.dataset)

@@ -1,0 +1,156 @@
+"""Write Parquet shards that hold each photo about once, and folders that appear whole or not at all."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import chain, groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ocsod.core.disk_space import writing_in
+from ocsod.core.files import exclusively, replacing
+from ocsod.core.images.files import PackedFile
+from ocsod.core.images.metadata import without_metadata
+from ocsod.dataset.reading import IMAGE_COLUMNS, WITHHELD_KEY, Row
+from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.records import Split
+from ocsod.schemas.release import FORMAT_VERSION
+
+T = TypeVar("T")
+
+SHARD_BYTES = 64 << 20
+"""Shards are small, so that a decision on one pair rewrites little."""
+GROUP_BYTES = 32 << 20
+GROUP_ROWS = 100
+PHOTO_OVERHEAD = 8 << 10
+"""The rough size in bytes of a photo's masks and text."""
+
+_PARTIAL = ".ocsod-partial"
+_LOCK = ".ocsod-lock"
+
+
+def schema_of(columns: Mapping[str, tuple[str, str]]) -> pa.Schema:
+    from datasets import Features, Image, List, Value
+
+    kinds = {
+        "string": Value("string"),
+        "strings": List(Value("string")),
+        "bool": Value("bool"),
+        "float": Value("float32"),
+        "ints": List(Value("int32")),
+        "boxes": List(List(Value("int32"))),
+        "image": Image(),
+    }
+    schema = Features({name: kinds[kind] for name, (kind, _) in columns.items()}).arrow_schema
+    return schema.with_metadata(schema.metadata | {b"ocsod_format": str(FORMAT_VERSION).encode()})
+
+
+def withholding(schema: pa.Schema, columns: Collection[str]) -> pa.Schema:
+    """State which columns are null on purpose. They stay, as `datasets` needs one schema for all splits."""
+    return schema.with_metadata(schema.metadata | {WITHHELD_KEY: json.dumps(sorted(columns)).encode()})
+
+
+def released_photo(image_id: str, file: PackedFile) -> PackedFile:
+    """Turn a source's file into the value of the `image` column."""
+    name, content = without_metadata(file)
+    return PackedFile(image_id + Path(name).suffix.lower(), content)
+
+
+def row_groups(photos: Iterable[tuple[Iterable[T], int]]) -> Iterator[tuple[list[T], int]]:
+    """Join the rows and the sizes of single photos into those of row groups."""
+    group: list[T] = []
+    size = 0
+    for rows, of_photo in photos:
+        group += rows
+        size += of_photo
+        if len(group) >= GROUP_ROWS or size >= GROUP_BYTES:
+            yield group, size
+            group, size = [], 0
+    if group:
+        yield group, size
+
+
+def write_parquet(path: Path, schema: pa.Schema, groups: Iterable[Iterable[Row]]) -> None:
+    """`image` and `mask` are `PackedFile`s or None."""
+    # A row group's dictionary stores a repeated value once, for as long as it fits the dictionary's page.
+    with (
+        replacing(path) as scratch,
+        pq.ParquetWriter(
+            scratch,
+            schema,
+            dictionary_pagesize_limit=1 << 30,
+            compression={"mask.bytes": "zstd", **dict.fromkeys(schema.names, "zstd")},
+            write_statistics=["id", "image_id"],
+            write_page_checksum=True,
+        ) as writer,
+    ):
+        for rows in groups:
+            writer.write_table(pa.Table.from_pylist(list(map(_cells, rows)), schema))
+
+
+def write_shards(
+    folder: Path, config: str, split: Split, schema: pa.Schema, rows: Iterable[Row]
+) -> list[str]:
+    """Write the rows in their order, and return the shards' paths in `folder`. Each is named by its bytes."""
+    names = []
+    groups = row_groups(_sized(list(of_photo)) for _, of_photo in groupby(rows, itemgetter("image_id")))
+    for first in groups:
+        write_parquet(path := folder / "data/new", schema, _one_shard(chain([first], groups)))
+        names.append(f"data/{config}-{split}-{sha256_of(path)[:16]}.parquet")
+        path.rename(folder / names[-1])
+    return names
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def staging(out: Path, last: str) -> Iterator[Path]:
+    """Yield a scratch folder whose files move into `out` at the end, with the one named `last` after all.
+
+    It lies inside `out`, which may be a disk of its own.
+    """
+    partial = out / _PARTIAL
+    require_empty(out)
+    with writing_in(out), exclusively(out / _LOCK, f"Another command is writing {out}. Let it finish."):
+        try:
+            require_empty(out)
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            yield partial
+            for entry in sorted(partial.iterdir(), key=lambda entry: entry.name == last):
+                entry.rename(out / entry.name)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+            (out / _LOCK).unlink(missing_ok=True)
+
+
+def require_empty(out: Path) -> None:
+    if out.is_file() or any(out.glob("[!.]*")):
+        raise OcsodError(f"{out} is not an empty folder. Name a new one with --out.")
+
+
+def _cells(row: Row) -> Row:
+    files = ((name, row[name]) for name in IMAGE_COLUMNS)
+    return row | {name: file and {"bytes": file.content, "path": file.name} for name, file in files}
+
+
+def _sized(of_photo: list[Row]) -> tuple[list[Row], int]:
+    photo = of_photo[0]["image"]
+    return of_photo, PHOTO_OVERHEAD + (len(photo.content) if photo else 0)
+
+
+def _one_shard(groups: Iterable[tuple[list[Row], int]]) -> Iterator[list[Row]]:
+    total = 0
+    for rows, size in groups:
+        yield rows
+        if (total := total + size) >= SHARD_BYTES:
+            return
