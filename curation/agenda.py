@@ -14,6 +14,7 @@ from ocsod.curation.store import open_store
 from ocsod.schemas.hashing import digest, stable_random
 from ocsod.schemas.records import Photo, Target
 from ocsod.schemas.review import (
+    UNSAFE_TEXT_OR_PHOTO,
     PhotoDecisions,
     QueuedPair,
     Reviews,
@@ -35,7 +36,7 @@ _LONGEST_OPINION = 150
 _NOTES = {
     "tie": "Reviewers disagree about this.",
     "different_masks": "Two repairs differ. Both hold the uncoloured part of the outline.",
-    "unsafe_text_or_photo": "Somebody called this photo or its text unsafe. If it is the photo, press P.",
+    UNSAFE_TEXT_OR_PHOTO: "Somebody called this photo or its text unsafe. If it is the photo, press P.",
 }
 
 

@@ -13,6 +13,7 @@ from ocsod.schemas.records import Pair, Target
 from ocsod.schemas.review import (
     BAD_MASK,
     UNSAFE_PHOTO,
+    UNSAFE_TEXT_OR_PHOTO,
     Agreement,
     Answer,
     Decision,
@@ -67,7 +68,7 @@ def _photo(answers: Sequence[Answered]) -> Decision | None:
         return Decision("rejected", UNSAFE_PHOTO, *_signed(unsafe))
     unclear = [answer for _, answer in answers if answer.photo == "unclear"]
     if unclear and not any(screen.asks_about_photo for screen, _ in answers):
-        return Decision("disputed", "unsafe_text_or_photo", *_signed(unclear))
+        return Decision("disputed", UNSAFE_TEXT_OR_PHOTO, *_signed(unclear))
     return None
 
 

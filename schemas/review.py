@@ -14,6 +14,7 @@ TextFault = Literal["focus_relevance", "unique_object", "context", "safety"]
 
 BAD_MASK = "bad_mask"
 UNSAFE_PHOTO = "unsafe_photo"
+UNSAFE_TEXT_OR_PHOTO = "unsafe_text_or_photo"
 
 TextKey = tuple[tuple[str, ...], Mode, str]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import starmap
 from pathlib import PurePath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -18,12 +18,13 @@ from ocsod.core.workspace import Workspace
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.modes import Mode
 from ocsod.schemas.records import Level, Outcome, Pair, Photo, Split, Stage, State, Status
-from ocsod.schemas.review import QueuedPair
+from ocsod.schemas.review import UNSAFE_PHOTO, UNSAFE_TEXT_OR_PHOTO, QueuedPair
 from ocsod.schemas.summary import ReleasedRows
 
 T = TypeVar("T")
 
-VERSION = 1
+VERSION = 2
+"""Version 2 changed the summary's proof and audit."""
 _TABLES = f"""
 PRAGMA journal_mode = OFF; PRAGMA cache_size = -131072; PRAGMA page_size = 16384;
 PRAGMA user_version = {VERSION};
@@ -86,6 +87,7 @@ class Ledger:
     def copy_pairs_from(self, other: "Ledger") -> None:
         """Copy everything from another ledger, except its pseudo-labels."""
         other.database.backup(self.database)
+        self.database.execute(f"PRAGMA user_version = {VERSION}")
         self.database.execute("DELETE FROM outcomes WHERE level = 'pseudo_label'")
 
     def counts(self) -> list[tuple[Level, State, Stage, str, int]]:
@@ -136,6 +138,11 @@ class Ledger:
         in_use = "id IN (SELECT id FROM outcomes WHERE photo = ? AND state != 'rejected')"
         return (pair.text for pair, _ in self.pairs(in_use, photo) if pair.text)
 
+    def called_unsafe(self) -> set[str]:
+        """Return the ids of the items that reviewers have called unsafe."""
+        where = "reason IN ('safety', ?) OR reason = 'disputed' AND instr(detail, ?)"
+        return {each.id for each in self.outcomes(where, UNSAFE_PHOTO, UNSAFE_TEXT_OR_PHOTO)}
+
     def queue(self) -> Iterator[QueuedPair]:
         """Yield, in order, the pairs that were due for review at the time of the build."""
         query = "SELECT record, why FROM queue JOIN pairs ON pairs.id = queue.pair ORDER BY queue.rowid"
@@ -158,6 +165,26 @@ def open_ledger(workspace: Workspace, *, latest: bool = False) -> Iterator[Ledge
     if not path.is_file():
         raise OcsodError(f"{workspace.root} has no finished build. Run `ocsod build`, or pass --workspace.")
     with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as database:
-        if database.execute("PRAGMA user_version").fetchone() != (VERSION,):
+        ledger = Ledger(database, path.stat().st_mtime)
+        (version,) = database.execute("PRAGMA user_version").fetchone()
+        if version == 1:
+            _upgrade_summary(ledger)
+        elif version != VERSION:
             raise OcsodError(f"Another version of ocsod wrote {path}. Run `ocsod build` again.")
-        yield Ledger(database, path.stat().st_mtime)
+        yield ledger
+
+
+def _upgrade_summary(ledger: Ledger) -> None:
+    """Version 1 tested only the verifier. Its audit was not blind, so that is left out.
+
+    The file stays as it is, because a temporary table of the same name hides its notes.
+    """
+    ledger.database.executescript(
+        "CREATE TEMP TABLE notes (name PRIMARY KEY, record); INSERT INTO temp.notes SELECT * FROM main.notes"
+    )
+    summary = ledger.note("summary", dict[str, Any])
+    if old := summary.get("proof"):
+        catches = [{"source": "", "kind": "wrong_object", "caught": old["wrong_object"]}]
+        verifier = old | {"model": old["verifier"], "catches": catches, "sources": [""]}
+        ledger.set_note("summary", summary | {"proof": {"reader": None, "verifier": verifier}})
+    ledger.database.commit()

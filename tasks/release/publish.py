@@ -26,7 +26,6 @@ from ocsod.schemas.hashing import digest
 from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import LabelledPhoto, Split
 from ocsod.schemas.release import FORMAT_VERSION, PSEUDO_LABELS
-from ocsod.schemas.review import UNSAFE_PHOTO
 from ocsod.schemas.summary import Changes, Summary
 from ocsod.tasks.ledger import Ledger, open_ledger
 from ocsod.tasks.release.changes import record_changes
@@ -56,7 +55,7 @@ def publish(config: BuildConfig, progress: Progress, cluster: Cluster | None = N
         files = _write_shards(workspace, _shards(workspace, ledger), workers, progress, total)
         release = Release.draft(folder, files)
         description = _description(config, summary, ledger.note("credits", list[Credit]))
-        removed = {each.photo for each in ledger.outcomes("reason = ?", UNSAFE_PHOTO)}
+        removed = ledger.called_unsafe()
         removed.update(ledger.note("excluded", list[str]))
     changes = record_changes(previous, release, workspace.changes)
     write_recipe(config, folder / RECIPE)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from ocsod.schemas.records import Annotation, Outcome, Pair, Stage, State, Target, pair_id
+from ocsod.schemas.records import Annotation, Outcome, Pair, Scene, Stage, State, Target, pair_id
 from ocsod.schemas.review import PhotoDecisions, TextDecision, text_key
 from ocsod.schemas.summary import Proof
 from ocsod.tasks.release.audit import AuditSample
@@ -61,11 +61,9 @@ def resolve(
             gaze_doubt=gaze_doubts.get(pair.id, ""),
             failed_audit=audit.has_failed(pair),
         )
-        resolved.append(
-            ResolvedPair(
-                _corrected(pair, target, text, status), status, made[key].id if key in made else None
-            )
-        )
+        if text or mask:
+            pair = _with_current_origin(_corrected(pair, target, text, status), scene)
+        resolved.append(ResolvedPair(pair, status, made[key].id if key in made else None))
     return _without_twins(resolved)
 
 
@@ -76,9 +74,16 @@ def _corrected(pair: Pair, target: Target, text: TextDecision | None, status: Pa
         pair = replace(pair, id=id, target=replace(target, name=pair.target.name))
     if text and text.rewrites and status.state == "accepted":
         # What the models found was about the old text.
-        pair = replace(pair, verdict=None, verifier="", verifier_reasoning="", found_blind=None)
+        pair = replace(pair, verdict=None, verifier="", verifier_reasoning="", found_blind=None, reading=None)
         pair = replace(pair, text=text.rewrites[0], text_origin="reviewer")
     return pair
+
+
+def _with_current_origin(pair: Pair, scene: Scene) -> Pair:
+    """A source may have changed the photo's licence or address since the pair was reviewed."""
+    then = pair.target.origin
+    now = (each for each in scene.origins if (each.source, each.image_id) == (then.source, then.image_id))
+    return replace(pair, target=replace(pair.target, origin=next(now, then)))
 
 
 def _without_twins(resolved: list[ResolvedPair]) -> list[ResolvedPair]:

@@ -70,7 +70,7 @@ def _with_new_pairs(
     ledger.set_note("credits", intake.credits)
     return Summary(
         agreement=reviews.agreement,
-        writer=config.writer.name,
+        writer=config.writer.public_name,
         usage=annotated.usage,
         proof=annotated.proof,
         audit=audit,

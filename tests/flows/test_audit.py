@@ -4,13 +4,13 @@ from itertools import product
 
 from ocsod.schemas.hashing import stable_random
 from tests.support.answers import answer
-from tests.support.endpoint import Script, word
+from tests.support.endpoint import FindsNothing, word
 from tests.support.project import scenes
 
 BAD_TEXT, MISS, FALSE_ALARM = 0.3, 0.1, 0.15
 
 
-class Fallible(Script):
+class Fallible(FindsNothing):
     """Writes some wrong text, misses some that is wrong, and rejects some that is right."""
 
     def texts(self, call, count):
@@ -38,8 +38,8 @@ def test_the_intervals_cover_a_scripted_verifiers_error_rates(project):
     del project.tables["proof"]
     project.tables["review"] = {"audit_valid": 60, "audit_rejected": 40}
     first = project.add_lvis(scenes(90)).build()
-    assert covers(first.proof.wrong_object, 1 - MISS)
-    assert first.proof.fault is None
+    assert covers(first.proof.verifier.caught(), 1 - MISS)
+    assert first.proof.verifier.fault is None
     assert "not audited" in (project.workspace.release / "README.md").read_text()
 
     for waiting in project.queue():
@@ -67,8 +67,8 @@ def test_a_group_that_fails_its_audit_waits_for_review(project):
             answer(project.workspace, each.pair, fault="context" if each.pair.mode == "intent" else None)
     summary = project.build()
 
-    failed = {each.group for each in summary.audit if each.failed}
-    assert failed
+    failed = {(each.mode, each.group) for each in summary.audit if each.failed}
+    assert failed == {("intent", "found_blind"), ("intent", "passed")}
     assert {row["mode"] for row in project.rows().values()} == {"preference"}
     waiting = {each.id for each in project.outcomes("pair", reason="low_precision")}
     assert waiting

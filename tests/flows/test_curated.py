@@ -5,6 +5,7 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 from ocsod.prompts import BUILT_IN
@@ -12,7 +13,7 @@ from ocsod.schemas.geometry import Mask
 from tests.support import datasets
 from tests.support.answers import answer
 from tests.support.command import ocsod
-from tests.support.endpoint import Script
+from tests.support.endpoint import FindsNothing
 from tests.support.project import scenes
 
 
@@ -50,6 +51,8 @@ def test_decisions_reach_the_next_release_at_no_model_cost(built):
     assert tied.id in waiting
     assert not {kept.id, refused.id, rewritten.id} & set(waiting)
     assert refused.text not in built.workspace.report.read_text(), "unsafe text is not published"
+    shards = [pq.read_table(path, columns=["id"]) for path in built.workspace.release.glob("data/*")]
+    assert not any(refused.id in shard["id"].to_pylist() for shard in shards), "not in an old shard either"
 
 
 def test_a_rejected_or_disputed_mask_holds_back_all_its_pairs(built):
@@ -163,7 +166,7 @@ def test_a_trial_that_would_drop_curated_rows_leaves_the_release_alone(built):
 
 
 def test_the_default_queue_is_the_audit_then_doubts_then_the_test_split(project):
-    class Doubting(Script):
+    class Doubting(FindsNothing):
         def verdict(self, call, text):
             doubts = {"kettle": "uncertain", "vase": "invalid"}
             return next(

@@ -26,6 +26,7 @@ from ocsod.dataset.reading import Release
 from ocsod.tasks.splits.store import read_splits
 from ocsod.vlm.store import Call, ReplyStore
 from tests.support import datasets
+from tests.support.answers import agenda_of
 from tests.support.tiny_qwen import WHOLE, request
 
 MODEL = "/srv/models/scripted"
@@ -84,6 +85,27 @@ def test_reviews(old, decided):
     assert np.array_equal(reviews.of(redrawn.photo).mask_of(redrawn.target)[0].mask.bitmap(), REDRAWN)
     assert reviews.removed_photos.keys() == {found["refused"].pair.photo.id}, "it may be the unsafe part"
     assert load_reviews(old) == reviews
+
+
+def test_ledger(old):
+    """Reviewers can go on before anyone has built again."""
+    status = CliRunner().invoke(app, ["status", "--workspace", str(old.root)], catch_exceptions=False)
+    assert "is proven: it caught 100" in " ".join(status.output.split())
+    assert "Released 38 pairs" in status.output
+    agenda = agenda_of(old)
+    assert len({screen.target.id for screen in agenda.queued}) == len(agenda.queued) > 10
+
+
+def test_a_build_of_pseudo_labels_alone_keeps_the_old_pairs(old, project):
+    before = {row["id"] for row in stored_rows(old, "data/[fip][nr]*") if row["status"] == "curated"}
+    with closing(sqlite3.connect(old.ledger)) as ledger, ledger:
+        moved = "CAST(replace(record, '/srv/project', ?) AS BLOB)"
+        for table in "photos", "pairs":
+            ledger.execute(f"UPDATE {table} SET record = {moved}", (str(project.folder),))
+    summary = project.add("masks", "masks").build(pseudo_labels_only=True)
+    assert summary.proof.verifier.caught().total == 6
+    assert before <= project.rows().keys()
+    assert stored(old.ledger, "PRAGMA user_version") == [(2,)]
 
 
 def test_splits(old):

@@ -14,14 +14,16 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 from aiohttp import web
 
+from ocsod.dataset.reading import Release
+from ocsod.schemas.release import PAIRS, PSEUDO_LABELS
 from tests.support.command import OCSOD
 from tests.support.endpoint import Script, chat
 
 
 def release_of(project):
-    """The card and the shards, byte for byte."""
-    folder = project.workspace.release
-    files = [folder / "README.md", *folder.glob("data/*")]
+    """The card and the shards that it lists, byte for byte."""
+    release = Release(project.workspace.release)
+    files = [release.folder / "README.md", *release.shards(PAIRS), *release.shards(PSEUDO_LABELS)]
     return {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 

@@ -237,7 +237,8 @@ class Browsing:
 
     @property
     def texts(self):
-        return [box.input_value() for box in self.page.locator(".side textarea:visible").all()]
+        read = "boxes => boxes.filter(box => box.offsetParent).map(box => box.value)"
+        return self.page.locator(".side textarea").evaluate_all(read)
 
     def wait_for(self, text=None):
         """Wait until a screen is ready, and has this text if one is given."""
