@@ -30,7 +30,7 @@ class Sampling(Section):
     temperature: float = Field(0.8, ge=0)
     top_p: float = Field(0.95, gt=0, le=1)
     top_k: int = Field(0, ge=0)
-    """0 is not sent, for servers that do not know it."""
+    """0 turns it off."""
     presence_penalty: float = Field(0, ge=-2, le=2)
     max_tokens: int = Field(2048, ge=1)
     thinking_token_budget: int | None = Field(None, ge=0)
@@ -58,6 +58,27 @@ class ThinkingSampling(Sampling):
     temperature: float = Field(0.6, ge=0)
     top_k: int = Field(20, ge=0)
     max_tokens: int = Field(8192, ge=1)
+    thinking_token_budget: int | None = Field(6144, ge=0)
+    """Ends the reasoning in time for the answer. Unless it is set, it is three quarters of `max_tokens`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _budget_follows_max_tokens(cls, table: Any) -> Any:
+        if isinstance(table, dict) and isinstance(most := table.get("max_tokens"), int) and most > 0:
+            return {"thinking_token_budget": most * 3 // 4} | table
+        return table
+
+
+def _extra_body(fields: dict[str, JsonValue]) -> dict[str, JsonValue]:
+    if taken := sorted(fields.keys() & {"model", "messages", "stream", "n"}):
+        raise ValueError(f"ocsod decides {' and '.join(taken)} itself")
+    return fields
+
+
+def _parameter(name: str) -> str:
+    if name not in (known := ("seed", "response_format", *Sampling.model_fields)):
+        raise ValueError(f"'{name}' is never sent; the parameters are {', '.join(known)}")
+    return name
 
 
 class ModelConfig(Section):
@@ -71,6 +92,10 @@ class ModelConfig(Section):
     """The environment variable that holds the server's key."""
     concurrency: int = Field(64, ge=1, le=4096)
     """Calls in flight on each replica."""
+    requests_per_minute: float | None = Field(None, gt=0)
+    """The most calls to send in a minute, to all replicas together."""
+    tokens_per_minute: int | None = Field(None, ge=1)
+    """The most tokens of prompts and replies in a minute, on all replicas together."""
     timeout: float = Field(600, gt=0)
     """Seconds for one call."""
     retries: int = Field(8, ge=0)
@@ -85,6 +110,12 @@ class ModelConfig(Section):
     """`compact` is for models of under a billion parameters, and samples greedily. SmolVLM defaults to it."""
     options: dict[str, JsonValue] = Field(default_factory=dict)
     """Keyword arguments for `vllm.LLM`, or `device` and `dtype` for the embedded back end."""
+    extra_body: Annotated[dict[str, JsonValue], AfterValidator(_extra_body)] = Field(default_factory=dict)
+    """Further fields for each request to a server, such as `reasoning_effort`. A change asks again."""
+    omit: tuple[Annotated[str, AfterValidator(_parameter)], ...] = ()
+    """Parameters that are never sent to a server: `seed`, `response_format`, or any key of `sampling`."""
+    listed: bool = True
+    """Whether the server lists `name` at /v1/models. With `false`, the name is not checked."""
     same_roots: tuple[str, ...] = ()
     """Values of `root` in a server's /v1/models that hold the same weights. List the oldest first."""
 

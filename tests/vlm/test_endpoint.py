@@ -49,7 +49,7 @@ def test_a_call_has_the_papers_sampling_and_what_is_shared_first(endpoint):
     assert (json.loads(reply.text), reply.prompt_tokens) == ({"judgements": []}, 100)
     assert (call.instructions, call.jpeg, call.question) == ("Be brief.", b"jpeg", "Which?")
     assert (call.body["temperature"], call.body["top_p"], call.body["seed"]) == (0.8, 0.95, 7)
-    assert "top_k" not in call.body
+    assert call.body["top_k"] == 0, "without it, vLLM would use the model's own"
 
 
 def test_timeouts_overload_and_server_errors_are_retried(endpoint):

@@ -1,6 +1,7 @@
 """The interface that the three back ends share."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 from pybase64 import b64encode_as_string
@@ -20,6 +21,14 @@ class Request:
     seed: int
     photo: str = ""
     """The photo's id. All calls for a photo go to one replica, which has its picture cached."""
+    extra_body: dict[str, Any] = field(default_factory=dict)
+    omit: tuple[str, ...] = ()
+    """These two are the role's settings of the same name, as one back end may serve both roles."""
+
+    def with_schema_in_prompt(self) -> "Request":
+        schema = json.dumps(self.schema, ensure_ascii=False)
+        ending = f"\n\nReply with one JSON object and nothing else. It must fit this JSON Schema:\n{schema}"
+        return replace(self, instructions=self.instructions.removesuffix(ending) + ending)
 
     def messages(self) -> list[dict[str, Any]]:
         """Return an OpenAI-style chat. The parts that calls share come first, for the prefix cache."""
@@ -48,6 +57,10 @@ class Backend(Protocol):
     @property
     def root(self) -> str:
         """Where a server says that it loaded the model from, once started. It is empty if none says."""
+
+    @property
+    def context(self) -> int | None:
+        """The most tokens that a prompt and its reply may have together, if that is known once started."""
 
     async def start(self) -> None:
         """Load the model or check the server. Raises `OcsodError` if it cannot serve."""

@@ -9,9 +9,8 @@ from transformers import AutoProcessor
 
 from ocsod.schemas.config.models import ModelConfig
 from ocsod.schemas.errors import ItemError, OcsodError, first_line
+from ocsod.vlm.parsing import THINKING_ENDS, THINKING_STARTS
 
-THINKING_STARTS = "<think>"
-THINKING_ENDS = "</think>"
 _HUB_OPTIONS = "revision", "trust_remote_code"
 _TAG = re.compile(r"<[^<>]+>")
 

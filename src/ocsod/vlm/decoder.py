@@ -20,7 +20,8 @@ from ocsod.schemas.config.models import ModelConfig, Sampling
 from ocsod.schemas.config.section import Section
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.vlm.backend import Completion, Request
-from ocsod.vlm.chat import THINKING_ENDS, Chat, cannot_load
+from ocsod.vlm.chat import Chat, cannot_load
+from ocsod.vlm.parsing import THINKING_ENDS
 
 _CACHED_INSTRUCTIONS = 6
 _CACHED_PICTURES = 32

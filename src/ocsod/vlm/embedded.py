@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 class EmbeddedBackend:
     root = ""
+    context = None
     capacity = 1
     """Calls run one at a time. In a batch, rounding would make a reply depend on the other calls."""
 

@@ -15,7 +15,10 @@ from ocsod.core.progress import log
 from ocsod.schemas.config.models import ModelConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.vlm.backend import Completion, Request
-from ocsod.vlm.http_client import HttpClient, TransientError, UnreachableError
+from ocsod.vlm.context import likely_prompt_tokens
+from ocsod.vlm.dialect import Dialect
+from ocsod.vlm.http_client import BadRequestError, HttpClient, TransientError, UnreachableError
+from ocsod.vlm.rate_limit import RateLimit
 from ocsod.vlm.replicas import Replica, Replicas
 
 CHECK_SECONDS = 5
@@ -29,6 +32,8 @@ class EndpointBackend:
     def __init__(self, config: ModelConfig) -> None:
         self._config = config
         self._replicas = Replicas(config.endpoints, config.concurrency)
+        self._dialect = Dialect(config.name)
+        self._rate_limit = RateLimit(config.requests_per_minute, config.tokens_per_minute)
         self._open = AsyncExitStack()
         self._answered_at = 0.0
         self.capacity = self._replicas.capacity
@@ -36,6 +41,10 @@ class EndpointBackend:
     @property
     def root(self) -> str:
         return self._client.root
+
+    @property
+    def context(self) -> int | None:
+        return self._client.context
 
     async def start(self) -> None:
         name, replicas = self._config.name, self._replicas.all
@@ -56,14 +65,14 @@ class EndpointBackend:
         await self._open.aclose()
 
     async def complete(self, request: Request) -> Completion:
-        config, body = self._config, self._client.body(request)
+        config = self._config
         last: Replica | None = None
         retries, pause, out_since = 0, config.backoff, 0.0
         while True:
             wait = 0.0
             if replica := self._replicas.choose(request.photo, avoid=last):
                 try:
-                    if completion := await self._call(replica, request.photo, body):
+                    if completion := await self._call(replica, request):
                         return completion
                     continue
                 except TransientError as error:
@@ -81,22 +90,36 @@ class EndpointBackend:
                 raise ItemError("server_error", cause)
             await asyncio.sleep(wait)
 
-    async def _call(self, replica: Replica, photo: str, body: bytes) -> Completion | None:
-        """Return None if the replica went out while the call waited for a slot."""
+    async def _call(self, replica: Replica, request: Request) -> Completion | None:
+        """Return None if the call should be made again at once.
+
+        That is so if the replica went out while the call waited, or if the server wants other parameters.
+        """
         queued_at = time.monotonic()
         async with replica.slot():
+            prompt_tokens = likely_prompt_tokens(self._config, request.instructions)
+            charge = await self._rate_limit.admit(prompt_tokens, request.sampling.max_tokens)
             if replica.down or (replica.failing and replica.failed_at > queued_at):
+                self._rate_limit.settle(charge, 0, 0)
                 return None
-            sent_at = time.monotonic()
+            wording, sent_at = self._dialect.word(request), time.monotonic()
             try:
                 async with replica.deadline(self._config.timeout):
-                    completion = await self._client.chat(replica.url, body)
+                    completion = await self._client.chat(replica.url, wording.body)
             except TimeoutError:
                 raise TransientError(replica.down or f"no reply within {self._config.timeout:g} s") from None
             except UnreachableError as error:
                 replica.down = str(error)
                 raise
-        replica.answered(photo, sent_at)
+            except BadRequestError as error:
+                self._rate_limit.settle(charge, 0, 0)
+                if self._dialect.learn_from_refusal(wording, error.message):
+                    return None
+                raise ItemError(error.reason, error.detail) from None
+        if completion.prompt_tokens:
+            self._rate_limit.settle(charge, completion.prompt_tokens, completion.completion_tokens)
+        self._dialect.learn_from_answer(wording)
+        replica.answered(request.photo, sent_at)
         self._answered_at = time.monotonic()
         return completion
 

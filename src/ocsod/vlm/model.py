@@ -1,17 +1,18 @@
 """Asking a model for a validated reply. A stored reply is used in place of a call."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from pydantic import ValidationError
-
+from ocsod.core.progress import log
 from ocsod.prompts import Prompt, Prompts
 from ocsod.schemas.config.models import ModelConfig, Sampling
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.replies import R, Reply, json_schema
 from ocsod.vlm.backend import Backend, Completion, Request
+from ocsod.vlm.context import room_for_reply, shortened
 from ocsod.vlm.meter import Meter
+from ocsod.vlm.parsing import parse
 from ocsod.vlm.store import Call, ReplyStore
 from ocsod.vlm.view import Picture
 
@@ -27,14 +28,32 @@ class LimitedBackend:
         self.capacity = backend.capacity
         self._slots = asyncio.Semaphore(backend.capacity)
         self._started: asyncio.Task[None] | None = None
+        self._has_shortened = False
 
     @property
     def root(self) -> str:
         return self._backend.root
 
+    @property
+    def context(self) -> int | None:
+        return self._backend.context
+
     async def start(self) -> None:
         self._started = self._started or asyncio.create_task(self._backend.start())
         await asyncio.shield(self._started)
+
+    def fit(self, config: ModelConfig, instructions: str, sampling: Sampling) -> Sampling:
+        """Shorten the reply to what the started model's context holds. Raises `OcsodError` if none fits."""
+        context = self.context
+        if not context or (room := room_for_reply(config, instructions, context)) >= sampling.max_tokens:
+            return sampling
+        if not self._has_shortened:
+            self._has_shortened = True
+            log.print(
+                f"warning: {config.name} has a context of {context:,} tokens, so a reply gets about {room:,} "
+                f"tokens, and not the {sampling.max_tokens:,} of max_tokens."
+            )
+        return shortened(sampling, room)
 
     async def complete(self, request: Request) -> Completion:
         async with self._slots:
@@ -64,7 +83,9 @@ class Model:
         """Raises `ItemError` if no usable reply can be had."""
         schema = prompt.schema or json_schema(reply)
         asked = prompt.instructions, prompt.question, schema, sampling.model_dump(exclude_none=True)
-        key = digest(self.config.name + self.weights, asked, view.identity(self.config.image_side), length=32)
+        picture = view.identity(self.config.image_side)
+        extras = [self.config.extra_body] if self.config.extra_body else []
+        key = digest(self.config.name + self.weights, asked, picture, *extras, length=32)
         call = Call(key, self.config.name, prompt.name, view.photo_id)
         if key in self.meter.failed:
             raise self.meter.failed[key]
@@ -75,7 +96,7 @@ class Model:
             self.meter.failed[key] = ItemError(error.reason, error.detail)
             raise
         self.meter.used(call, completion)
-        return _parse(completion, reply)
+        return parse(completion, reply)
 
     async def _fetch(
         self, call: Call, prompt: Prompt, view: Picture, reply: type[Reply], sampling: Sampling
@@ -94,17 +115,30 @@ class Model:
                 raise ItemError("model_unavailable", str(error)) from None
             raise
 
-        image, schema = await view.jpeg(self.config.image_side), prompt.schema or json_schema(reply)
+        request = Request(
+            instructions=prompt.instructions,
+            image=await view.jpeg(self.config.image_side),
+            question=prompt.question,
+            schema=prompt.schema or json_schema(reply),
+            sampling=self.backend.fit(self.config, prompt.instructions, sampling),
+            seed=0,
+            photo=call.photo,
+            extra_body=self.config.extra_body,
+            omit=self.config.omit,
+        )
+        reason = unusable[-1].reason if unusable else ""
         for attempt in tries:
-            seed = (int(call.key[:8], 16) + attempt) % 2**31
-            request = Request(prompt.instructions, image, prompt.question, schema, sampling, seed, call.photo)
+            request = replace(request, seed=(int(call.key[:8], 16) + attempt) % 2**31)
+            if reason == "unparsable":  # A server may take the schema and then ignore it.
+                request = request.with_schema_in_prompt()
             self.meter.called(call)
             completion = None
             try:
                 completion = await self.backend.complete(request)
-                _parse(completion, reply)
+                parse(completion, reply)
             except ItemError as error:
                 self.store.add_failure(call, last := error, completion)
+                reason = error.reason
                 if completion is None:
                     break  # The back end has made its own retries.
             else:
@@ -114,20 +148,3 @@ class Model:
         if not failures:
             self.meter.first_try(last)
         raise last
-
-
-def _parse(completion: Completion, reply: type[R]) -> R:
-    if completion.finish_reason != "stop":
-        raise ItemError(
-            "cut_off",
-            f"the reply ended with '{completion.finish_reason}' after {completion.completion_tokens} tokens; "
-            "see sampling.max_tokens and sampling.thinking_token_budget",
-        )
-    if completion.thinking and not completion.text:
-        raise ItemError("unparsable", "the reply is all reasoning; serve Instruct with no --reasoning-parser")
-    try:
-        return reply.model_validate_json(completion.text)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"])) or "the reply"
-        raise ItemError("unparsable", f"{place}: {fault['msg']}") from None

@@ -8,11 +8,12 @@ from ocsod.core.checkpoints import find_checkpoint
 from ocsod.core.concurrency import gather
 from ocsod.core.environment import require_extra
 from ocsod.core.workspace import Workspace
-from ocsod.prompts import Prompts
+from ocsod.prompts import EXAMPLES, PromptName, Prompts
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.models import ModelConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.vlm.backend import Backend
+from ocsod.vlm.context import room_for_reply
 from ocsod.vlm.meter import Meter
 from ocsod.vlm.model import LimitedBackend, Model
 from ocsod.vlm.store import ReplyStore
@@ -34,12 +35,10 @@ class Models:
 
 @asynccontextmanager
 async def open_models(config: BuildConfig) -> AsyncIterator[Models]:
-    writer = LimitedBackend(backend_for(config.writer))
-    verifier = (
-        writer
-        if _address(config.writer) == _address(config.verifier)
-        else LimitedBackend(backend_for(config.verifier))
-    )
+    if _address(config.writer) == _address(config.verifier):
+        writer = verifier = LimitedBackend(backend_for(_for_both_roles(config.writer, config.verifier)))
+    else:
+        writer, verifier = (LimitedBackend(backend_for(role)) for role in (config.writer, config.verifier))
     annotation = config.annotation
     meter = Meter(annotation.max_failure_rate)
     with closing(ReplyStore(Workspace(config.workspace).replies)) as store:
@@ -61,7 +60,7 @@ async def open_models(config: BuildConfig) -> AsyncIterator[Models]:
 
 
 async def check_models(config: BuildConfig) -> None:
-    """Refuse a bad template, URL, key or name before the sources are read.
+    """Refuse a bad template, URL, key, name or context before the sources are read.
 
     A model that has stored replies may not be needed at all, so it is checked at its first call instead.
     Opening the models also records changed weights in the reply store, which makes the stage cache stale.
@@ -77,6 +76,10 @@ async def check_models(config: BuildConfig) -> None:
                     raise
                 advice = "To run the writer and the verifier in turn, start with --until generate."
                 raise OcsodError(f"{error} {advice}") from None
+            if context := model.backend.context:
+                longest: PromptName = "intent" if model is models.writer else "verify"
+                prompt = model.prompts.render(longest, **EXAMPLES[longest])
+                room_for_reply(model.config, prompt.instructions, context)
 
 
 async def check_model(config: ModelConfig, backend: LimitedBackend) -> None:
@@ -90,6 +93,15 @@ async def check_model(config: ModelConfig, backend: LimitedBackend) -> None:
 
 def _address(config: ModelConfig) -> tuple[object, ...]:
     return config.name, config.backend, config.endpoints, config.api_key_env, config.options
+
+
+def _for_both_roles(writer: ModelConfig, verifier: ModelConfig) -> ModelConfig:
+    """The two roles share one server, so what either says about that server holds for both."""
+    limits = {
+        name: min(filter(None, (getattr(writer, name), getattr(verifier, name))), default=None)
+        for name in ("requests_per_minute", "tokens_per_minute")
+    }
+    return writer.model_copy(update=limits | {"listed": writer.listed and verifier.listed})
 
 
 def backend_for(config: ModelConfig) -> Backend:

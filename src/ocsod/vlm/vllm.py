@@ -35,6 +35,7 @@ class VllmBackend:
     """Runs the same engine as vLLM's server. It batches calls as they come, and each one fails alone."""
 
     root = ""
+    context: int | None = None
     _chat: "Chat"
     _engine: Any = None
 
@@ -49,6 +50,7 @@ class VllmBackend:
             os.environ.setdefault(name, value)
         os.environ[BUILD_VARIABLE] = str(os.getpid())
         self._chat, self._engine = await in_background(self._load)
+        self.context = self._engine.model_config.max_model_len
 
     async def complete(self, request: Request) -> Completion:
         from vllm.exceptions import VLLMError
