@@ -19,7 +19,7 @@ from ocsod.schemas.records import Reading
 
 BUILT_IN = Path(__file__).parent
 
-PromptName = Mode | Literal["categorize", "read", "verify", "predict", "reflect"]
+PromptName = Mode | Literal["list_objects", "categorize", "read", "verify", "predict", "reflect"]
 
 _TARGET = {
     "name": "mug",
@@ -29,6 +29,7 @@ _TARGET = {
     "rejected": [("I want a mug", "it says so")],
 }
 EXAMPLES: dict[PromptName, dict[str, Any]] = {
+    "list_objects": {"most": 24},
     "categorize": {"candidates": ["mug"]},
     **dict.fromkeys(WRITTEN_MODES, _TARGET),
     "read": {"observers": [("intent", "I am thirsty")]},

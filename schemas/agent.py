@@ -59,7 +59,7 @@ def _repaired(*corners: float) -> Box:
     return Box(min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1))
 
 
-def _usable(objects: list[Found]) -> list[Found]:
+def usable_objects(objects: list[Found]) -> list[Found]:
     """Keep each box once. A reply whose objects all have empty boxes has failed, and is not "no object"."""
     by_box: dict[Box, Found] = {}
     for found in objects:
@@ -71,9 +71,14 @@ def _usable(objects: list[Found]) -> list[Found]:
 
 
 Reasoning = Annotated[str, Field(max_length=MAX_REASONING), trimmed(whole_sentences, MAX_REASONING)]
-Objects = Annotated[list[Found], Field(max_length=MAX_OBJECTS), first(MAX_OBJECTS), AfterValidator(_usable)]
+Objects = Annotated[
+    list[Found], Field(max_length=MAX_OBJECTS), first(MAX_OBJECTS), AfterValidator(usable_objects)
+]
 SomeObjects = Annotated[
-    list[Found], Field(min_length=1, max_length=MAX_OBJECTS), first(MAX_OBJECTS), AfterValidator(_usable)
+    list[Found],
+    Field(min_length=1, max_length=MAX_OBJECTS),
+    first(MAX_OBJECTS),
+    AfterValidator(usable_objects),
 ]
 
 

@@ -18,7 +18,16 @@ Status = Literal["verified", "curated", "unreviewed"]
 Level = Literal["photo", "target", "pair", "pseudo_label"]
 State = Literal["accepted", "awaiting_review", "awaiting_verification", "rejected", "failed"]
 Stage = Literal[
-    "read", "filter", "pseudo_label", "split", "categorize", "generate", "rules", "verify", "review"
+    "read",
+    "list_objects",
+    "filter",
+    "pseudo_label",
+    "split",
+    "categorize",
+    "generate",
+    "rules",
+    "verify",
+    "review",
 ]
 
 
@@ -74,6 +83,8 @@ class Target(Record, frozen=True):
     mask_origin: str = "source"
     """`source`, `reviewer`, or the labeller that made the mask from a box."""
     mask_confidence: float | None = None
+    boxed: tuple[int, ...] = ()
+    """The numbers of the instances, from 0, that are filled boxes until the labeller has run."""
     members: tuple[str, ...] = ()
     """The ids of the scene's targets whose instances this one holds. It is empty for a scene's own target."""
 

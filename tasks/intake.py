@@ -4,7 +4,7 @@ It lists the photos, samples some, opens them, gives each a split, and filters t
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 import msgspec
@@ -21,6 +21,7 @@ from ocsod.schemas.credits import Credit
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Outcome, Record, Scene, Split, Target
+from ocsod.schemas.summary import Usage
 from ocsod.segment.methods import require_method
 from ocsod.tasks.filtering.boxed import with_labeller_masks
 from ocsod.tasks.filtering.permissions import Exclusions, keep_licensed
@@ -30,9 +31,15 @@ from ocsod.tasks.ingest.listing import Listing, OpenedPhoto
 from ocsod.tasks.ingest.opening import open_photos, require_something_read, sample_photos
 from ocsod.tasks.ingest.own_splits import split_requests
 from ocsod.tasks.ingest.sources import KINDS, credit_for, find_files, list_source, sources_to_read
+from ocsod.tasks.ingest.unlabelled import is_unlabelled, with_listed_objects
 from ocsod.tasks.splits.assignment import SplitRequest, assign_splits
 
 T = TypeVar("T")
+_Copies = dict[tuple[str, Split], list[OpenedPhoto]]
+"""The opened photos that have the same bytes, by their id and split."""
+
+_STAGES_WITH_MODELS = "list_objects", "pseudo_label"
+"""What fails in these may succeed in the next build."""
 
 
 class Intake(Record, frozen=True):
@@ -41,6 +48,10 @@ class Intake(Record, frozen=True):
     outcomes: list[Outcome]
     """Each listed photo and target that did not become part of a scene has an outcome."""
     credits: list[Credit]
+    usage: dict[str, Usage] = {}  # noqa: RUF012 (msgspec copies it)
+    """The writer's calls that listed the objects of unlabelled photos."""
+    unlisted: frozenset[str] = frozenset()
+    """In a dry run, these are the ids of the photos whose objects the writer would list."""
 
 
 def ingest(config: BuildConfig, progress: Progress, cluster: Cluster | None = None) -> None:
@@ -49,11 +60,16 @@ def ingest(config: BuildConfig, progress: Progress, cluster: Cluster | None = No
     outputs = workspace.scenes, workspace.intake, workspace.splits
     cache = StageCache("intake", bool, config, maker.inputs, outputs)
     if cache.result():
+        intake = read_intake(workspace) if any(each.kind == "photos" for each in config.sources) else None
+        if intake and any(each.calls for each in intake.usage.values()):
+            usage = {prompt: replace(each, calls=0) for prompt, each in intake.usage.items()}
+            write_records(workspace.intake, [replace(intake, usage=usage)])
+            cache.write(True)
         return
     scenes, intake = maker.make(cluster)
     write_records(workspace.scenes, scenes)
     write_records(workspace.intake, [intake])
-    if all((outcome.state, outcome.stage) != ("failed", "pseudo_label") for outcome in intake.outcomes):
+    if not any(each.state == "failed" and each.stage in _STAGES_WITH_MODELS for each in intake.outcomes):
         cache.write(True)
 
 
@@ -72,6 +88,11 @@ def check_sources(config: BuildConfig, *, dry_run: bool = False) -> None:
         )
     for source in sources_to_read(config):
         find_files(source)
+        if source.kind == "photos" and config.writer.prompt_set == "compact":
+            raise OcsodError(
+                f"The writer must box the objects of the source '{source.name}', and {config.writer.name} "
+                "is too small to give boxes. Use a writer such as Qwen3-VL, or label the photos."
+            )
         if source.labeller and not (dry_run or config.pseudo_labels_only):
             require_method(source.labeller)
 
@@ -79,7 +100,8 @@ def check_sources(config: BuildConfig, *, dry_run: bool = False) -> None:
 class SceneMaker:
     """Creating it opens the sampled photos, which is quick after the first build. `make` does the rest.
 
-    A dry run stores no split. It also calls no labeller, so filled boxes stand in for the labeller's masks.
+    A dry run stores no split. It also calls no labeller, so filled boxes stand in for the labeller's masks,
+    and no writer, so unlabelled photos have no targets.
     """
 
     def __init__(self, config: BuildConfig, progress: Progress, *, dry_run: bool = False) -> None:
@@ -111,10 +133,13 @@ class SceneMaker:
         splits = [(sorted(each.allowed), sorted(each.groups)) for each in self._requests]
         # New scenes also make the pseudo-label stage run again.
         sam2_weights = weights_digest(self._config.pseudo_labels.sam2_model)
+        files += map(stamp, sorted(own.iterdir()) if (own := self._config.annotation.prompts) else ())
         return files, photos, splits, sam2_weights, self._outcomes
 
     def make(self, cluster: Cluster | None = None) -> tuple[list[Scene], Intake]:
         photos = self._split_photos()
+        bare = [key for key, copies in photos.items() if all(map(is_unlabelled, copies))]
+        usage = self._list_objects(photos, bare) if bare and not self._dry_run else {}
         scenes = []
         for (_, split), copies in photos.items():
             scenes.append(self._scene(split, copies))
@@ -125,7 +150,9 @@ class SceneMaker:
             )
             self._outcomes += doubtful
         scenes = list(map(self._with_final_targets, scenes))
-        return scenes, Intake(_with_unique_ids(self._outcomes), list(map(credit_for, self._listings)))
+        unlisted = frozenset(id for id, _ in bare if self._dry_run)
+        credits = list(map(credit_for, self._listings))
+        return scenes, Intake(_with_unique_ids(self._outcomes), credits, usage, unlisted)
 
     def _list_sources(self) -> list[Listing]:
         sources = sources_to_read(self._config)
@@ -138,11 +165,11 @@ class SceneMaker:
             log.print(warning)
         return listings
 
-    def _split_photos(self) -> dict[tuple[str, Split], list[OpenedPhoto]]:
+    def _split_photos(self) -> _Copies:
         """Give each photo its split, and bring together the opened photos that have the same bytes."""
         config, store = self._config, self._workspace.splits
         splits = assign_splits(self._requests, store, config.splits, config.seed, keep=not self._dry_run)
-        photos: dict[tuple[str, Split], list[OpenedPhoto]] = defaultdict(list)
+        photos: _Copies = defaultdict(list)
         for opened, split in zip(self._opened, splits, strict=True):
             if isinstance(split, ItemError):
                 self._outcomes.append(
@@ -152,16 +179,24 @@ class SceneMaker:
                 photos[opened.photo.id, split].append(opened)
         return photos
 
+    def _list_objects(self, photos: _Copies, bare: Sequence[tuple[str, Split]]) -> dict[str, Usage]:
+        """Have the writer list the objects of the photos that no source labels."""
+        results, usage = with_listed_objects([photos[key][0] for key in bare], self._config, self._progress)
+        for key, result in zip(bare, results, strict=True):
+            if isinstance(result, Outcome):
+                self._outcomes.append(result)
+                del photos[key]
+            else:
+                photos[key][0] = result
+        return usage
+
     def _scene(self, split: Split, copies: list[OpenedPhoto]) -> Scene:
         copies = sorted(copies, key=lambda opened: list(KINDS).index(opened.listed.source.kind))
         photo, settings = copies[0].photo, self._config.filter
         targets: list[Target] = []
         if not self._config.pseudo_labels_only:
             candidates = self._passed(candidate_targets(copies, settings, self._rules))
-            boxed = {opened.listed.origin for opened in copies if opened.listed.source.labeller}
-            targets = self._passed(
-                check_size(photo, t, settings, boxes=t.origin in boxed) for t in candidates
-            )
+            targets = self._passed(check_size(photo, target, settings) for target in candidates)
         origins = tuple(dict.fromkeys(opened.listed.origin for opened in copies))
         scene = Scene(photo, origins, split, tuple(targets))
         if not (salient := next((opened for opened in copies if opened.is_salient), None)):

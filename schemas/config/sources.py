@@ -11,16 +11,18 @@ from ocsod.schemas.foreground import parse_foreground
 from ocsod.schemas.geometry import LabelFrame
 from ocsod.schemas.records import Split
 
-SourceKind = Literal["duts", "lvis", "paco", "egoobjects", "coco", "masks", "boxes"]
+SourceKind = Literal["duts", "lvis", "paco", "egoobjects", "coco", "masks", "boxes", "photos"]
 
-BOX_KINDS: tuple[SourceKind, ...] = "egoobjects", "boxes"
-"""These kinds of source have boxes and no masks, so a labeller makes their masks."""
+BOX_KINDS: tuple[SourceKind, ...] = "egoobjects", "boxes", "photos"
+"""These kinds of source have no masks, so a labeller makes all of them from boxes."""
+MIXED_KINDS: tuple[SourceKind, ...] = ("coco",)
+"""In these kinds, each object has a mask or only a box."""
 MASK_FILE_KINDS: tuple[SourceKind, ...] = "duts", "masks"
 
 
 class SourceConfig(Section):
     kind: SourceKind
-    """The kind of dataset: duts, lvis, paco, egoobjects, coco, masks or boxes."""
+    """The kind of dataset: duts, lvis, paco, egoobjects, coco, masks, boxes or photos."""
     path: ConfigPath
     """The root folder or the annotation file, as unpacked."""
     photos: ConfigPath | None = None
@@ -42,7 +44,7 @@ class SourceConfig(Section):
     foreground: Annotated[str, BeforeValidator(parse_foreground)] = "auto"
     """The object in a duts or masks source: auto, bright, dark, classes, nonzero, or a list of values."""
     labeller: Method | None = None
-    """The method that makes masks from boxes: `pseudo_labels.method` by default, or sam2 for egoobjects."""
+    """What makes masks from boxes: sam2 for egoobjects and photos, and otherwise `pseudo_labels.method`."""
     label_frame: LabelFrame = "auto"
     """Whether the labels were drawn on the `upright` photos or on their `stored` pixels, ignoring EXIF."""
     mask_origin: str = Field("source", min_length=1)
@@ -59,7 +61,7 @@ class SourceConfig(Section):
 
     @model_validator(mode="after")
     def _masks_have_one_maker(self) -> Self:
-        if self.labeller and self.kind not in BOX_KINDS:
+        if self.labeller and self.kind not in BOX_KINDS + MIXED_KINDS:
             raise ValueError(f"a {self.kind} source has its own masks, so it takes no labeller")
         if self.foreground != "auto" and self.kind not in MASK_FILE_KINDS:
             raise ValueError(f"a {self.kind} source has no mask files, so it takes no foreground")

@@ -1,4 +1,4 @@
-"""Making masks for the targets of sources that have only boxes, and dropping the doubtful ones."""
+"""Making masks for the targets that have only boxes, and dropping the doubtful ones."""
 
 from collections.abc import Iterator, Sequence
 
@@ -26,9 +26,10 @@ def with_labeller_masks(
     progress: Progress,
     cluster: Cluster | None,
 ) -> tuple[list[Scene], list[Outcome]]:
-    """If the source has a labeller, replace the filled boxes of its targets with that labeller's masks."""
+    """Replace the filled boxes of the source's targets with its labeller's masks."""
     waiting = {
-        scene.photo.id: [t for t in scene.targets if t.origin.source == source.name] for scene in scenes
+        scene.photo.id: [t for t in scene.targets if t.boxed and t.origin.source == source.name]
+        for scene in scenes
     }
     asking = [scene for scene in scenes if waiting[scene.photo.id]]
     if not asking or (method := source.labeller) is None:
@@ -48,7 +49,7 @@ def with_labeller_masks(
     outcomes: list[Outcome] = []
     made = label_photos(jobs, method, config.pseudo_labels, Workspace(config.workspace).cache, stage, cluster)
     for scene, labels in zip(asking, made, strict=True):
-        targets = [target for target in scene.targets if target.origin.source != source.name]
+        targets = [target for target in scene.targets if target not in waiting[scene.photo.id]]
         for result in _judged(scene, waiting[scene.photo.id], labels, config):
             if isinstance(result, Target):
                 targets.append(result)
@@ -62,7 +63,7 @@ def _groups(scene: Scene, target: Target) -> list[tuple[Box, ...]]:
     """A saliency mask is one label of all the boxes; a named object gets a label for each box."""
     if target.kind == "saliency":
         return [scene.salient_boxes]
-    return [(mask.box,) for mask in target.masks]
+    return [(target.masks[number].box,) for number in target.boxed]
 
 
 def _judged(
@@ -75,9 +76,9 @@ def _judged(
         return
     unused = iter(labels)
     for target in targets:
-        own = [next(unused) for _ in target.masks]
-        confidence = min(label.confidence for label in own)
-        flags = sorted(_UNTRUSTED.intersection(flag for label in own for flag in label.flags))
+        own = {number: next(unused) for number in target.boxed}
+        confidence = min(label.confidence for label in own.values())
+        flags = sorted(_UNTRUSTED.intersection(flag for label in own.values() for flag in label.flags))
         if flags or confidence < config.filter.min_mask_confidence:
             detail = (
                 f"The {target.mask_origin} mask has the flags {flags} and confidence {confidence:.2f}; "
@@ -85,5 +86,6 @@ def _judged(
             )
             yield Outcome.of(target, photo, "rejected", "pseudo_label", "doubtful_mask", detail)
         else:
-            made = with_instances(target, [label.mask for label in own])
-            yield check_size(photo, replace(made, mask_confidence=confidence), config.filter)
+            masks = [own[number].mask if number in own else mask for number, mask in enumerate(target.masks)]
+            made = replace(with_instances(target, masks), mask_confidence=confidence, boxed=())
+            yield check_size(photo, made, config.filter)

@@ -99,7 +99,9 @@ def _saliency(copies: Sequence[OpenedPhoto]) -> Iterator[Target | Outcome]:
     opened, photo = copies[0], copies[0].photo
     mask = opened.salient_mask or Mask.from_boxes(opened.salient_boxes, photo.width, photo.height)
     id = target_id(photo, "saliency", "")
-    yield Target(id, "saliency", "", mask, opened.listed.origin, mask_origin=opened.listed.mask_origin)
+    boxed = () if opened.salient_mask else (0,)
+    maker = opened.listed.mask_origin(boxed=bool(boxed))
+    yield Target(id, "saliency", "", mask, opened.listed.origin, mask_origin=maker, boxed=boxed)
     for other in copies[1:]:
         yield _superseded(other, opened, "saliency", "")
 
@@ -132,9 +134,9 @@ def _rasterized(group: _NamedRegions, synonyms: tuple[str, ...]) -> Iterator[Tar
             yield replace(failure, photo=opened.photo.id)
     if len(masks) == len(group.regions):
         id, ids = target_id(opened.photo, group.kind, name), tuple(region.id for region in group.regions)
-        target = Target(
-            id, group.kind, name, masks[0], origin, ids, synonyms, mask_origin=opened.listed.mask_origin
-        )
+        boxed = tuple(number for number, region in enumerate(group.regions) if region.boxed)
+        maker = opened.listed.mask_origin(boxed=bool(boxed))
+        target = Target(id, group.kind, name, masks[0], origin, ids, synonyms, mask_origin=maker, boxed=boxed)
         yield with_instances(target, masks)
     elif masks:
         detail = f"Only {len(masks)} of the {len(group.regions)} annotations of '{name}' can be used."
@@ -158,17 +160,15 @@ def _superseded(opened: OpenedPhoto, winner: OpenedPhoto, kind: str, name: str) 
     return replace(outcome, id=digest(outcome.id, opened.listed.id))
 
 
-def check_size(
-    photo: Photo, target: Target, config: FilterConfig, *, boxes: bool = False
-) -> Target | Outcome:
-    """If the masks are only filled `boxes`, they can show that a target is too small, but not too large."""
+def check_size(photo: Photo, target: Target, config: FilterConfig) -> Target | Outcome:
+    """Filled boxes can show that a target is too small, but not that it is too large."""
     largest = max(mask.area_ratio for mask in target.masks)
     if largest < config.min_area:
         detail = (
             f"Its largest instance covers {largest:.3%} of the photo; filter.min_area is {config.min_area:g}."
         )
         return Outcome.of(target, photo, "rejected", "filter", "too_small", detail)
-    if not boxes and (share := target.mask.area_ratio) > config.max_area:
+    if not target.boxed and (share := target.mask.area_ratio) > config.max_area:
         detail = f"It covers {share:.1%} of the photo; filter.max_area is {config.max_area:g}."
         return Outcome.of(target, photo, "rejected", "filter", "too_large", detail)
     return target

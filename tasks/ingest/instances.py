@@ -177,9 +177,8 @@ class _RegionReader:
                 yield read_failure("target", self.source.name, image_id, id, fault)
             else:
                 rasterize = partial(self._mask, annotation, image, owners)
-                yield Region(
-                    id, category, rasterize, annotation.iscrowd in (1, "1"), category_id not in partial_ids
-                )
+                crowd, exhaustive = annotation.iscrowd in (1, "1"), category_id not in partial_ids
+                yield Region(id, category, rasterize, crowd, exhaustive, self.source.kind == "egoobjects")
 
     def _mask(self, annotation: AnnotationRecord, image: ImageRecord, owners: set[str]) -> Mask:
         if annotation.obj_ann_id is not None and id_text(annotation.obj_ann_id) not in owners:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ocsod.core.images.folders import list_images, subfolders
+from ocsod.core.layout import Folder, contents, mask_twins, survey
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.records import Split
@@ -145,6 +146,14 @@ def mask_folders(source: SourceConfig) -> list[FolderPair]:
             f"Name the folder that holds both; or, {_BY_CONFIG.format('masks')}"
         )
     return pairs
+
+
+def unlabelled_folders(source: SourceConfig) -> list[Folder]:
+    folders = survey(source.path)
+    masks = {twins.labels for twins in mask_twins(folders) if twins.labels not in twins.photos}
+    if found := [folder for folder in folders if folder.images and folder not in masks]:
+        return found
+    raise OcsodError(f"{source.path} holds no photos. {contents(folders)}")
 
 
 def box_files(source: SourceConfig) -> list[BoxFile]:

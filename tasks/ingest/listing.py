@@ -62,10 +62,12 @@ class Region(Struct, frozen=True, gc=False):
     id: str
     category: SourceCategory
     rasterize: Callable[[], Mask]
-    """It raises `ItemError` if the shape is bad. In a source of boxes, it gives the filled box."""
+    """It raises `ItemError` if the shape is bad."""
     crowd: bool = False
     exhaustive: bool = True
     """Whether every instance of its category in this photo is annotated."""
+    boxed: bool = False
+    """Whether it is only a box, which `rasterize` fills. The source's labeller then makes its mask."""
 
 
 class PhotoLabels(Protocol):
@@ -97,9 +99,8 @@ class ListedPhoto(Struct, frozen=True, eq=False, gc=False):
     def id(self) -> str:
         return f"{self.origin.source}:{self.origin.image_id}"
 
-    @property
-    def mask_origin(self) -> str:
-        return self.source.labeller or self.source.mask_origin
+    def mask_origin(self, *, boxed: bool) -> str:
+        return self.source.labeller if boxed and self.source.labeller else self.source.mask_origin
 
     def find_file(self) -> Path | None:
         return find_photo(self.folders, self.file_names)

@@ -85,7 +85,7 @@ def require_something_read(
         if each.source == source.name and each.state == "failed"
     ]
     for opened in photos:
-        if opened.is_salient:
+        if opened.is_salient or source.kind == "photos":
             return
         for region in opened.regions():
             if isinstance(region, Outcome):

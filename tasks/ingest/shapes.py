@@ -58,11 +58,11 @@ class ObjectLabels(msgspec.Struct, frozen=True, gc=False):
         listed, size = opened.listed, (self.width, self.height)
         labels, frame = f"The record of {listed.id}", listed.source.label_frame
         turn = partial(turn_of_labels, opened.photo, opened.orientation, size, labels=labels, frame=frame)
-        if opened.orientation == UPRIGHT or listed.source.labeller:
+        if opened.orientation == UPRIGHT:
             return turn(None)
         masks = []
         for region in self.regions():
-            if isinstance(region, Region):
+            if isinstance(region, Region) and not region.boxed:
                 with suppress(ItemError):  # The filter meets the same error, and reports it.
                     masks.append(region.rasterize())
         if not masks:

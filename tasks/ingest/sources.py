@@ -12,13 +12,14 @@ from msgspec.structs import replace
 
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.pseudolabels import Method
-from ocsod.schemas.config.sources import BOX_KINDS, SourceConfig, SourceKind
+from ocsod.schemas.config.sources import BOX_KINDS, MIXED_KINDS, SourceConfig, SourceKind
 from ocsod.schemas.credits import NOT_STATED, Credit
 from ocsod.schemas.errors import OcsodError
 from ocsod.tasks.ingest import layout
 from ocsod.tasks.ingest.instances import list_instances
 from ocsod.tasks.ingest.listing import Listing
 from ocsod.tasks.ingest.saliency import list_boxes, list_masks
+from ocsod.tasks.ingest.unlabelled import list_unlabelled
 
 T = TypeVar("T")
 
@@ -42,6 +43,7 @@ KINDS: dict[SourceKind, KindSpec[Any]] = {
     "coco": KindSpec(layout.annotation_files, list_instances),
     "boxes": KindSpec(layout.box_files, list_boxes, salient=True),
     "egoobjects": KindSpec(layout.annotation_files, list_instances, labeller="sam2"),
+    "photos": KindSpec(layout.unlabelled_folders, list_unlabelled, labeller="sam2"),
 }
 """The kinds with the most careful masks come first, and win where several sources label one object."""
 
@@ -110,7 +112,7 @@ def sources_to_read(config: BuildConfig) -> list[SourceConfig]:
                 "Give each source its own `name` in the config."
             )
         labeller = None
-        if source.kind in BOX_KINDS:
+        if source.kind in BOX_KINDS + MIXED_KINDS:
             labeller = source.labeller or KINDS[source.kind].labeller or config.pseudo_labels.method
         sources[name] = source.model_copy(update={"name": name, "labeller": labeller})
     if not config.pseudo_labels_only:
@@ -130,7 +132,7 @@ def find_files(source: SourceConfig) -> object:
             raise OcsodError(f"{path} does not exist. Correct the path of the source '{source.name}'.")
     if source.photos and not source.photos.is_dir():
         raise OcsodError(f"{source.photos} is a file, but `photos` names a folder.")
-    if source.kind in ("duts", "masks") and not source.path.is_dir():
+    if source.kind in ("duts", "masks", "photos") and not source.path.is_dir():
         raise OcsodError(f"{source.path} is a file, but a {source.kind} source is an unpacked folder.")
     return KINDS[source.kind].find_files(source)
 
@@ -144,7 +146,8 @@ def credit_for(listing: Listing) -> Credit:
     source = listing.source
     credit = _PUBLISHED.get(source.kind)
     if credit is None or (source.kind == "coco" and all(photo.coco_id is None for photo in listing.photos)):
-        credit = Credit(source.name, source.name, NOT_STATED, "", "")
+        made = f" (objects listed by the writer, and masked by {source.labeller})"
+        credit = Credit(source.name, source.name + made * (source.kind == "photos"), NOT_STATED, "", "")
     return replace(
         credit,
         source=source.name,

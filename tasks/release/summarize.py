@@ -71,7 +71,7 @@ def _with_new_pairs(
     return Summary(
         agreement=reviews.agreement,
         writer=config.writer.public_name,
-        usage=annotated.usage,
+        usage=intake.usage | annotated.usage,
         proof=annotated.proof,
         audit=audit,
         queued=queued,

@@ -25,7 +25,13 @@ from PIL import Image
 
 DOMINANT = "elephant"
 """An instance scene is simple if it has this object."""
-_KINDS = {"complexity": "categorize", "answer": "generate", "judgements": "verify", "readings": "read"}
+_KINDS = {
+    "incomplete": "list_objects",
+    "complexity": "categorize",
+    "answer": "generate",
+    "judgements": "verify",
+    "readings": "read",
+}
 FRAME = 7
 """The grey pixels around an outlined photo."""
 FREE = "The observer views freely."
@@ -154,6 +160,9 @@ class Script:
         if call.listed:
             return [number for number, name in enumerate(call.listed, 1) if name == DOMINANT] or None
         return [0] if ord(call.signature[1]) % 2 else None
+
+    def list_objects(self, call):
+        return {"objects": [{"label": "Block", "bbox_2d": box} for box in call.bright], "incomplete": []}
 
     def categorize(self, call):
         salient = self.salient(call)

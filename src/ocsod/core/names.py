@@ -7,7 +7,7 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path
 from typing import Generic, NamedTuple, Self, TypeVar
 
-from ocsod.core.images.folders import PHOTO_SUFFIXES, image_names
+from ocsod.core.images.folders import PHOTO_SUFFIXES, image_names, is_jpeg
 from ocsod.core.text import listed
 from ocsod.schemas.errors import OcsodError
 
@@ -17,6 +17,7 @@ _SUFFIXES = "|".join(map(re.escape, sorted(PHOTO_SUFFIXES)))
 _FILE_NAME = re.compile(
     rf"(?P<folder>.*[/\\])?(?P<stem>.*?)({_SUFFIXES})?(\.txt|\.xml)?", re.IGNORECASE | re.DOTALL
 )
+_MASK_ENDING = re.compile(r"[_.-](masks?|gt|label|seg|segmentation|jpe?g|png)$")
 _SPLIT_FOLDER = re.compile(r"(train|val|test)(?:ing|id|idation)?\d*")
 
 
@@ -28,6 +29,11 @@ def folded(name: str) -> str:
 def unpadded(name: str) -> str:
     """Fold a name, and drop the leading zeros of a number, since a spreadsheet turns 0042 into 42."""
     return name.lstrip("0") or "0" if name.isdecimal() else folded(name)
+
+
+def bare_stem(stem: str, *, endings: bool = True) -> str:
+    """Give a photo's stem and its label's one spelling: `IMG_1` and `img_1_mask` both become `img_1`."""
+    return unpadded(_MASK_ENDING.sub("", folded(stem)) if endings else stem)
 
 
 class NameIndex(Generic[T]):
@@ -133,10 +139,10 @@ class StemFolder:
         self._names: dict[str, str] = {}
         self._rivals: dict[str, str] = {}
         # A JPEG beside another file of its stem is the photo, as among the masks of DUTS.
-        for name in sorted(image_names(folder, suffixes), key=_is_jpeg):
+        for name in sorted(image_names(folder, suffixes), key=is_jpeg):
             stem = name.rpartition(".")[0]
             first = self._names.setdefault(stem, name)
-            if first != name and _is_jpeg(first) == _is_jpeg(name):
+            if first != name and is_jpeg(first) == is_jpeg(name):
                 self._rivals[stem] = name
         self._index = NameIndex((stem, stem) for stem in self._names)
 
@@ -171,7 +177,3 @@ class StemFolder:
                 f"{self.folder} has no {what} for {listed(missing)}.{example} "
                 f"Add a file for each, named like {missing[0]}.png."
             )
-
-
-def _is_jpeg(name: str) -> bool:
-    return name.lower().endswith((".jpg", ".jpeg"))

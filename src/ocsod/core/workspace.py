@@ -55,6 +55,14 @@ class Workspace:
         return self.build / "draft-ledger.sqlite"
 
     @property
+    def dry_run_ledger(self) -> Path:
+        return self.build / "dry-run-ledger.sqlite"
+
+    @property
+    def dry_run_sheet(self) -> Path:
+        return self.root / "dry-run.html"
+
+    @property
     def scenes(self) -> Path:
         return self.build / "scenes.jsonl"
 

@@ -14,7 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 
-from ocsod.core.images.folders import UNSUPPORTED_SUFFIXES
+from ocsod.core.images.folders import RAW_SUFFIXES, UNSUPPORTED_SUFFIXES, image_formats
 from ocsod.core.images.orientation import UPRIGHT, swaps_sides
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Pixels
@@ -23,7 +23,6 @@ from ocsod.schemas.records import Photo
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 256 << 20
 
-_FORMATS = "JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "AVIF"
 _DAMAGE = OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error
 
 # Pillow warns of sizes that MAX_PIXELS refuses anyway.
@@ -118,7 +117,9 @@ def read_orientation(path: ImageFile) -> int:
 @contextmanager
 def opened_image(path: ImageFile, what: str) -> Iterator[Image.Image]:
     file = io.BytesIO(path.content) if isinstance(path, PackedFile) else path
-    with _faults_of(path, what), Image.open(file, formats=_FORMATS) as image:
+    with _faults_of(path, what), Image.open(file, formats=image_formats()) as image:
+        if image.format == "TIFF" and Path(str(path)).suffix.lower() in RAW_SUFFIXES:
+            raise UnidentifiedImageError
         if image.width * image.height > MAX_PIXELS:
             raise Image.DecompressionBombError
         yield image
@@ -141,7 +142,7 @@ def _faults_of(path: ImageFile, what: str) -> Iterator[None]:
                 f"{path} cannot be opened by ocsod or `datasets`. Convert the {suffix} files to JPEG or PNG."
             )
             raise ItemError(f"unsupported_{what}", cause) from None
-        cause = f"{path} is empty, or is not an image in one of these formats: {', '.join(_FORMATS)}."
+        cause = f"{path} is empty, or is not an image that Pillow can open."
         raise ItemError(f"unreadable_{what}", cause) from None
     except _DAMAGE as error:
         raise ItemError(f"unreadable_{what}", f"{path} cannot be read: {error}") from error

@@ -2,14 +2,36 @@
 
 import os
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
+from functools import cache
 from pathlib import Path
+
+from PIL import Image
 
 from ocsod.schemas.errors import ItemError, OcsodError
 
-UNSUPPORTED_SUFFIXES = frozenset({".heic", ".heif", ".hif", ".jxl"})
+RAW_SUFFIXES = frozenset({".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"})
+"""Of a camera's raw file, Pillow would read only the thumbnail."""
+UNSUPPORTED_SUFFIXES = RAW_SUFFIXES | {".heic", ".heif", ".hif", ".jxl"}
 """Pillow cannot open these photos without a plugin. They are listed, so that each can be refused by name."""
-PHOTO_SUFFIXES = UNSUPPORTED_SUFFIXES | {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".avif"}
+JPEG_SUFFIXES = ".jpg", ".jpeg", ".jpe", ".jfif"
+PHOTO_SUFFIXES = UNSUPPORTED_SUFFIXES | {
+    *JPEG_SUFFIXES,
+    *(".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".gif", ".ppm", ".pgm", ".jp2"),
+}
+"""A file with one of these suffixes counts as an image unopened, so that a damaged one is reported."""
+
+_TEXT_SUFFIXES = {".csv", ".json", ".md", ".tsv", ".txt", ".xml", ".yaml", ".yml"}
+_NOT_PHOTOS = {"BUFR", "EPS", "FLI", "GRIB", "HDF5", "ICNS", "ICO", "IPTC", "MPEG", "WMF"}
+"""These are no photos, or Pillow needs another program to decode them."""
+_USUAL_FORMATS = "JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "AVIF"
+
+
+@cache
+def image_formats() -> tuple[str, ...]:
+    """Return Pillow's names for the formats that a photo may have."""
+    Image.init()
+    return tuple(dict.fromkeys(name for name in (*_USUAL_FORMATS, *Image.ID) if name not in _NOT_PHOTOS))
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -24,16 +46,41 @@ def image_names(folder: Path, suffixes: Container[str] = PHOTO_SUFFIXES) -> list
             names = [entry.name for entry in entries if not (entry.name.startswith(".") or entry.is_dir())]
     except OSError as error:
         raise OcsodError(f"Cannot list {folder}: {error.strerror}. Name a folder of images.") from None
-    images = [
-        (name, path.stem, path.suffix.lower())
-        for name in names
-        if (path := Path(name)).suffix.lower() in suffixes
-    ]
-    # A HEIC file beside a JPEG of the same stem has been converted already.
-    converted = {stem for _, stem, suffix in images if suffix not in UNSUPPORTED_SUFFIXES}
-    return sorted(
-        name for name, stem, suffix in images if suffix not in UNSUPPORTED_SUFFIXES or stem not in converted
+    return images_among(folder, names, suffixes)
+
+
+def images_among(folder: Path, names: Iterable[str], suffixes: Container[str] = PHOTO_SUFFIXES) -> list[str]:
+    """Keep the names with one of the `suffixes`, and those of other files that Pillow can open."""
+    usual, unusual = [], []
+    for name in names:
+        stem, suffix = os.path.splitext(name)  # noqa: PTH122 (a Path costs more)
+        if (suffix := suffix.lower()) in suffixes and suffix not in UNSUPPORTED_SUFFIXES:
+            usual.append((stem, name))
+        elif suffix not in _TEXT_SUFFIXES:
+            unusual.append((stem, name, suffix))
+    # An original, such as a HEIC file beside a JPEG of the same stem, has been converted already.
+    converted = {stem for stem, _ in usual}
+    others = (
+        name
+        for stem, name, suffix in unusual
+        if stem not in converted and (suffix in suffixes or _is_image(folder / name))
     )
+    return sorted([*(name for _, name in usual), *others])
+
+
+def is_jpeg(name: str) -> bool:
+    return name.lower().endswith(JPEG_SUFFIXES)
+
+
+def _is_image(path: Path) -> bool:
+    try:
+        if is_file := path.is_file():  # Opening a pipe would wait for ever.
+            Image.open(path, formats=image_formats()).close()
+        return is_file
+    except Image.DecompressionBombError:
+        return True
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError):
+        return False
 
 
 def subfolders(folder: Path) -> list[Path]:
