@@ -58,9 +58,17 @@ def add_sources(project, photos):
     project.add_lvis(scenes(photos)).add("masks", datasets.write_masks(project.folder / "masks", photos))
 
 
+def build_twin(project, twin):
+    """A photo keeps its first decoy, so a build that grew has other decoys than one made at once."""
+    twin.workspace.root.mkdir(exist_ok=True)
+    for path in project.workspace.root.glob(f"{project.workspace.decoys.name}*"):
+        shutil.copy(path, twin.workspace.root)
+    twin.build()
+
+
 def assert_unharmed(project, twin, repeats=0):
     """`repeats` is how many calls may have been lost: in flight, or on their way to the store."""
-    twin.build()
+    build_twin(project, twin)
     assert release_of(project) == release_of(twin)
     assert not project.outcomes(state="failed")
     calls, needed = project.endpoint.calls, twin.endpoint.calls
@@ -199,7 +207,7 @@ def test_a_changed_photo_is_noticed_with_its_size_and_time_unchanged(project, tw
     else:
         project.build()
         change_photos()
-    project.build()
+    project.build(replace=True)
     assert_unharmed(project, twin)
 
 
@@ -235,7 +243,7 @@ class Curation:
         with open_store(self.project.workspace) as store:
             assert {screen.id for screen, _ in store.answered()} == self.answered
         assert any(row["status"] == "curated" for row in self.project.rows().values())
-        self.twin.build()
+        build_twin(self.project, self.twin)
         for task in self.tasks(self.twin):
             if task["data"]["screen"] in self.answered:
                 self.answer(task)
