@@ -1,4 +1,4 @@
-"""What `ocsod status` and `ocsod explain` read from the ledger."""
+"""What `ocsod status`, `explain` and `browse` tell of a build and of each item in it."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -8,9 +8,10 @@ from typing import get_args
 from ocsod.core.text import spaced
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.errors import OcsodError
-from ocsod.schemas.records import Level, Outcome, State
+from ocsod.schemas.records import Level, Outcome, Pair, State, Status
 from ocsod.schemas.summary import Summary
 from ocsod.tasks.ledger import Ledger, open_ledger
+from ocsod.tasks.report.findings import ending
 from ocsod.vlm.store import ReplyStore
 
 
@@ -50,17 +51,27 @@ def explanation(workspace: Workspace, id: str) -> Iterator[str]:
         if not photos:
             raise OcsodError(f"The last build in {workspace.root} has no photo, target or pair '{id}'.")
         for photo in photos:
-            outcomes = sorted(
-                ledger.outcomes("photo = ?", photo), key=lambda each: get_args(Level).index(each.level)
-            )
-            for outcome in outcomes:
-                yield from _lines(ledger, outcome, ">" if outcome.id == id else " ")
-            if workspace.replies.is_file():
-                with closing(ReplyStore(workspace.replies)) as store:
-                    for failure in store.open_failures(photo):
-                        yield f"  failed {failure.prompt} call: {failure.reason}: {failure.detail}"
-                        if failure.text:
-                            yield f"      it said: {failure.text}"
+            for outcome in outcomes_on(ledger, photo):
+                mark = ">" if outcome.id == id else " "
+                yield f"{mark} {spaced(outcome.level)} {outcome.id}  {outcome.label}".rstrip()
+                yield from (f"      {line}" for line in history(ledger, outcome))
+            for failure, said in failed_calls(workspace, photo):
+                yield f"  {failure}"
+                if said:
+                    yield f"      it said: {said}"
+
+
+def outcomes_on(ledger: Ledger, photo: str) -> list[Outcome]:
+    return sorted(ledger.outcomes("photo = ?", photo), key=lambda each: get_args(Level).index(each.level))
+
+
+def failed_calls(workspace: Workspace, photo: str) -> list[tuple[str, str | None]]:
+    """Describe each call on the photo that has had no good reply, and give what the model said."""
+    if not workspace.replies.is_file():
+        return []
+    with closing(ReplyStore(workspace.replies)) as store:
+        failures = store.open_failures(photo)
+    return [(f"failed {each.prompt} call: {each.reason}: {each.detail}", each.text) for each in failures]
 
 
 def _photos_of(ledger: Ledger, id: str) -> list[str]:
@@ -75,13 +86,35 @@ def _photos_of(ledger: Ledger, id: str) -> list[str]:
     return sorted(found)
 
 
-def _lines(ledger: Ledger, outcome: Outcome, mark: str) -> Iterator[str]:
-    yield f"{mark} {spaced(outcome.level)} {outcome.id}  {outcome.label}".rstrip()
-    yield f"      {spaced(outcome.state)} at {spaced(outcome.stage)}: {outcome.reason}"
-    if outcome.detail:
-        yield f"      {outcome.detail}"
+def history(ledger: Ledger, outcome: Outcome) -> list[str]:
+    """Tell how the item ended. Of a pair, also tell what each model said."""
+    lines = [f"{ending(outcome)} at {spaced(outcome.stage)}: {outcome.reason}"]
+    found = next(ledger.pairs("id = ?", outcome.id), None) if outcome.level == "pair" else None
+    if outcome.detail and not (found and outcome.detail == found[0].verifier_reasoning):
+        lines.append(outcome.detail)
     if outcome.level == "photo" and (photo := ledger.photo(outcome.id)):
-        yield f"      {photo.path}"
-    for pair, status in ledger.pairs("id = ?", outcome.id) if outcome.level == "pair" else ():
-        place = f"in the release as {status}" if status else "not in the release"
-        yield f"      {spaced(pair.mode)}, {pair.split}, {place}; target {pair.target.id}"
+        lines.append(photo.path)
+    return [*lines, _place(*found), *opinions(found[0])] if found else lines
+
+
+def _place(pair: Pair, status: Status | None) -> str:
+    place = f"in the release as {status}" if status else "not in the release"
+    return f"{spaced(pair.mode)}, {pair.split}, {place}; target {pair.target.id}"
+
+
+def opinions(pair: Pair, *, private: bool = True) -> list[str]:
+    """Tell what each model said of a pair. The reader's own words are in no release, so they are private."""
+    lines = [f"Writer: {pair.reasoning}"] if pair.reasoning else []
+    if pair.text_origin == "reviewer":
+        lines.append("A reviewer rewrote the text.")
+    if (reading := pair.reading) and pair.found_blind is not None:
+        line = f"Blind reader: {'found' if pair.found_blind else 'did not find'} the target."
+        if private:
+            marks = zip(reading.labels, reading.boxes, strict=True)
+            line += f" It marked {'; '.join(f'{label} at {list(box)}' for label, box in marks) or 'nothing'}."
+            line += f" This fits as well: {reading.rival.rstrip('.')}." if reading.rival else ""
+            line += f" It objects to the text: {spaced(reading.fault)}." if reading.fault != "none" else ""
+        lines.append(line)
+    if pair.verdict:
+        lines.append(f"Verifier ({pair.verdict}): {pair.verifier_reasoning}")
+    return lines

@@ -6,7 +6,7 @@ from typing import get_args
 
 from ocsod.core.tables import Table
 from ocsod.core.text import spaced
-from ocsod.schemas.records import Level, Outcome, Split, Stage, State
+from ocsod.schemas.records import Level, Outcome, Split, Stage, State, Status
 from ocsod.schemas.summary import (
     NEVER_THINKS,
     ONE_MODEL,
@@ -15,8 +15,12 @@ from ocsod.schemas.summary import (
     ModelProof,
     PlantKind,
     Proof,
+    Rate,
     Summary,
 )
+
+NOT_TAKEN = "over_quota", "no_annotations"
+"""The reasons of the photos that a source lists, but that the build never opened."""
 
 
 def funnel_of(counts: Iterable[tuple[Level, State, Stage, str, int]]) -> tuple[FunnelRow, ...]:
@@ -36,9 +40,13 @@ def count_outcomes(outcomes: Iterable[Outcome]) -> tuple[FunnelRow, ...]:
 
 def funnel_table(funnel: Iterable[FunnelRow]) -> Table:
     rows: list[tuple[str | int, ...]] = [
-        (spaced(row.level), spaced(row.stage), spaced(row.state), row.reason, row.count) for row in funnel
+        (spaced(row.level), spaced(row.stage), ending(row), row.reason, row.count) for row in funnel
     ]
     return Table("Funnel", ("item", "stage", "outcome", "reason", "count"), rows)
+
+
+def ending(item: FunnelRow | Outcome) -> str:
+    return "not taken" if item.reason in NOT_TAKEN else spaced(item.state)
 
 
 def rows_table(summary: Summary, by: str) -> Table:
@@ -70,11 +78,81 @@ def quality(summary: Summary) -> list[str]:
     if (agreement := summary.agreement).pairs:
         kappa = "" if agreement.kappa is None else f" (kappa {agreement.kappa:.2f})"
         lines.append(f"Two reviewers agreed on {agreement.agreed:,} of {agreement.pairs:,} pairs{kappa}.")
-    if unreviewed := sum(row.count for row in summary.rows if row.status == "unreviewed"):
+    return lines + _doubts(summary)
+
+
+def _doubts(summary: Summary) -> list[str]:
+    lines = []
+    if unreviewed := _with_status(summary, "unreviewed"):
         lines.append(f"{unreviewed:,} rows are unreviewed: no proven model and no person has passed them.")
-    if summary.pseudo_label_iou is not None:
-        lines.append(f"Pseudo-labels have a mean IoU of {summary.pseudo_label_iou:.3f} with the true masks.")
+    if (iou := summary.pseudo_label_iou) is not None:
+        lines.append(f"Pseudo-labels have a mean IoU of {iou:.3f} with the masks that gave their boxes.")
     return lines
+
+
+def _with_status(summary: Summary, status: Status) -> int:
+    return sum(row.count for row in summary.rows if row.status == status)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def contents(summary: Summary) -> list[str]:
+    """Say what the release holds."""
+    lines = []
+    if summary.released:
+        modes = ", ".join(f"{row[-1]:,} {spaced(str(row[0]))}" for row in rows_table(summary, "mode").rows)
+        pairs, photos = counted(summary.released, "pair"), counted(summary.photos, "photo")
+        lines.append(f"It has {pairs} on {photos}: {modes}.")
+        lines.append("A pair is an instruction, and the mask of what that observer would look at.")
+    elif summary.writer:
+        lines.append(why_empty(summary))
+    if labels := summary.count("pseudo_label", "accepted"):
+        lines.append(f"It has {counted(labels, 'pseudo-label')}. Each is a mask made from boxes alone.")
+    return lines or ["It is empty: no photo got a pseudo-label."]
+
+
+def trust(summary: Summary) -> list[str]:
+    """Say how far the released rows can be trusted, in fewer words than `quality` takes."""
+    lines = []
+    if verified := _with_status(summary, "verified"):
+        lines.append(
+            f"{verified:,} of the pairs are verified: the model that passed them also caught errors that "
+            "were planted to test it."
+        )
+        audit = Rate.pooled(each.right for each in summary.audit if each.group != "rejected")
+        lines.append(
+            f"Reviewers audited {audit.total:,} passed pairs, and accepted {audit.hits:,} of them unchanged."
+            if audit.total
+            else "No person has audited them yet, so their precision is not known."
+        )
+    if curated := _with_status(summary, "curated"):
+        lines.append(f"{curated:,} of the pairs are curated: a reviewer has accepted them.")
+    if summary.count("pseudo_label", "accepted") and summary.pseudo_label_iou is None:
+        lines.append("The pseudo-labels are not scored, since their sources have boxes but no masks.")
+    return lines + _doubts(summary)
+
+
+def next_steps(summary: Summary) -> list[str]:
+    """Say what to do next. Commands stand between backticks."""
+    lines = []
+    if summary.queued:
+        waiting = min(summary.queued, summary.count("pair", "awaiting_review"))
+        parts = [f"{waiting:,} that await a decision"] if waiting else []
+        if checks := summary.queued - waiting:
+            parts.append(f"{checks:,} that a model has already decided, as a check on that model")
+        due = counted(summary.queued, "pair")
+        lines.append(f"Run `ocsod review`. It offers {due}: {', and '.join(parts)}.")
+    for level in ("pair", "target", "photo", "pseudo_label"):
+        if failed := summary.count(level, "failed"):
+            lines.append(f"{counted(failed, level.replace('_', '-'))} failed. The funnel says why.")
+    if summary.released:
+        lines.append("Load the pairs with `datasets.load_dataset(FOLDER)`.")
+    elif summary.count("pseudo_label", "accepted"):
+        lines.append('Load the labels with `datasets.load_dataset(FOLDER, "pseudo_labels")`.')
+        lines.append("`ocsod train saliency` trains a model on them.")
+    return [*lines, "In the workspace, `ocsod browse` finds any photo or pair, and tells its history."]
 
 
 def why_empty(summary: Summary) -> str:
@@ -85,7 +163,7 @@ def why_empty(summary: Summary) -> str:
             "--include-unreviewed."
         )
     for level in ("pair", "photo"):
-        if rows := [row for row in summary.funnel if row.level == level and row.reason != "over_quota"]:
+        if rows := [row for row in summary.funnel if row.level == level and row.reason not in NOT_TAKEN]:
             top = max(rows, key=lambda row: row.count)
             return (
                 f"No pair is accepted: {top.count:,} of {sum(row.count for row in rows):,} {level}s "

@@ -6,61 +6,77 @@ reviewer. The private report is for the person who builds, and leaves nothing ou
 """
 
 import re
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-
-from ocsod.core.images.drawing import RED, fitted, outlined, shrunk
-from ocsod.core.images.files import read_photo
-from ocsod.core.pages import jpeg_url, write_page
-from ocsod.schemas.errors import ItemError
-from ocsod.schemas.records import Outcome, Pair, Status
+import ocsod
+from ocsod.core.pages import write_page
+from ocsod.dataset.reading import Release
+from ocsod.schemas.records import Outcome
 from ocsod.schemas.summary import FunnelRow, Summary
 from ocsod.tasks.ledger import Ledger
 from ocsod.tasks.report import findings
+from ocsod.tasks.report.gallery import Gallery, file_name, sample_gallery
+from ocsod.tasks.report.pictures import Pictures
 from ocsod.tasks.report.statistics import statistics
 
 EXAMPLES = 3
-TILE_SIDE = 360
-_TILES = {"accepted": 150, "awaiting_review": 50, "rejected": 40}
+_NEVER_NAMED = "excluded", "unsafe_photo"
+"""A public report must not point to a photo that was taken down."""
 
 
-@dataclass(frozen=True)
-class Tile:
-    pair: Pair
-    status: Status | None
-    outcome: Outcome
-    picture: str
-    """A data URL."""
+def write_report(
+    ledger: Ledger, path: Path, *, private: bool = False, photos: bool = True, test: bool = True
+) -> None:
+    """Write the report of a build.
 
+    The release in the folder of `path` gives the pseudo-labels, and the photos whose sources have moved.
 
-def write_report(ledger: Ledger, path: Path, *, private: bool = False) -> None:
+    Args:
+        private: Also show the pairs that are not released, and all details of failures.
+        photos: If false, no photo is decoded, and each mask stands on grey.
+        test: If false, the report tells nothing about the test split but its counts.
+    """
     summary = ledger.note("summary", Summary)
+    pictures = Pictures(Release(path.parent, missing_ok=True))
+    gallery = sample_gallery(ledger, summary, pictures, private=private, photos=photos, test=test)
+    released = ledger.pairs("status NOTNULL AND (? OR split != 'test')", test)
     write_page(
         Path(__file__).with_name("report.html.jinja"),
         path,
         summary=summary,
+        private=private,
+        test=test,
+        date=datetime.fromtimestamp(ledger.written_at, UTC).date(),
+        version=ocsod.__version__,
+        models=_models(summary, gallery),
         findings=findings,
-        examples=_examples(ledger, summary.funnel, private),
-        statistics=statistics(pair for pair, _ in ledger.pairs("status NOTNULL")),
-        tiles=_gallery(ledger, private),
+        examples={row: _examples(ledger, row, private, test) for row in summary.funnel},
+        statistics=statistics(pair for pair, _ in released),
+        gallery=gallery,
     )
 
 
-def _examples(
-    ledger: Ledger, funnel: tuple[FunnelRow, ...], private: bool
-) -> dict[FunnelRow, list[tuple[str, str]]]:
-    """Return the label and the detail of a few items, for each reason that items were lost."""
-    found = {}
-    for row in funnel:
-        if row.state in ("rejected", "failed"):
-            where = "level = ? AND state = ? AND stage = ? AND reason = ? ORDER BY id"
-            outcomes = islice(ledger.outcomes(where, row.level, row.state, row.stage, row.reason), EXAMPLES)
-            found[row] = list(map(_in_full if private else _public, outcomes))
-    return found
+def _models(summary: Summary, gallery: Gallery) -> dict[str, str]:
+    proof = summary.proof
+    roles = {
+        "Writer": summary.writer,
+        "Blind reader": proof and proof.reader and proof.reader.model,
+        "Verifier": proof and proof.verifier and proof.verifier.model,
+        "Pseudo-labels": ", ".join(sorted({tile.target for tile in gallery.pseudo_labels})),
+    }
+    return {role: model for role, model in roles.items() if model}
+
+
+def _examples(ledger: Ledger, row: FunnelRow, private: bool, test: bool) -> list[tuple[str, str]]:
+    """Return the label and the detail of a few items that were lost for one reason."""
+    is_hidden = (row.reason in _NEVER_NAMED and not private) or (row.level in ("target", "pair") and not test)
+    if is_hidden or row.state not in ("rejected", "failed"):
+        return []
+    where = "level = ? AND state = ? AND stage = ? AND reason = ? ORDER BY id"
+    outcomes = islice(ledger.outcomes(where, row.level, row.state, row.stage, row.reason), EXAMPLES)
+    return list(map(_in_full if private else _public, outcomes))
 
 
 def _in_full(outcome: Outcome) -> tuple[str, str]:
@@ -72,32 +88,6 @@ def _public(outcome: Outcome) -> tuple[str, str]:
     if outcome.level == "pair" or (outcome.level == "target" and outcome.stage != "filter"):
         return outcome.id, ""
     label = outcome.label or outcome.id
-    if outcome.level != "target":
-        label = re.split(r"[/\\]", label)[-1]  # A source may name a photo by its path.
     is_measurement = (outcome.state, outcome.stage) == ("rejected", "filter")
-    return label, outcome.detail if is_measurement and not re.search(r"[/\\]", outcome.detail) else ""
-
-
-def _gallery(ledger: Ledger, private: bool) -> list[Tile]:
-    """Take the pairs with the lowest ids. Ids are hashes, so these are a random sample."""
-    shown = "1" if private else "status NOTNULL"
-    is_shown = f"EXISTS (SELECT 1 FROM pairs WHERE id = outcomes.id AND {shown})"
-    where = f"level = 'pair' AND state = ? AND {is_shown}"
-    sampled = []
-    for state, size in _TILES.items():
-        for outcome in list(ledger.outcomes(f"{where} ORDER BY id LIMIT ?", state, size)):
-            sampled += [(pair, status, outcome) for pair, status in ledger.pairs("id = ?", outcome.id)]
-    with ThreadPoolExecutor(4) as pool:
-        pictures = pool.map(_picture, [pair for pair, *_ in sampled])
-        return [Tile(*each, picture) for each, picture in zip(sampled, pictures, strict=True) if picture]
-
-
-def _picture(pair: Pair) -> str | None:
-    try:
-        pixels = shrunk(read_photo(pair.photo), TILE_SIDE)
-    except ItemError:
-        return None  # The sources may have moved since the build.
-    inside = fitted(pair.target.mask, pixels) > 0
-    pixels = outlined(pixels, pair.target.mask)
-    pixels[inside] = pixels[inside] * 0.75 + np.multiply(RED, 0.25)
-    return jpeg_url(pixels, 70)
+    detail = outcome.detail if is_measurement and not re.search(r"[/\\]", outcome.detail) else ""
+    return label if outcome.level == "target" else file_name(label), detail

@@ -56,18 +56,18 @@ def statistics(pairs: Iterable[Pair]) -> Statistics:
     per_photo = Counter(map(len, targets.values()))
     mean = objects.total() / max(1, len(targets))
     charts = [
-        Chart("Frequent objects", objects.most_common(TOP), objects.total()),
+        Chart("Frequent targets", objects.most_common(TOP), objects.total()),
         *(
             Chart(f"Frequent words of {mode}s", _frequent_words(said), said.total())
             for mode, said in texts.items()
         ),
         Chart(
-            f"Objects per photo (mean {mean:.2f})",
+            f"Targets per photo (mean {mean:.2f})",
             [(str(n), per_photo[n]) for n in sorted(per_photo)],
             len(targets),
         ),
         Chart(
-            "Mask area, as a share of the photo",
+            "Area of a target, as a share of its photo",
             [(name, areas[n]) for n, name in enumerate(_AREA_LABELS)],
             areas.total(),
         ),

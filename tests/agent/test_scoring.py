@@ -200,7 +200,9 @@ def test_the_gallery_keeps_a_models_text_as_text(pairs, evaluate, endpoint):
     endpoint.script = Markup({})
     evaluate()
     page = Path("agent-scores/gallery.html").read_text()
-    assert "<script" not in page
+    assert text not in page
+    assert page.count("<table") == len(list(Path("agent-scores/tables").glob("*.csv"))) > 0
+    assert page.count('class="zoom"') == page.count("<img") > 0
     assert (page.count("<article"), page.count("&lt;script&gt;")) == (12, 36)
 
 

@@ -86,7 +86,11 @@ def test_an_unsafe_photo_leaves_every_config_the_report_and_the_contact_sheet(pr
         photos = {row["image_id"] for row in project.rows(config).values()}
         assert (len(photos), unsafe.photo.id in photos) == (5, False)
     assert photo not in published()
-    assert project.workspace.report.read_text().count("<figure") == others
+    report = project.workspace.report.read_text()
+    assert (f"has {others} of the {others} released pairs" in report, unsafe.photo.id in report) == (
+        True,
+        False,
+    )
     assert project.workspace.contact_sheet.read_bytes() != sheet
     assert summary.count("pseudo_label", "accepted") == 5
     assert {each.reason for each in project.outcomes(photo=unsafe.photo.id)} == {"unsafe_photo"}

@@ -83,6 +83,7 @@ app = _group(
         "review": review.review,
         "status": inspect.status,
         "explain": inspect.explain,
+        "browse": inspect.browse,
         "report": inspect.report,
         "pseudolabel": pseudolabel.pseudolabel,
         "predict": predict.predict,

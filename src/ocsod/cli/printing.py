@@ -54,6 +54,7 @@ def print_summary(summary: Summary, workspace: Workspace) -> None:
     elif summary.count("pseudo_label", "accepted"):
         say(f"Load:    load_dataset({str(workspace.release)!r}, 'pseudo_labels')")
     say(f"Report:  {workspace.report.as_uri()}")
+    say(f"Browse:  ocsod browse {option}")
     if summary.pseudo_label_iou is not None:
         say(f"Best and worst pseudo-labels:  {workspace.contact_sheet.as_uri()}")
     if summary.queued:

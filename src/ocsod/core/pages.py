@@ -13,22 +13,26 @@ from ocsod.core.text import spaced
 from ocsod.schemas.geometry import Pixels
 
 
-def write_page(
-    template: Path, path: Path, filters: Mapping[str, Any] | None = None, **values: object
-) -> None:
-    """Render `template` to `path`, escaping every value.
+def templates_in(folder: Path, filters: Mapping[str, Any] | None = None) -> jinja2.Environment:
+    """Return the folder's templates, which escape every value.
 
-    A template can include `page.css` and the files beside it, and has the filters `spaced` and `number`.
+    They can extend `page.html.jinja`, and have the filters `spaced` and `number`.
     """
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([template.parent, Path(__file__).parent]),
+        loader=jinja2.FileSystemLoader([folder, Path(__file__).parent]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {"spaced": spaced, "number": "{:,}".format, **(filters or {})}
-    page = environment.get_template(template.name).render(values)
+    return environment
+
+
+def write_page(
+    template: Path, path: Path, filters: Mapping[str, Any] | None = None, **values: object
+) -> None:
+    page = templates_in(template.parent, filters).get_template(template.name).render(values)
     with replacing(path) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="backslashreplace")
 

@@ -4,6 +4,9 @@ import pyarrow.parquet as pq
 from typer.testing import CliRunner
 
 from ocsod.cli.main import app
+from ocsod.tasks.ledger import open_ledger
+from ocsod.tasks.report.page import write_report
+from tests.support.datasets import write_duts
 from tests.support.endpoint import Always
 from tests.support.project import scenes
 
@@ -26,3 +29,18 @@ def test_only_the_private_report_shows_the_text_of_pairs_that_are_not_released(p
         assert (printed.output.strip(), bool(texts)) == (str(private), True)
         assert all(text in private.read_text() for text in texts)
         assert not [text for text in (*texts, "It looks") if text in published(project.workspace.release)]
+
+
+def test_a_report_can_leave_out_the_photos_and_the_test_split(project):
+    project.add("duts", write_duts(project.folder / "DUTS")).add_lvis(scenes(5)).build()
+    path = project.workspace.root / "other.html"
+    with open_ledger(project.workspace) as ledger:
+        hidden = [pair for pair, _ in ledger.pairs("split = 'test'")]
+        secrets = {each for pair in hidden for each in (pair.id, pair.photo.id, pair.text) if each}
+        write_report(ledger, path, photos=False)
+        assert "data:image" not in path.read_text()
+        assert secrets
+        assert all(secret in path.read_text() for secret in secrets)
+        write_report(ledger, path, test=False)
+    assert "data:image" in path.read_text()
+    assert not [secret for secret in secrets if secret in path.read_text()]

@@ -1,4 +1,4 @@
-"""The commands that look at the last build: `ocsod status`, `explain` and `report`."""
+"""The commands that look at the last build: `ocsod status`, `explain`, `browse` and `report`."""
 
 import json
 from typing import Annotated
@@ -54,6 +54,24 @@ def explain(
 
     for line in explanation(workspace_at(workspace), id):
         say(line)
+
+
+def browse(
+    workspace: WorkspaceOption = None,
+    port: Annotated[
+        int, typer.Option(metavar="N", min=0, max=65535, help="The port on 127.0.0.1. 0 takes any free one.")
+    ] = 4300,
+    show: Annotated[bool, typer.Option("--open", help="Open it in the browser.")] = False,
+) -> None:
+    """Search every photo, target and pair of the last build, in your web browser."""
+    from ocsod.tasks.report.browser import serve_browser
+
+    def announce(url: str) -> None:
+        print(f"Browse the workspace at {url}. Ctrl+C stops.", flush=True)
+        if show:
+            typer.launch(url)
+
+    serve_browser(workspace_at(workspace), port, announce)
 
 
 def report(

@@ -120,7 +120,7 @@ def _write(evaluation: AgentResults) -> None:
                 earlier.unlink()
     with replacing(evaluation.out / "figures.json") as scratch:
         scratch.write_text(json.dumps(evaluation.figures, indent=2) + "\n")
-    write_gallery(evaluation.methods, evaluation.gallery)
+    write_gallery(evaluation.methods, evaluation.boards.values(), evaluation.gallery)
 
 
 def _writable(config: AgentEvaluation, release: Release) -> Path:

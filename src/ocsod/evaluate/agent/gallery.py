@@ -1,6 +1,6 @@
-"""The worst cases, as one HTML file that loads nothing."""
+"""The scores and the worst cases, as one HTML file that loads nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ocsod.agent.method import reflection_picture
@@ -9,17 +9,23 @@ from ocsod.core.images.files import read_photo
 from ocsod.core.images.masks import read_mask
 from ocsod.core.pages import jpeg_url, write_page
 from ocsod.evaluate.agent.results import FAILED, MethodScores, ScoredPair, describe_endings
+from ocsod.evaluate.scoreboard import Scoreboard, legend, score_texts
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.modes import MODES
 
-SIDE = 480
+SIDE = 720
 
 
-def write_gallery(methods: Sequence[MethodScores], path: Path) -> None:
+def write_gallery(methods: Sequence[MethodScores], boards: Iterable[Scoreboard], path: Path) -> None:
     template = Path(__file__).with_name("gallery.html.jinja")
-    filters = {"pictures": _pictures, "describe_endings": describe_endings}
-    write_page(template, path, filters, methods=methods, groups=(*MODES, FAILED))
+    filters = {
+        "pictures": _pictures,
+        "describe_endings": describe_endings,
+        "legend": legend,
+        "score_texts": score_texts,
+    }
+    write_page(template, path, filters, methods=methods, boards=boards, groups=(*MODES, FAILED))
 
 
 def _pictures(scored: ScoredPair) -> list[str]:
