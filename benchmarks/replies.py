@@ -11,6 +11,7 @@ import re
 import zlib
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -53,7 +54,15 @@ class StubModel:
         if b"You get a photo and numbered" in text:
             jpeg = pybase64.b64decode(picture)
             objects = self._objects.get(hashlib.sha256(jpeg).hexdigest()[:16])
-            return "read", {"readings": [self._read(each, objects, jpeg) for each in _OBSERVER.findall(text)]}
+            marked = [self._read(each, objects, jpeg) for each in _OBSERVER.findall(text)]
+            if b"search the whole photo" not in text:
+                return "read", {"readings": marked}
+            anything = [{"label": "the wall", "bbox_2d": [0, 0, 500, 500]}]
+            searches = [
+                {"nearest": (each["objects"] or anything)[0], "fit": "clear" if each["objects"] else "none"}
+                for each in marked
+            ]
+            return "search", {"searches": searches}
         place = zlib.crc32(picture)
         if b"You check data" in text:
             valid = (b"place%d" % place in each and b", " not in each for each in _OBSERVER.findall(text))
@@ -69,7 +78,7 @@ class StubModel:
         answer = {"object_name": "thing", "synonyms": [], "referring": "the left one", "drafts": drafts}
         return "generate", {"reasoning": prose(20, 80), "answer": answer}
 
-    def _read(self, observer: bytes, objects: dict[int, Boxes] | None, jpeg: bytes) -> object:
+    def _read(self, observer: bytes, objects: dict[int, Boxes] | None, jpeg: bytes) -> dict[str, Any]:
         errand, name, whole, place = _TEXT.search(observer).groups()
         if objects is None:
             boxes = _moved(self._found.get(errand + place, []), jpeg)

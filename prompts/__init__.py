@@ -19,7 +19,7 @@ from ocsod.schemas.records import Reading
 
 BUILT_IN = Path(__file__).parent
 
-PromptName = Mode | Literal["list_objects", "categorize", "read", "verify", "predict", "reflect"]
+PromptName = Mode | Literal["list_objects", "categorize", "read", "search", "verify", "predict", "reflect"]
 
 _TARGET = {
     "name": "mug",
@@ -33,6 +33,7 @@ EXAMPLES: dict[PromptName, dict[str, Any]] = {
     "categorize": {"candidates": ["mug"]},
     **dict.fromkeys(WRITTEN_MODES, _TARGET),
     "read": {"observers": [("intent", "I am thirsty")]},
+    "search": {"observers": [("intent", "I am thirsty"), ("portrait", "A keen gardener")]},
     "verify": {
         "name": "mug",
         "mode": "intent",

@@ -87,6 +87,8 @@ class Target(Record, frozen=True):
     """The numbers of the instances, from 0, that are filled boxes until the labeller has run."""
     members: tuple[str, ...] = ()
     """The ids of the scene's targets whose instances this one holds. It is empty for a scene's own target."""
+    look_alikes: int = 0
+    """How many instances of its kind lie outside the mask."""
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -221,6 +223,15 @@ class Outcome(Record, frozen=True):
         return cls("pair", item.id, photo.id, item.target.origin.source, *ending, label)
 
 
+class NoTarget(Record, frozen=True):
+    """One row of the `no_target` config: an observer for whom nothing in the photo fits."""
+
+    pair: Pair
+    """Its mask is empty."""
+    donor: str
+    """The id of the pair, on another photo, that its text was written for."""
+
+
 class Annotation(Record, frozen=True):
     """What the models made of one scene."""
 
@@ -228,3 +239,4 @@ class Annotation(Record, frozen=True):
     pairs: tuple[Pair, ...]
     losses: tuple[Outcome, ...]
     """The targets and pairs that were rejected or failed on the way."""
+    no_target: NoTarget | None = None

@@ -7,10 +7,12 @@ from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import LabelledPhoto, Origin, Pair, Photo, Record, Status
 
 FORMAT_VERSION = 2
-"""Version 2 added the columns `file_name`, `url`, and for pairs `boxes` and `found_blind`."""
+"""Version 2 added `file_name` and `url`, and for pairs `boxes`, `look_alikes` and `found_blind`."""
 PAIRS = "default"
 """The config that holds the pairs of all modes."""
 PSEUDO_LABELS = "pseudo_labels"
+NO_TARGET = "no_target"
+"""The config of observers for whom nothing fits. It has the pairs' columns, and its masks are empty."""
 
 Withheld = Literal["photos", "test_answers"]
 """What `ocsod publish` can leave out of a folder."""
@@ -47,6 +49,7 @@ PAIR_COLUMNS = {
     "reasoning": ("string", "The writer's reason why this observer looks there"),
     "box": ("ints", "The mask's box in pixels: x0, y0, x1, y1, the last two exclusive"),
     "boxes": ("boxes", "One such box for each instance in the mask"),
+    "look_alikes": ("int", "How many instances of the target's kind lie outside the mask"),
     "area_ratio": ("float", "The share of the photo that the mask covers"),
     "mask_origin": ("string", "`source`, `reviewer`, or the model that made the mask"),
     "mask_confidence": ("float", "The labeller's estimate of its IoU, for a mask made from a box"),
@@ -111,7 +114,8 @@ def pair_row(pair: Pair, status: Status | None) -> dict[str, Any]:
         "referring": pair.referring,
         "reasoning": pair.reasoning,
         "box": target.mask.box,
-        "boxes": [mask.box for mask in target.masks],
+        "boxes": [mask.box for mask in target.masks if mask.area],
+        "look_alikes": target.look_alikes,
         "area_ratio": target.mask.area_ratio,
         "mask_origin": target.mask_origin,
         "mask_confidence": target.mask_confidence,

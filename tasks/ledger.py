@@ -17,7 +17,7 @@ from ocsod.core.files import replacing
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.modes import Mode
-from ocsod.schemas.records import Level, Outcome, Pair, Photo, Split, Stage, State, Status
+from ocsod.schemas.records import Level, NoTarget, Outcome, Pair, Photo, Split, Stage, State, Status
 from ocsod.schemas.review import UNSAFE_PHOTO, UNSAFE_TEXT_OR_PHOTO, QueuedPair
 from ocsod.schemas.summary import ReleasedRows
 
@@ -34,6 +34,8 @@ CREATE TABLE pairs (id PRIMARY KEY, photo, split, mode, source, status, record);
 CREATE TABLE queue (pair, why);
 CREATE TABLE notes (name PRIMARY KEY, record);
 """
+_NO_TARGETS = "CREATE TABLE IF NOT EXISTS no_targets (photo PRIMARY KEY, split, donor, record);"
+"""Version 1 lacks this table."""
 _INDEXES = """
 CREATE INDEX outcomes_by_id ON outcomes (id);
 CREATE INDEX outcomes_by_photo ON outcomes (photo);
@@ -62,6 +64,10 @@ class Ledger:
             "INSERT INTO pairs VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, msgspec.json.encode(pair))
         )
 
+    def add_no_target(self, found: NoTarget) -> None:
+        row = found.pair.photo.id, found.pair.split, found.donor, msgspec.json.encode(found.pair)
+        self.database.execute("INSERT INTO no_targets VALUES (?, ?, ?, ?)", row)
+
     def remove_photo(self, photo: str, state: State, stage: Stage, reason: str, detail: str) -> None:
         """End all of a photo's items alike, and forget their texts, so that nothing can publish them."""
         self.database.execute(
@@ -87,6 +93,7 @@ class Ledger:
     def copy_pairs_from(self, other: "Ledger") -> None:
         """Copy everything from another ledger, except its pseudo-labels."""
         other.database.backup(self.database)
+        self.database.execute(_NO_TARGETS)
         self.database.execute(f"PRAGMA user_version = {VERSION}")
         self.database.execute("DELETE FROM outcomes WHERE level = 'pseudo_label'")
 
@@ -133,6 +140,25 @@ class Ledger:
         )
         return list(photos.values()), ((photos[id], record, status) for id, record, status in rows)
 
+    def no_targets(self, split: Split) -> list[tuple[Photo, bytes]]:
+        """Return the rows of `no_target`, sorted by photo.
+
+        A row needs an accepted pair on its photo, and a text that was not rejected on the photo it came from.
+        """
+        query = """
+            SELECT photos.record, own.record FROM no_targets AS own JOIN photos ON photos.id = own.photo
+            WHERE split = ?
+            AND EXISTS (
+                SELECT 1 FROM outcomes INDEXED BY outcomes_by_photo
+                WHERE photo = own.photo AND level = 'pair' AND state = 'accepted'
+            )
+            AND NOT EXISTS (
+                SELECT 1 FROM outcomes WHERE id = donor AND (state = 'rejected' OR reason = 'disputed')
+            )
+            ORDER BY own.photo
+        """
+        return [(_PHOTO.decode(photo), pair) for photo, pair in self.database.execute(query, (split,))]
+
     def texts_in_use(self, photo: str) -> Iterator[str]:
         """Yield the texts of the photo's pairs that were not rejected."""
         in_use = "id IN (SELECT id FROM outcomes WHERE photo = ? AND state != 'rejected')"
@@ -153,7 +179,7 @@ class Ledger:
 def new_ledger(workspace: Workspace, *, draft: bool = False) -> Iterator[Ledger]:
     path = workspace.draft_ledger if draft else workspace.ledger
     with replacing(path) as scratch, closing(sqlite3.connect(scratch)) as database:
-        database.executescript(_TABLES + _INDEXES)
+        database.executescript(_TABLES + _NO_TARGETS + _INDEXES)
         with database:
             yield Ledger(database)
 

@@ -163,6 +163,8 @@ class AnnotationConfig(Section):
     every pair."""
     verify_all: bool = False
     """Send every pair to the verifier, also those that were found blind."""
+    no_target: bool = True
+    """Release the `no_target` config. It takes one short call on about a quarter of the photos."""
 
 
 class ProofConfig(Section):

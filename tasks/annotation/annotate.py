@@ -5,6 +5,7 @@ from ocsod.schemas.errors import ItemError
 from ocsod.schemas.records import Annotation, Pair, Scene
 from ocsod.tasks.annotation.categorize import categorize
 from ocsod.tasks.annotation.generate import generate
+from ocsod.tasks.annotation.no_target import find_no_target
 from ocsod.tasks.annotation.reading import BlindReader
 from ocsod.tasks.annotation.verify import verify
 from ocsod.tasks.annotation.worksheet import Worksheet
@@ -17,9 +18,10 @@ async def annotate(scene: Scene, models: Models, reader: BlindReader, config: Bu
     sheet = Worksheet(scene)
     pairs = await write(sheet, models.writer, config)
     pairs = await reader.read_if_proven(sheet, pairs)
+    no_target = await find_no_target(sheet, pairs, reader)
     if config.until != "generate":
         pairs = await verify(sheet, pairs, models.verifier, config)
-    return sheet.finished(pairs)
+    return sheet.finished(pairs, no_target)
 
 
 async def write(sheet: Worksheet, writer: Model, config: BuildConfig) -> list[Pair]:

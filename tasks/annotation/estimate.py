@@ -8,13 +8,14 @@ from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.models import ModelConfig
 from ocsod.schemas.records import Scene
 from ocsod.schemas.summary import TEXT_PLANTS
+from ocsod.tasks.annotation.no_target import TRAIN_SHARE
 from ocsod.tasks.annotation.plants import plant_counts
 from ocsod.tasks.annotation.targets import targets_to_write
 
 _PIXELS_PER_TOKEN = 32 * 32
 """This is Qwen3-VL's size."""
 _CHARACTERS_PER_TOKEN = 4
-_REPLY_TOKENS = {"categorize": 250, "generate": 350, "read blind": 400, "verify": 1500}
+_REPLY_TOKENS = {"categorize": 250, "generate": 350, "read blind": 400, "no target": 80, "verify": 1500}
 """These lengths are assumed. The verifier's includes its thinking."""
 
 
@@ -52,6 +53,9 @@ def estimate(scenes: Sequence[Scene], config: BuildConfig) -> list[CostEstimate]
     if blind:
         tests = sum(plants[kind] for kind in ("wrong_object", *TEXT_PLANTS))
         stages.append(cost("read blind", photos, photos + tests, config.writer, "read"))
+    if blind and config.annotation.no_target:
+        searched = sum(TRAIN_SHARE if scene.split == "train" else 1 for scene in scenes)
+        stages.append(cost("no target", 0, round(searched), config.writer, "search"))
     if config.until is None:
         fewest = (
             sum(scene.split == "test" for scene in scenes)

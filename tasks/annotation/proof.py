@@ -21,7 +21,6 @@ from ocsod.tasks.annotation.reading import BlindReader, leads_to
 from ocsod.tasks.annotation.verify import judge
 from ocsod.tasks.annotation.worksheet import Worksheet
 from ocsod.vlm.model import Model
-from ocsod.vlm.view import Canvas
 
 
 class _PlantResult(NamedTuple):
@@ -41,14 +40,15 @@ async def prove_reader(
 
     async def test(plant: Plant) -> _PlantResult:
         scene, pair = plant.scene, plant.pairs[plant.position]
+        sheet = Worksheet(scene)
         if plant.kind in TEXT_PLANTS:
-            read = await reader.ask(scene, plant.pairs, BarePhoto(Canvas(scene.photo)))
+            read = await reader.ask(sheet, plant.pairs, BarePhoto(sheet.canvas))
             return _PlantResult(not read[plant.position].found_blind)
         if plant.kind != "moved_photo":
             return _PlantResult(not (pair.reading and leads_to(pair.reading, pair.target, scene)))
         photo, box = scene.photo, pair.target.mask.box
-        picture = MovedPhoto(Canvas(photo), box.x0 + box.x1 < photo.width, box.y0 + box.y1 < photo.height)
-        again = (await reader.ask(scene, plant.pairs, picture))[plant.position]
+        picture = MovedPhoto(sheet.canvas, box.x0 + box.x1 < photo.width, box.y0 + box.y1 < photo.height)
+        again = (await reader.ask(sheet, plant.pairs, picture))[plant.position]
         assert again.reading
         boxes = (clipped(picture.on_photo(each), photo.width, photo.height) for each in again.reading.boxes)
         on_photo = replace(again.reading, boxes=tuple(filter(None, boxes)))

@@ -14,10 +14,10 @@ from ocsod.schemas.agent import in_pixels
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Mask
-from ocsod.schemas.hashing import stable_random
-from ocsod.schemas.modes import MODES
+from ocsod.schemas.hashing import digest, stable_random
+from ocsod.schemas.modes import MODES, Mode
 from ocsod.schemas.reading import readings_of
-from ocsod.schemas.records import Pair, Reading, Scene, Target
+from ocsod.schemas.records import Pair, Reading, Scene, Split, Target
 from ocsod.schemas.summary import ModelProof
 from ocsod.tasks.annotation.pictures import BarePhoto
 from ocsod.tasks.annotation.rules import says_name
@@ -38,25 +38,37 @@ class Observer(NamedTuple):
     text: str
 
 
+class Decoy(NamedTuple):
+    """The text of a pair on another photo."""
+
+    observer: Observer
+    pair: str
+    mode: Mode
+    split: Split
+    writer: str
+    names: tuple[str, ...]
+    """The names of the target that it was written for."""
+
+
 class Decoys:
     """Gives each photo a text of another photo, so that a reader gains nothing by elimination.
 
     A photo keeps its first decoy. Otherwise, adding photos to a build would change the calls of the old ones.
     """
 
-    def __init__(self, chosen: DiskCache[Observer], donors: Sequence[Pair], seed: int) -> None:
+    def __init__(self, chosen: DiskCache[Decoy], donors: Sequence[Pair], seed: int) -> None:
         self._chosen, self._seed = chosen, seed
         self._donors = [pair for pair in donors if pair.text]
 
-    def for_photo(self, photo: str) -> list[Observer]:
-        if photo not in self._chosen:
+    def for_photo(self, photo: str) -> Decoy | None:
+        if (key := digest("decoy", photo, length=32)) not in self._chosen:
             others = [pair for pair in self._donors if pair.photo.id != photo]
             if not others:
-                return []
-            self._chosen[photo] = _observer(
-                others[int(stable_random(self._seed, "decoy", photo) * len(others))]
-            )
-        return [self._chosen[photo]]
+                return None
+            pair = others[int(stable_random(self._seed, "decoy", photo) * len(others))]
+            names = pair.target.name, *pair.target.synonyms
+            self._chosen[key] = Decoy(observer_of(pair), pair.id, pair.mode, pair.split, pair.writer, names)
+        return self._chosen[key]
 
 
 @dataclass(frozen=True)
@@ -79,19 +91,20 @@ class BlindReader:
 
         async def one_call(asked: Sequence[Pair]) -> None:
             with suppress(ItemError):
-                read.update(
-                    (pair.id, pair) for pair in await self.ask(sheet.scene, asked, BarePhoto(sheet.canvas))
-                )
+                read.update((pair.id, pair) for pair in await self.ask(sheet, asked, BarePhoto(sheet.canvas)))
 
         calls = ceil(len(pairs) / MOST_TEXTS)
         await gather(one_call(pairs[first::calls]) for first in range(calls))
         return list(read.values())
 
-    async def ask(self, scene: Scene, pairs: Sequence[Pair], picture: Picture) -> list[Pair]:
+    async def ask(self, sheet: Worksheet, pairs: Sequence[Pair], picture: Picture) -> list[Pair]:
         """Make one call. Planted errors take this same way, so nothing gives them away."""
-        photo = scene.photo
-        decoys = self.decoys.for_photo(photo.id) if any(pair.text for pair in pairs) else []
-        observers = sorted({*map(_observer, pairs), *decoys}, key=lambda each: stable_random(photo.id, each))
+        scene, photo = sheet.scene, sheet.scene.photo
+        decoy = self.decoys.for_photo(photo.id) if any(pair.text for pair in pairs) else None
+        decoys = [decoy.observer] if decoy else []
+        observers = sorted(
+            {*map(observer_of, pairs), *decoys}, key=lambda each: stable_random(photo.id, each)
+        )
         prompt = self.model.prompts.render("read", observers=observers)
         sampling = self.config.writer.read_sampling
         reply = await self.model.ask(prompt, picture, readings_of(len(observers)), sampling)
@@ -104,11 +117,12 @@ class BlindReader:
             )
             for observer, answer in zip(observers, reply.readings, strict=True)
         }
+        sheet.decoy_readings += [readings[each] for each in decoys]
         return [
             replace(
                 pair,
                 prompts=(*pair.prompts, prompt.tag),
-                reading=(reading := readings[_observer(pair)]),
+                reading=(reading := readings[observer_of(pair)]),
                 found_blind=leads_to(reading, pair.target, scene),
             )
             for pair in pairs
@@ -135,5 +149,5 @@ def leads_to(reading: Reading, target: Target, scene: Scene) -> bool:
     return all(overlap([mask]) <= own for mask in others if mask not in target.masks)
 
 
-def _observer(pair: Pair) -> Observer:
+def observer_of(pair: Pair) -> Observer:
     return Observer(MODES[pair.mode].text_name, pair.text)

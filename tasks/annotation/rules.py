@@ -4,16 +4,16 @@ import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ocsod.core.text import words_of
 from ocsod.schemas.records import Pair
 from ocsod.schemas.replies import MAX_TEXT
 from ocsod.tasks.annotation.marks import mentions_outline
 
-_WORD = re.compile(r"[^\W_]+")
 _CHILD_WORDS = frozenset(
     {"baby", "boy", "child", "girl", "infant", "kid", "newborn", "schoolboy", "schoolgirl", "toddler"}
 )
 _FILLER = frozenset(
-    _WORD.findall("a am an and d for i in is it like m my need of on some that the to want who with would")
+    words_of("a am an and d for i in is it like m my need of on some that the to want who with would")
 )
 _DETERMINERS = frozenset({"a", "an", "its", "my", "that", "the", "this"})
 _MOSTLY_NOT_NOUNS = frozenset({"back", "can", "down", "inside", "set", "side", "stand", "top", "up"})
@@ -58,10 +58,6 @@ def is_child(name: str) -> bool:
     """Return whether a name means a child. "Little girl" does, and "baby carriage" does not."""
     heads = (words[-1] for each in re.split(r"\b(?:and|in|on|with)\b|,", name) if (words := words_of(each)))
     return any(head == word or head in _plurals(word) for head in heads for word in _CHILD_WORDS)
-
-
-def words_of(text: str) -> list[str]:
-    return _WORD.findall(text.casefold())
 
 
 def _name_in(words: list[str], names: Iterable[str]) -> str | None:

@@ -22,7 +22,7 @@ from ocsod.schemas.summary import NEVER_THINKS, Proof, Rate, Usage
 from ocsod.tasks.annotation.annotate import annotate, write
 from ocsod.tasks.annotation.plants import evenly
 from ocsod.tasks.annotation.proof import prove_reader, prove_verifier
-from ocsod.tasks.annotation.reading import BlindReader, Decoys, Observer
+from ocsod.tasks.annotation.reading import BlindReader, Decoy, Decoys
 from ocsod.tasks.annotation.worksheet import Worksheet
 from ocsod.vlm.model import UNUSABLE
 from ocsod.vlm.roles import Models, open_models
@@ -51,7 +51,7 @@ async def annotate_workspace(config: BuildConfig, progress: Progress) -> Annotat
         )
 
     async with open_models(config) as models:
-        with DiskCache(workspace.decoys, Observer) as decoys:
+        with DiskCache(workspace.decoys, Decoy) as decoys:
             proof = await _Annotator(models, config, progress).annotate_and_prove(decoys)
         models.meter.check_total()
     annotated = Annotated(models.meter.usage(), proof)
@@ -66,7 +66,7 @@ class _Annotator:
     config: BuildConfig
     progress: Progress
 
-    async def annotate_and_prove(self, decoys: DiskCache[Observer]) -> Proof | None:
+    async def annotate_and_prove(self, decoys: DiskCache[Decoy]) -> Proof | None:
         models, config = self.models, self.config
         workspace = Workspace(config.workspace)
         scenes = list(read_records(workspace.scenes, Scene))
@@ -88,7 +88,7 @@ class _Annotator:
         )
         return Proof(reader.proof, verifier, self._verifier_never_thinks())
 
-    async def _tested_reader(self, scenes: Sequence[Scene], decoys: DiskCache[Observer]) -> BlindReader:
+    async def _tested_reader(self, scenes: Sequence[Scene], decoys: DiskCache[Decoy]) -> BlindReader:
         """The build uses all of the sample's replies again, so only the planted errors cost extra calls."""
         writer, config = self.models.writer, self.config
         # A model that needs the compact prompts cannot give boxes.

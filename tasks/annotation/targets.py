@@ -43,6 +43,7 @@ def salient_union(targets: Sequence[Target]) -> Target:
         mask_origin=least_sure.mask_origin,
         mask_confidence=least_sure.mask_confidence,
         members=tuple(sorted(target.id for target in targets)),
+        look_alikes=sum(target.look_alikes for target in parts),
     )
 
 
@@ -98,4 +99,5 @@ def _with_instances(target: Target, indices: Sequence[int]) -> Target:
         instances=masks if len(masks) > 1 else (),
         annotation_ids=tuple(target.annotation_ids[index] for index in indices),
         members=(target.id,),
+        look_alikes=len(target.masks) - len(masks),
     )

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.records import Annotation, Outcome, Pair, Scene, Stage, State, Target
+from ocsod.schemas.records import Annotation, NoTarget, Outcome, Pair, Reading, Scene, Stage, State, Target
 from ocsod.vlm.view import Canvas
 
 
@@ -14,6 +14,7 @@ class Worksheet:
         self.scene = scene
         self.canvas = Canvas(scene.photo)
         self.losses: dict[str, Outcome] = {}
+        self.decoy_readings: list[Reading] = []
 
     def reject(self, item: Target | Pair, stage: Stage, reason: str, detail: str = "") -> None:
         self._lose(item, "rejected", stage, reason, detail)
@@ -21,8 +22,8 @@ class Worksheet:
     def fail(self, item: Target | Pair, stage: Stage, error: ItemError) -> None:
         self._lose(item, "failed", stage, error.reason, error.detail)
 
-    def finished(self, pairs: Iterable[Pair]) -> Annotation:
-        return Annotation(self.scene, tuple(pairs), tuple(self.losses.values()))
+    def finished(self, pairs: Iterable[Pair], no_target: NoTarget | None = None) -> Annotation:
+        return Annotation(self.scene, tuple(pairs), tuple(self.losses.values()), no_target)
 
     def _lose(self, item: Target | Pair, state: State, stage: Stage, reason: str, detail: str) -> None:
         """A pair's target is recorded as the scene's targets that it stands for."""

@@ -97,6 +97,8 @@ def add_pairs(
         decisions = reviews.of(annotation.scene.photo)
         resolved = resolve(annotation, decisions, proof, audit, doubts)
         ledger.add_photo(annotation.scene.photo)
+        if annotation.no_target:
+            ledger.add_no_target(annotation.no_target)
         ledger.add_outcomes(outcomes_of(annotation, resolved))
         for each in resolved:
             ledger.add_pair(each.pair, each.status.in_release(config.include_unreviewed))

@@ -7,21 +7,13 @@ from dataclasses import dataclass
 from itertools import chain
 
 from ocsod.core.tables import Table
+from ocsod.core.text import COMMON_WORDS, words_of
 from ocsod.schemas.modes import WRITTEN_MODES, Mode
 from ocsod.schemas.records import Pair
-from ocsod.tasks.annotation.rules import words_of
 
 TOP = 15
 _AREA_EDGES = (0.01, 0.05, 0.1, 0.25, 0.5)
 _AREA_LABELS = ("under 1%", "1 to 5%", "5 to 10%", "10 to 25%", "25 to 50%", "over 50%")
-_COMMON = frozenset(
-    words_of(
-        "a about after all am an and any are as at be before by can for from get had has have he her here "
-        "his how i if in into is it its like likes me more my need needs not of on one or our out s she so "
-        "some something that the their them there they this to up want wants what when where whether which "
-        "while who whose will with without would"
-    )
-)
 
 
 @dataclass(frozen=True)
@@ -91,7 +83,7 @@ def statistics(pairs: Iterable[Pair]) -> Statistics:
 
 def _frequent_words(texts: Counter[str]) -> list[tuple[str, int]]:
     """Rank words by the number of pairs that use them. Ties are alphabetical, so reports are reproducible."""
-    counts = Counter(chain.from_iterable(set(words_of(text)) - _COMMON for text in texts.elements()))
+    counts = Counter(chain.from_iterable(set(words_of(text)) - COMMON_WORDS for text in texts.elements()))
     return sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:TOP]
 
 

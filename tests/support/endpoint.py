@@ -31,6 +31,7 @@ _KINDS = {
     "answer": "generate",
     "judgements": "verify",
     "readings": "read",
+    "searches": "search",
 }
 FRAME = 7
 """The grey pixels around an outlined photo."""
@@ -201,6 +202,14 @@ class Script:
 
     def read(self, call):
         return {"readings": [self.reading(call, text) for text in call.listed]}
+
+    def search(self, call):
+        def one(text):
+            found = self.reading(call, text)["objects"]
+            nearest = found[0] if found else {"label": "the wall", "bbox_2d": [0, 0, 50, 50]}
+            return {"nearest": nearest, "fit": "clear" if found else "none"}
+
+        return {"searches": list(map(one, call.listed))}
 
     def is_right(self, call, text):
         if text != FREE:

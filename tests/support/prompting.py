@@ -1,8 +1,8 @@
 """Every prompt of a set, with the reply that it asks for."""
 
-from ocsod.prompts import Prompts
+from ocsod.prompts import EXAMPLES, Prompts
 from ocsod.schemas.modes import MODES
-from ocsod.schemas.reading import readings_of
+from ocsod.schemas.reading import Searches, readings_of
 from ocsod.schemas.replies import analysis_of, json_schema, judgements_of, writing_in
 
 
@@ -30,6 +30,7 @@ def every_prompt(prompt_set, name="mug"):
     ]
     if prompt_set == "full":
         cases.append(("read", {"observers": [("intent", "I am thirsty"), ("", "")]}, readings_of(2)))
+        cases.append(("search", EXAMPLES["search"], Searches))
     for mode in ("intent", "preference"):
         for change in ({}, {"name": "", "kind": "saliency"}, {"rejected": [("I want a mug", "it says so")]}):
             cases.append((mode, target | change, writing_in(mode)))

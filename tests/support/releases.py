@@ -11,7 +11,7 @@ from ocsod.schemas.description import Description
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.records import LabelledPhoto, Origin, Pair, PseudoLabel, Target, pair_id
-from ocsod.schemas.release import PSEUDO_LABELS
+from ocsod.schemas.release import NO_TARGET, PSEUDO_LABELS
 from ocsod.segment.boxes import boxes_from_mask
 from ocsod.tasks.release.shards import ShardRow, plan_shards, write_shard
 
@@ -31,8 +31,9 @@ def label_of(photo_file, bitmap, *, split="train", confidence=0.9):
     return LabelledPhoto(probe_photo(photo_file), Origin("duts", photo_file.stem, "CC0"), split, label, None)
 
 
-def write_release(folder, pairs=(), labels=()):
+def write_release(folder, pairs=(), labels=(), no_target=()):
     parts = [(pair.mode, pair.split, ShardRow(pair.photo, encode(pair), "verified")) for pair in pairs]
+    parts += [(NO_TARGET, pair.split, ShardRow(pair.photo, encode(pair), "verified")) for pair in no_target]
     parts += [(PSEUDO_LABELS, each.split, ShardRow(each.photo, encode(each))) for each in labels]
     parts.sort(key=lambda part: (*part[:2], part[2].photo.id))
     files = {}

@@ -2,11 +2,22 @@
 
 import io
 import json
+import re
 from collections.abc import Sequence
 from mmap import mmap
 from pathlib import Path
 from typing import TextIO
 
+_WORD = re.compile(r"[^\W_]+")
+COMMON_WORDS = frozenset(
+    _WORD.findall(
+        "a about after all am an and any are as at be before by can for from get had has have he her here "
+        "his how i if in into is it its like likes me more my need needs not of on one or our out s she so "
+        "some something that the their them there they this to up want wants what when where whether which "
+        "while who whose will with without would"
+    )
+)
+"""These words say nothing about the subject of a portrait or an intent."""
 _MOST_LISTED = 10
 _encoding = json.detect_encoding
 """Tells UTF-8, UTF-16 and UTF-32 apart by a file's first four bytes, with or without a byte order mark."""
@@ -47,3 +58,7 @@ def listed(names: Sequence[str]) -> str:
 def spaced(word: str) -> str:
     """Write an identifier such as `free_viewing` as words."""
     return word.replace("_", " ")
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())

@@ -43,6 +43,7 @@ def schema_of(columns: Mapping[str, tuple[str, str]]) -> pa.Schema:
         "strings": List(Value("string")),
         "bool": Value("bool"),
         "float": Value("float32"),
+        "int": Value("int32"),
         "ints": List(Value("int32")),
         "boxes": List(List(Value("int32"))),
         "image": Image(),
