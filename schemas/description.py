@@ -1,6 +1,6 @@
 """What a release says of itself besides its rows. The card and `croissant.json` are made from it."""
 
-from typing import Any
+from typing import Any, Literal
 
 from ocsod.schemas.config.dataset import DatasetConfig
 from ocsod.schemas.credits import Credit
@@ -19,6 +19,24 @@ AUTHORS_SECTIONS = {
 """The keys of `[dataset]` that are sections of the card, and their headings."""
 
 
+Question = Literal["instruction", "text", "portraits", "ceiling"]
+
+
+class Figure(Record, frozen=True):
+    """One answer of `ocsod evaluate dataset`."""
+
+    question: Question
+    key: str
+    label: str
+    items: int
+    """The number of pairs or photos that it was measured on."""
+    value: float
+    """A share or a gIoU, from 0 to 1."""
+    interval: tuple[float, float] | None = None
+    headline: bool = False
+    """Whether the card and the report show it."""
+
+
 class Description(Record, frozen=True):
     format: int
     ocsod: str
@@ -28,6 +46,8 @@ class Description(Record, frozen=True):
     credits: tuple[Credit, ...] = ()
     quality: tuple[str, ...] = ()
     """One sentence for each figure on the proof and the audit, in plain text."""
+    figures: tuple[Figure, ...] = ()
+    """The headline figures of the rows, and those of the audit."""
     why_empty: str = ""
     """Why the release has no pair."""
     card: str = ""

@@ -17,7 +17,7 @@ class AgentModelConfig(ModelConfig):
 
 class AgentEvaluation(Section):
     release: ConfigPath | None = None
-    """The release to score on; the workspace's by default."""
+    """The release, ReasonSeg folder or Parquet file to score on. The default is the workspace's release."""
     split: Split = "test"
     modes: tuple[Mode, ...] = ()
     """The modes to score; all by default."""

@@ -18,14 +18,15 @@ from ocsod.core.progress import Progress, log
 from ocsod.core.workspace import Workspace
 from ocsod.dataset.card import RECIPE, added_sections, is_edited, write_card
 from ocsod.dataset.reading import Release, ShardListing, readable_rows
+from ocsod.evaluate.dataset.evaluation import audit_figures, dataset_figures
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.credits import Credit
 from ocsod.schemas.description import FORMAT_VERSION as DESCRIPTION_VERSION
-from ocsod.schemas.description import Description
+from ocsod.schemas.description import Description, Figure
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import LabelledPhoto, Split
-from ocsod.schemas.release import FORMAT_VERSION, PSEUDO_LABELS
+from ocsod.schemas.release import FORMAT_VERSION, NO_TARGET, PAIRS, PSEUDO_LABELS
 from ocsod.schemas.summary import Changes, Summary
 from ocsod.tasks.ledger import Ledger, open_ledger
 from ocsod.tasks.release.changes import record_changes
@@ -52,9 +53,10 @@ def publish(config: BuildConfig, progress: Progress, cluster: Cluster | None = N
     with open_ledger(workspace, latest=True) as ledger:
         summary = ledger.note("summary", Summary)
         total = summary.released + summary.count("pseudo_label", "accepted")
+        total += sum(len(ledger.no_targets(split)) for split in get_args(Split))
         files = _write_shards(workspace, _shards(workspace, ledger), workers, progress, total)
         release = Release.draft(folder, files)
-        description = _description(config, summary, ledger.note("credits", list[Credit]))
+        description = _description(config, summary, ledger.note("credits", list[Credit]), release)
         removed = ledger.called_unsafe()
         removed.update(ledger.note("excluded", list[str]))
     changes = record_changes(previous, release, workspace.changes)
@@ -68,7 +70,9 @@ def publish(config: BuildConfig, progress: Progress, cluster: Cluster | None = N
     return changes
 
 
-def _description(config: BuildConfig, summary: Summary, credits: Sequence[Credit]) -> Description:
+def _description(
+    config: BuildConfig, summary: Summary, credits: Sequence[Credit], release: Release
+) -> Description:
     quality = findings.quality(summary)
     if summary.audit:
         quality.append(_AUDIT_METHOD)
@@ -78,8 +82,19 @@ def _description(config: BuildConfig, summary: Summary, credits: Sequence[Credit
         config.dataset.model_dump(mode="json"),
         tuple(credits),
         tuple(quality),
+        figures=(*_headline_figures(release, Workspace(config.workspace)), *audit_figures(summary.audit)),
         why_empty="" if summary.released else findings.why_empty(summary),
     )
+
+
+def _headline_figures(release: Release, workspace: Workspace) -> list[Figure]:
+    """They are computed again only if the pairs have changed."""
+    if not (shards := [shard.name for shard in release.shards(PAIRS)]):
+        return []
+    with DiskCache(workspace.cache / "figures.sqlite", list[Figure]) as known:
+        if (key := digest(ocsod.__version__, shards, length=32)) not in known:
+            known[key] = [figure for figure in dataset_figures(release) if figure.headline]
+        return known[key]
 
 
 def _keep_edited_card(previous: Release, workspace: Workspace) -> None:
@@ -103,7 +118,7 @@ def _delete_old_shards(previous: Release, release: Release, removed: set[str]) -
             rows = readable_rows([shard], ["id", "image_id"]) if removed else ()
             if all(removed.isdisjoint(row.values()) for row in rows):
                 kept.add(shard)
-    for config in {*MODES, PSEUDO_LABELS, *previous.stored, *release.stored}:
+    for config in {*MODES, NO_TARGET, PSEUDO_LABELS, *previous.stored, *release.stored}:
         for stale in set(release.folder.glob(f"data/{config}-*.parquet")) - kept:
             stale.unlink(missing_ok=True)
     sweep(release.folder / "data")  # A cluster's worker may have died while it wrote.
@@ -113,6 +128,9 @@ def _shards(workspace: Workspace, ledger: Ledger) -> Iterator[Shard]:
     for mode, split in product(MODES, get_args(Split)):
         photos, records = ledger.released(mode, split)
         yield from plan_shards(mode, split, photos, starmap(ShardRow, records))
+    for split in get_args(Split):
+        rows = [ShardRow(photo, pair, "verified") for photo, pair in ledger.no_targets(split)]
+        yield from plan_shards(NO_TARGET, split, [row.photo for row in rows], rows)
     for split in get_args(Split):
         labelled = (
             each for each in read_records(workspace.pseudo_labels, LabelledPhoto) if each.split == split

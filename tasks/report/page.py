@@ -12,6 +12,7 @@ from pathlib import Path
 
 import ocsod
 from ocsod.core.pages import write_page
+from ocsod.dataset.card import VALIDITY_NOTE, read_description, validity_table
 from ocsod.dataset.reading import Release
 from ocsod.schemas.records import Outcome
 from ocsod.schemas.summary import FunnelRow, Summary
@@ -39,7 +40,8 @@ def write_report(
         test: If false, the report tells nothing about the test split but its counts.
     """
     summary = ledger.note("summary", Summary)
-    pictures = Pictures(Release(path.parent, missing_ok=True))
+    release = Release(path.parent, missing_ok=True)
+    pictures = Pictures(release)
     gallery = sample_gallery(ledger, summary, pictures, private=private, photos=photos, test=test)
     released = ledger.pairs("status NOTNULL AND (? OR split != 'test')", test)
     write_page(
@@ -54,6 +56,8 @@ def write_report(
         findings=findings,
         examples={row: _examples(ledger, row, private, test) for row in summary.funnel},
         statistics=statistics(pair for pair, _ in released),
+        validity=validity_table(read_description(release)),
+        validity_note=VALIDITY_NOTE,
         gallery=gallery,
     )
 

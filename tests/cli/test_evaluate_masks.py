@@ -172,7 +172,7 @@ def test_out_gets_tables_image_scores_and_curves(tmp_path):
     (tmp_path / "maps/soft").rename(tmp_path / r"maps/_$\oops$")
     printed = evaluate("maps", "truth", "--out", "out", "--format", "csv").stdout
     files = {path.name: path for path in (tmp_path / "out").iterdir()}
-    tables = {f"scores.{suffix}" for suffix in ("md", "tex", "csv", "json")}
+    tables = {f"scores.{suffix}" for suffix in ("md", "tex", "csv", "json", "differences.csv")}
     assert set(files) == {"curves.png", "curves.pdf", "images.csv", *tables}
     assert files["scores.csv"].read_text() == printed
     first = next(csv.DictReader(io.StringIO(printed)))

@@ -101,7 +101,7 @@ TRUTHS = np.array([OBJECT, columns(0, 5), columns(9, 20)])
         lambda greys: np.dstack([greys] * 3),
         Image.fromarray,
         lambda greys: Image.fromarray(greys).convert("RGBA"),
-        lambda greys: Image.fromarray(greys).quantize(),
+        lambda greys: Image.fromarray(greys).convert("P"),
     ],
 )
 def test_any_form_of_an_image_gives_the_same_scores(convert):

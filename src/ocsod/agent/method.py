@@ -85,7 +85,9 @@ class RoundPicture(Picture):
         return jpeg_bytes(reflection_picture(pixels, self.objects, self.mask) if self.mask else pixels)
 
 
-async def find(photo: AgentPhoto, mode: Mode, instruction: str, model: Model, config: AgentConfig) -> Trace:
+async def find(
+    photo: AgentPhoto, mode: Mode | None, instruction: str, model: Model, config: AgentConfig
+) -> Trace:
     """Segment what the instruction's observer looks at."""
     sampling = config.model.sampling
     rounds: list[Round] = []
@@ -112,7 +114,7 @@ async def find(photo: AgentPhoto, mode: Mode, instruction: str, model: Model, co
     return Trace(rounds, "out_of_rounds")
 
 
-def prediction_prompt(prompts: Prompts, mode: Mode, instruction: str) -> Prompt:
+def prediction_prompt(prompts: Prompts, mode: Mode | None, instruction: str) -> Prompt:
     return prompts.render("predict", mode=mode, instruction=instruction)
 
 

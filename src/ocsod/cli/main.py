@@ -100,12 +100,13 @@ app.add_typer(
 )
 app.add_typer(
     _group(
-        "Score masks, fixation maps or the agent.",
+        "Score masks, fixation maps, the agent or a dataset.",
         {
             "masks": evaluate.evaluate_masks,
             "fixations": evaluate_fixations.evaluate_fixations,
             "gaze": evaluate_fixations.evaluate_gaze,
             "agent": evaluate.evaluate_agent,
+            "dataset": evaluate.evaluate_dataset,
         },
     ),
     name="evaluate",

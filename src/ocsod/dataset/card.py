@@ -7,7 +7,7 @@ folder.
 import html
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -21,7 +21,7 @@ from ocsod.core.versioned import decode_versioned, write_json
 from ocsod.dataset.reading import CARD, Release
 from ocsod.schemas.config.models import public_name
 from ocsod.schemas.credits import Credit
-from ocsod.schemas.description import AUTHORS_SECTIONS, FILE_NAME, FORMAT_VERSION, Description
+from ocsod.schemas.description import AUTHORS_SECTIONS, FILE_NAME, FORMAT_VERSION, Description, Figure
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import Split
@@ -30,6 +30,12 @@ from ocsod.schemas.summary import ONE_MODEL
 
 REPORT = "report.html"
 RECIPE = "recipe"
+VALIDITY_NOTE = (
+    "The gIoU rows are of predictors that ignore the text, and are handed the true masks of each photo's "
+    "pairs. A strong tie is an age or a gender that is far more common with one object or occupation than "
+    "with others. The blind reader helped to choose the pairs, so its rate is optimistic. The command "
+    "ocsod evaluate dataset gives more figures."
+)
 
 _HUB_LICENSE = re.compile(
     r"cc-by(-nc)?(-sa|-nd)?-4\.0|cc-by(-nc)?(-sa)?-3\.0|cc0-1\.0|mit|apache-2\.0|bsd-[23]-clause|odc-by|odbl|pddl"
@@ -93,6 +99,18 @@ class Contents:
         return Table("Licences of the photos", ("licence", "photos"), list(ranked))
 
 
+def figures_table(figures: Iterable[Figure], title: str) -> Table:
+    def row(figure: Figure) -> tuple[str | int, ...]:
+        interval = " to ".join(f"{end:.3f}" for end in figure.interval or ())
+        return figure.label, f"{figure.value:.3f}", interval, figure.items
+
+    return Table(title, ("figure", "value", "95% interval", "of"), list(map(row, figures)))
+
+
+def validity_table(description: Description) -> Table:
+    return figures_table((figure for figure in description.figures if figure.headline), "Validity")
+
+
 def write_card(
     release: Release,
     description: Description,
@@ -119,6 +137,8 @@ def write_card(
         description=description,
         about=about,
         contents=contents,
+        validity=validity_table(description),
+        validity_note=VALIDITY_NOTE,
         sections={heading: text.strip() for heading, text in own.items() if text.strip()},
         location=repository or "PATH_OF_THIS_FOLDER",
         has_report=has_report,

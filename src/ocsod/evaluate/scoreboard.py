@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from ocsod.core.files import replacing
 from ocsod.core.tables import escaped
 from ocsod.core.text import one_line
-from ocsod.metrics.bootstrap import Statistic
+from ocsod.metrics.bootstrap import Resampled, Statistic
 
 TableFormat = Literal["markdown", "latex", "csv", "json"]
 
@@ -64,6 +64,10 @@ class Scoreboard:
     """Rows that differ only under this heading compete. Markdown and LaTeX set the best of them in bold."""
     notes: Sequence[str] = ()
     """Sentences that belong under the table."""
+    main: Sequence[str] = ()
+    """The keys of the metrics that a terminal shows first. Six fit into one table at 80 columns."""
+    differences: "Scoreboard | None" = None
+    """The paired differences between the rows' methods."""
 
     def is_best(self, row: ScoreRow, metric: Metric) -> bool:
         rivals = [
@@ -78,15 +82,63 @@ class Scoreboard:
         return [name for head, name in zip(self.headings, row.names, strict=True) if head != self.compared]
 
 
+class Contender(NamedTuple):
+    """One method's scores, in the form from which differences are taken."""
+
+    name: str
+    items: int
+    scores: Mapping[str, Resampled]
+
+
+def paired_differences(
+    like: Scoreboard, groups: Mapping[tuple[str, ...], Sequence[Contender]]
+) -> Scoreboard | None:
+    """Subtract each group's first method from its others. A group's key is its rows' first names."""
+    rows = [
+        ScoreRow(
+            (*names, f"{other.name} - {first.name}"),
+            other.items,
+            {
+                key: score.minus(first.scores[key]).statistic()
+                for key, score in other.scores.items()
+                if key in first.scores
+            },
+        )
+        for names, (first, *others) in groups.items()
+        for other in others
+    ]
+    metrics = [
+        metric._replace(variant="")
+        for metric in like.metrics
+        if any(metric.key in row.scores for row in rows)
+    ]
+    note = (
+        "Both methods get the same resamples of the photos. A range that holds 0 shows no clear difference."
+    )
+    board = Scoreboard(
+        "Paired differences", like.headings, metrics, rows, like.counted, notes=[note], main=like.main
+    )
+    return board if rows else None
+
+
 def render(board: Scoreboard, form: TableFormat) -> str:
-    return _FORMATS[form][1](board)
+    """The differences follow as a second table. CSV holds only one, so it leaves them out."""
+    as_text = _FORMATS[form][1]
+    if board.differences and form in ("markdown", "latex"):
+        return f"{as_text(board)}\n{as_text(board.differences)}"
+    return as_text(board)
 
 
 def write_tables(board: Scoreboard, folder: Path, stem: str = "scores") -> None:
-    """Write one file in each format."""
-    for suffix, as_text in _FORMATS.values():
-        with replacing(folder / f"{stem}{suffix}") as scratch:
-            scratch.write_text(as_text(board), encoding="utf-8")
+    """Write one file in each format, and the differences as a CSV file of their own."""
+    texts = {f"{stem}{suffix}": render(board, form) for form, (suffix, _) in _FORMATS.items()}
+    if board.differences:
+        texts[f"{stem}.differences.csv"] = _csv(board.differences)
+    else:
+        (folder / f"{stem}.differences.csv").unlink(missing_ok=True)
+    for name, text in texts.items():
+        with replacing(folder / name) as scratch:
+            scratch.write_text(text, encoding="utf-8")
 
 
 def legend(board: Scoreboard) -> str:
@@ -189,6 +241,8 @@ def _csv(board: Scoreboard) -> str:
 def _json(board: Scoreboard) -> str:
     variants = {metric.key: metric.variant for metric in board.metrics}
     content = {"format": 1, "metrics": variants, "notes": list(board.notes), "rows": _records(board)}
+    if board.differences:
+        content["differences"] = _records(board.differences)
     return json.dumps(content, indent=2) + "\n"
 
 

@@ -26,6 +26,28 @@ class Statistic(NamedTuple):
     interval: tuple[float, float] | None = None
 
 
+class Resampled(NamedTuple):
+    """A score on the sample itself, followed by its value on each resample."""
+
+    values: FloatArray
+    photos: int
+
+    def statistic(self) -> Statistic:
+        if len(self.values) == 1 or self.photos == 1:
+            return Statistic(float(self.values[0]))
+        tail = _tail(self.photos)
+        low, high = np.quantile(self.values[1:], (tail, 1 - tail)).tolist()
+        return Statistic(float(self.values[0]), (low, high))
+
+    def minus(self, other: "Resampled") -> "Resampled":
+        """Both must be of the same photos. Their resamples are then the same, so the difference is paired."""
+        return Resampled(self.values - other.values, self.photos)
+
+
+def statistics_of(scores: Mapping[str, Resampled]) -> dict[str, Statistic]:
+    return {key: score.statistic() for key, score in scores.items()}
+
+
 class Bootstrap:
     """The running mean of vectors of numbers. With no `resamples`, it gives no intervals."""
 
@@ -55,20 +77,18 @@ class Bootstrap:
 
     def means(self, keys: Sequence[str]) -> dict[str, Statistic]:
         """Return the mean of each place in the vectors, under its key."""
-        return self.statistics(lambda means: dict(zip(keys, means.T, strict=True)))
+        return statistics_of(self.resampled(lambda means: dict(zip(keys, means.T, strict=True))))
 
-    def statistics(self, compute: Callable[[FloatArray], Mapping[str, FloatArray]]) -> dict[str, Statistic]:
+    def ratios(self, keys: Sequence[str]) -> dict[str, Resampled]:
+        """Divide the sum of each place in the vectors by that of the last place, which has no key."""
+        return self.resampled(lambda means: dict(zip(keys, means.T[:-1] / means.T[-1], strict=True)))
+
+    def resampled(self, compute: Callable[[FloatArray], Mapping[str, FloatArray]]) -> dict[str, Resampled]:
         """`compute` gets each resample's mean vector as a row. It returns, by key, a number for each row."""
         self._flush()
         sums = self._sums[self._sums[:, 0] > 0]
-        return {key: self._statistic(values) for key, values in compute(sums[:, 1:] / sums[:, :1]).items()}
-
-    def _statistic(self, values: FloatArray) -> Statistic:
-        if len(values) == 1 or len(self._photos) == 1:
-            return Statistic(float(values[0]))
-        tail = _tail(len(self._photos))
-        low, high = np.quantile(values[1:], (tail, 1 - tail)).tolist()
-        return Statistic(float(values[0]), (low, high))
+        scores = compute(sums[:, 1:] / sums[:, :1])
+        return {key: Resampled(values, len(self._photos)) for key, values in scores.items()}
 
     def _flush(self) -> None:
         if self._batch:

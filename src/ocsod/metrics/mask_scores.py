@@ -10,7 +10,7 @@ from ocsod.core.images.foreground import MaskImage
 from ocsod.core.images.masks import OVERSHOOT, floats_as_greys
 from ocsod.core.text import listed
 from ocsod.metrics.arrays import ArrayError, FloatArray, as_batch, require_same_count
-from ocsod.metrics.bootstrap import Bootstrap, Statistic
+from ocsod.metrics.bootstrap import Bootstrap, Resampled
 from ocsod.metrics.mask_histogram import LEVELS, Curves, JointHistogram
 from ocsod.metrics.weighted_f import weighted_f
 from ocsod.schemas.geometry import Bitmap, Pixels
@@ -50,7 +50,7 @@ class MaskScores:
     """The running scores of a set of predictions. Its memory does not grow with their number.
 
     It can be pickled, so each process can score a part of the set, and one can `merge` the parts.
-    With `resamples`, `statistics` also gives bootstrap intervals.
+    With `resamples`, `resampled` also gives what bootstrap intervals are made from.
     """
 
     def __init__(self, *, resamples: int = 0) -> None:
@@ -83,7 +83,7 @@ class MaskScores:
 
     def compute(self) -> dict[str, float]:
         """Return the scores so far, under the keys of `ocsod evaluate masks --json`."""
-        return {key: statistic.value for key, statistic in self.statistics().items()}
+        return {key: float(score.values[0]) for key, score in self.resampled().items()}
 
     def add(self, photo: str, score: MaskScore) -> None:
         """Add a measured prediction. The intervals resample photos, each with all its masks."""
@@ -91,10 +91,10 @@ class MaskScores:
         self._curves += score.curves
         self._bootstrap.add(photo, score.summands())
 
-    def statistics(self) -> dict[str, Statistic]:
+    def resampled(self) -> dict[str, Resampled]:
         if not self.count:
             raise ArrayError("No prediction has been scored. Give at least one, with its truth.")
-        return self._bootstrap.statistics(_metrics)
+        return self._bootstrap.resampled(_metrics)
 
     def curves(self) -> Curves:
         return Curves(*self._curves / self.count)
@@ -112,19 +112,20 @@ def score_mask(prediction: object, truth: object) -> dict[str, float]:
     return scores.compute()
 
 
-def measure_mask(prediction: Pixels | Bitmap | None, truth: Bitmap, *, weighted: bool = True) -> MaskScore:
+def measure_mask(
+    prediction: Pixels | Bitmap | None, truth: Bitmap, *, weighted: bool = True, ignored: Bitmap | None = None
+) -> MaskScore:
     """Measure a map of 256 greys or a bitmap, of any size. None stands for a failure, and is a blank mask.
 
-    Weighted F takes most of the time. Without `weighted` it is NaN.
+    Weighted F takes most of the time. Without `weighted` it is NaN. The `ignored` pixels count as unmarked.
     """
-    if prediction is None:
-        prediction = np.zeros_like(truth)
-    levels: NDArray[Any] = prediction * np.uint8(255) if prediction.dtype == bool else prediction
-    if resized := levels.shape != truth.shape:
-        levels = cv2.resize(levels, truth.shape[::-1], interpolation=cv2.INTER_LINEAR)
+    levels = _levels(prediction, truth.shape)
+    threshold = _least_marked(levels)
+    if ignored is not None:
+        levels = levels * ~ignored
     histogram = JointHistogram(levels, truth)
     area = float(histogram.counts[1].sum())
-    false, true = histogram.counts[:, 1 if histogram.peak == 1 else LEVELS // 2 :].sum(axis=1).tolist()
+    false, true = histogram.counts[:, threshold:].sum(axis=1).tolist()
     return MaskScore(
         mae=histogram.mae(),
         s_measure=histogram.s_measure(),
@@ -133,8 +134,27 @@ def measure_mask(prediction: Pixels | Bitmap | None, truth: Bitmap, *, weighted:
         union=area + false,
         curves=histogram.curves(),
         area_ratio=area / truth.size,
-        resized=resized,
+        resized=prediction is not None and prediction.shape != truth.shape,
     )
+
+
+def marked_pixels(prediction: Pixels | Bitmap | None, shape: tuple[int, ...]) -> Bitmap:
+    """Return the mask that IoU takes a prediction for."""
+    levels = _levels(prediction, shape)
+    return levels >= _least_marked(levels)
+
+
+def _levels(prediction: Pixels | Bitmap | None, shape: tuple[int, ...]) -> NDArray[Any]:
+    if prediction is None:
+        return np.zeros(shape, np.uint8)
+    levels: NDArray[Any] = prediction * np.uint8(255) if prediction.dtype == bool else prediction
+    return (
+        levels if levels.shape == shape else cv2.resize(levels, shape[::-1], interpolation=cv2.INTER_LINEAR)
+    )
+
+
+def _least_marked(levels: Pixels) -> int:
+    return 1 if levels.max() == 1 else LEVELS // 2
 
 
 def _as_greys(image: NDArray[Any], what: str) -> Pixels:

@@ -1,4 +1,4 @@
-"""`ocsod evaluate masks` and `ocsod evaluate agent`."""
+"""`ocsod evaluate masks`, `ocsod evaluate agent` and `ocsod evaluate dataset`."""
 
 import json
 from contextlib import ExitStack
@@ -12,6 +12,7 @@ from ocsod.cli.commands.options import (
     ForegroundOption,
     FormatOption,
     JsonOption,
+    ReleaseArgument,
     RoundsOption,
     SegmenterOption,
     WorkersOption,
@@ -36,7 +37,11 @@ def evaluate_masks(
         ),
     ],
     truth: Annotated[
-        Path, typer.Argument(metavar="TRUTH", help="A folder of masks, a release, or a folder of those.")
+        Path,
+        typer.Argument(
+            metavar="TRUTH",
+            help="A folder of masks, a release, a ReasonSeg folder, Parquet, or a folder of those.",
+        ),
     ],
     dataset: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Score only this dataset of TRUTH. Repeatable.")
@@ -63,14 +68,14 @@ def evaluate_masks(
     form: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Score saliency maps or masks: MAE, S, F, E, weighted F, gIoU and cIoU."""
+    """Score saliency maps or masks: MAE, S, F, E, gIoU, cIoU and more."""
     keep_libraries_to_one_thread()
 
     from ocsod.cli.scoreboards import print_scoreboard
     from ocsod.core.progress import log, terminal_progress
     from ocsod.core.text import one_line
     from ocsod.evaluate.masks import evaluation, layout
-    from ocsod.evaluate.masks.truth import ReleaseTruth, open_truth
+    from ocsod.evaluate.masks.truth import FolderTruth, open_truth
     from ocsod.evaluate.scoreboard import write_tables
 
     refuse_two_formats(as_json, form)
@@ -79,8 +84,8 @@ def evaluate_masks(
         name: open_truth(path, None if split == "all" else split or "test", mode, foreground or "auto")
         for name, path in datasets
     }
-    of_release = [isinstance(each, ReleaseTruth) for each in truths.values()]
-    if (split or mode) and not any(of_release):
+    of_pairs = [not isinstance(each, FolderTruth) for each in truths.values()]
+    if (split or mode) and not any(of_pairs):
         raise OcsodError(f"--split and --mode choose pairs of a release, and {truth} is not a release.")
     methods = layout.find_methods(predictions, datasets)
     if not allow_gaps:
@@ -103,7 +108,7 @@ def evaluate_masks(
             )
         )
 
-    board = evaluation.scoreboard(results, methods, "pairs" if all(of_release) else "images")
+    board = evaluation.scoreboard(results, methods, all(of_pairs))
     if as_json:
         print(json.dumps(_figures(results, named=len(methods) * len(datasets) > 1)))
     else:
@@ -121,9 +126,9 @@ def _figures(results: list["MaskResult"], named: bool) -> dict[str, float]:
     from ocsod.evaluate.masks.evaluation import ALL
 
     return {
-        f"{result.dataset}/{result.method}/{key}" if named else key: statistic.value
+        f"{result.dataset}/{result.method}/{key}" if named else key: score.statistic().value
         for result in results
-        for key, statistic in result.subsets[ALL][1].items()
+        for key, score in result.subsets[ALL][1].items()
     }
 
 
@@ -132,7 +137,10 @@ def _many(metavar: str, help: str) -> Any:
 
 
 def evaluate_agent(
-    release: Annotated[Path, typer.Argument(metavar="RELEASE", help="A release, or its workspace.")],
+    release: Annotated[
+        Path,
+        typer.Argument(metavar="RELEASE", help="A release, its workspace, a ReasonSeg folder, or Parquet."),
+    ],
     model: Annotated[
         list[str] | None, _many("NAME", "A model's name or folder. Repeat it to compare models.")
     ] = None,
@@ -214,3 +222,47 @@ def _model_tables(names: list[str], endpoints: list[str]) -> list[dict[str, Any]
     if len(names) == len(endpoints):
         return [model_table(name, [endpoint]) for name, endpoint in zip(names, endpoints, strict=True)]
     return [model_table(name, endpoints) for name in names]
+
+
+def evaluate_dataset(
+    release: ReleaseArgument,
+    split: Annotated[
+        Literal["train", "validation", "test"] | None,
+        typer.Option(
+            case_sensitive=False, help="The split of the baselines and the leaks. The default is test."
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write the table in each format here.")
+    ] = None,
+    form: FormatOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Answer what a referee asks of a release. It covers shortcuts, leaks, stereotypes and the ceiling."""
+    keep_libraries_to_one_thread()
+
+    from ocsod.cli.printing import out as console
+    from ocsod.cli.printing import print_table, say
+    from ocsod.cli.scoreboards import print_scoreboard
+    from ocsod.dataset.card import figures_table, read_description
+    from ocsod.dataset.reading import Release
+    from ocsod.evaluate.dataset.evaluation import QUESTIONS, dataset_figures, scoreboard
+    from ocsod.evaluate.scoreboard import write_tables
+
+    refuse_two_formats(as_json, form)
+    opened = Release(release)
+    figures = dataset_figures(opened, split)
+    figures += (audit := [each for each in read_description(opened).figures if each.key.startswith("audit.")])
+    if out:
+        write_tables(scoreboard(figures), out, "dataset")
+    if as_json:
+        print(json.dumps({figure.key: figure.value for figure in figures}))
+    elif form:
+        print_scoreboard(scoreboard(figures), form)
+    else:
+        for question, (heading, note) in QUESTIONS.items():
+            if answers := [figure for figure in figures if figure.question == question]:
+                print_table(figures_table(answers, heading))
+                console.print(f"{note}\n")
+        if not audit:
+            say("The release records no audit by reviewers. `ocsod review` offers the random sample.")

@@ -5,19 +5,21 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
-from ocsod.core.images.files import ImageFile, is_deep, opened_image, read_orientation, read_photo
+from ocsod.core.images.files import ImageFile, PackedFile, is_deep, opened_image, read_orientation, read_photo
 from ocsod.core.images.foreground import VOID, MaskImage, MaskSurvey, is_inverted, rule_for
 from ocsod.core.images.orientation import UPRIGHT, fits_better_turned, swaps_sides, turned
 from ocsod.core.text import listed
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Bitmap, LabelFrame, Pixels
 from ocsod.schemas.records import Photo
+
+T = TypeVar("T")
 
 OVERSHOOT = 0.25
 """How far a map of floats may lie outside 0 to 1. Bicubic resizing overshoots a sharp edge by nearly this."""
@@ -40,31 +42,32 @@ class MaskReader:
     """The masks from which the rule was chosen. It is empty if the user named the rule."""
 
     @classmethod
-    def for_folder(cls, files: Sequence[Path], foreground: str = "auto") -> Self:
+    def for_folder(cls, files: Sequence[Path | PackedFile], foreground: str = "auto") -> Self:
         """Choose the rule, unless `foreground` names one. Raises `OcsodError` if the masks are ambiguous."""
         if foreground != "auto":
             return cls(foreground)
-        surveys: dict[Path, MaskSurvey] = {}
+        surveys: dict[Path | PackedFile, MaskSurvey] = {}
         for file in evenly_spaced(files):
             with suppress(ItemError):  # The file is reported when it is read.
                 surveys[file] = _read(file).survey
         sample = tuple(surveys.values())
         rule = rule_for(sample) or ("bright" if _are_soft_with_few_exceptions(sample) else None)
+        folder = Path(str(files[0])).parent if files else None
         if rule is None:
             odd = [file for file, survey in surveys.items() if not survey.plain]
             raise OcsodError(
-                f"The masks in {files[0].parent} hold the values {_values_in(list(surveys))}, which could be "
+                f"The masks in {folder} hold the values {_values_in(list(surveys))}, which could be "
                 f"classes, grades or a trimap. {len(odd)} of the {len(sample)} that were checked are not "
-                f"black and white, such as {listed([odd[0].name])}. {_ADVICE}"
+                f"black and white, such as {listed([Path(str(odd[0])).name])}. {_ADVICE}"
             )
         if is_inverted(sample):
             raise OcsodError(
-                f"The masks in {files[0].parent} hold the values {_values_in(list(surveys))}, and most are "
+                f"The masks in {folder} hold the values {_values_in(list(surveys))}, and most are "
                 f"light around their border, so the object may be dark on a light background. {_ADVICE}"
             )
         return cls(rule, sample)
 
-    def read(self, file: Path, threshold: int = 127) -> Bitmap:
+    def read(self, file: ImageFile, threshold: int = 127) -> Bitmap:
         """What is above `threshold` is bright. A mask that contradicts the rule is refused."""
         image = _read(file)
         if self.sample and not self._fits(image.survey):
@@ -135,7 +138,7 @@ def varied_alpha(image: Image.Image) -> Pixels | None:
     return alpha if alpha.min() < alpha.max() else None
 
 
-def evenly_spaced(files: Sequence[Path]) -> Sequence[Path]:
+def evenly_spaced(files: Sequence[T]) -> Sequence[T]:
     """Sample the files from which a folder's convention is decided."""
     return files[:: math.ceil(len(files) / _SAMPLE) or 1]
 
@@ -202,6 +205,6 @@ def _are_soft_with_few_exceptions(sample: Sequence[MaskSurvey]) -> bool:
     return 4 * len(odd) <= len(sample) and all(survey.soft_and_bright for survey in odd)
 
 
-def _values_in(files: Sequence[Path]) -> str:
+def _values_in(files: Sequence[ImageFile]) -> str:
     values = {value for file in files for value in _read(file).values()}
     return listed(sorted(values, key=lambda value: (len(value), value)))

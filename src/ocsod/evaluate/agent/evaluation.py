@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass
-from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,7 @@ from ocsod.core.disk_space import writing_in
 from ocsod.core.files import exclusively, recording, replacing
 from ocsod.core.progress import Progress
 from ocsod.core.workspace import Workspace
-from ocsod.dataset.reading import Release
-from ocsod.evaluate.agent.answers import SelectedPairs, open_masks, run_agent, score_masks
+from ocsod.evaluate.agent.answers import open_masks, run_agent, score_masks
 from ocsod.evaluate.agent.gallery import write_gallery
 from ocsod.evaluate.agent.results import (
     ALL,
@@ -29,12 +28,15 @@ from ocsod.evaluate.agent.results import (
     figures,
     scoreboards,
 )
+from ocsod.evaluate.maps import PredictionFolder
+from ocsod.evaluate.pairs.records import PairSet, answered
+from ocsod.evaluate.pairs.sets import ReleasePairs, open_pairs
 from ocsod.evaluate.scoreboard import Scoreboard, write_tables
 from ocsod.schemas.config.agent import AgentConfig, AgentEvaluation
 from ocsod.schemas.errors import OcsodError
 from ocsod.vlm.store import ReplyStore
 
-PairRecorder = Callable[[MethodScores, ScoredPair], None]
+PairRecorder = Callable[[ScoredPair], None]
 
 
 @dataclass(frozen=True)
@@ -61,38 +63,59 @@ def evaluate(path: Path | None, settings: Mapping[str, Any], progress: Progress)
     loaded = load_config(path, settings)
     config = loaded.agent.evaluation
     agents = [agent_config(path, settings, m) for m in config.models or ([] if config.masks else [{}])]
-    selection = SelectedPairs(Release(config.release or Workspace(loaded.workspace).release), config)
-    out = _writable(config, selection.release)
+    truth = config.release or Workspace(loaded.workspace).release
+    selection = open_pairs(truth, config.split, config.modes, config.limit)
+    out = _writable(config, selection)
     folders = {str(folder): open_masks(folder, selection) for folder in config.masks}
     if len({folder.name for folder in config.masks}) == len(folders):
         folders = {folder.folder.name: folder for folder in folders.values()}
     _refuse_same_names([*folders, *(agent.model.name for agent in agents)])
 
+    methods: list[MethodScores] = []
     busy = f"Another evaluation is running in {out}. Wait for it, or name another folder with --out."
     with writing_in(out), exclusively(out / "agent.lock", busy):
         with recording(out / "pairs.jsonl") as record:
 
-            def keep(method: MethodScores, scored: ScoredPair) -> None:
-                method.add(scored)
-                record(scored.record(method.name))
-                progress(f"Scoring {method.name}", method.pairs, selection.count)
+            def started(name: str, rounds: int | None, folder: PredictionFolder | None) -> PairRecorder:
+                methods.append(method := MethodScores(name, rounds))
+                stage, done, total = f"Scoring {name}", count(1), len(answered(selection, folder)[0])
+                progress(stage, 0, total)
 
-            methods = [MethodScores(name) for name in folders]
-            for method, folder in zip(methods, folders.values(), strict=True):
+                def keep(scored: ScoredPair) -> None:
+                    method.add(scored)
+                    record(scored.record(name))
+                    progress(stage, next(done), total)
+
+                return keep
+
+            for name, folder in folders.items():
+                keep = started(name, None, folder)
                 for scored in score_masks(folder, selection):
-                    keep(method, scored)
+                    keep(scored)
             if agents:
-                methods += asyncio.run(_score_agents(agents, selection, keep, progress))
+                calls = asyncio.run(
+                    _run_agents(
+                        agents, config, selection, lambda each: started(each.model.name, each.rounds, None)
+                    )
+                )
+                for method, made in zip(methods[len(folders) :], calls, strict=True):
+                    method.calls = made
         evaluation = AgentResults(methods, scoreboards(methods), figures(methods), out)
         _write(evaluation)
     return evaluation
 
 
-async def _score_agents(
-    agents: Sequence[AgentConfig], selection: SelectedPairs, keep: PairRecorder, progress: Progress
-) -> list[MethodScores]:
-    """Check all models first. Then they take turns, since two might not fit this machine's memory."""
-    config, methods = selection.config, []
+async def _run_agents(
+    agents: Sequence[AgentConfig],
+    config: AgentEvaluation,
+    selection: PairSet,
+    started: Callable[[AgentConfig], PairRecorder],
+) -> list[int]:
+    """Check all models first. Then they take turns, since two might not fit this machine's memory.
+
+    Return the number of calls that each one made.
+    """
+    calls = []
     async with AsyncExitStack() as stack:
         # These files are not named like a build's, so `out` can be a workspace in which a build runs.
         store = stack.enter_context(closing(ReplyStore(config.out / "agent-replies.sqlite")))
@@ -100,14 +123,12 @@ async def _score_agents(
         models = [await stack.enter_async_context(open_model(a, store, config.retry_failed)) for a in agents]
         masker.check()
         for agent, model in zip(agents, models, strict=True):
-            methods.append(method := MethodScores(agent.model.name, agent.rounds))
-            masks = config.out / "agent-masks" / _slug(method.name) if config.save_masks else None
+            masks = config.out / "agent-masks" / _slug(agent.model.name) if config.save_masks else None
             for earlier in masks.glob("*.png") if masks else ():
                 earlier.unlink()
-            progress(f"Scoring {method.name}", 0, selection.count)
-            method.calls = await run_agent(selection, model, masker, agent, masks, partial(keep, method))
+            calls.append(await run_agent(selection, model, masker, agent, masks, started(agent)))
             await model.backend.close()
-    return methods
+    return calls
 
 
 def _write(evaluation: AgentResults) -> None:
@@ -123,8 +144,8 @@ def _write(evaluation: AgentResults) -> None:
     write_gallery(evaluation.methods, evaluation.boards.values(), evaluation.gallery)
 
 
-def _writable(config: AgentEvaluation, release: Release) -> Path:
-    if config.out.is_relative_to(release.folder.resolve()):
+def _writable(config: AgentEvaluation, pairs: PairSet) -> Path:
+    if isinstance(pairs, ReleasePairs) and config.out.is_relative_to(pairs.release.folder.resolve()):
         raise OcsodError(
             f"{config.out} lies in the release, which must not change. Name another --out folder."
         )

@@ -6,12 +6,10 @@ from pathlib import Path
 from ocsod.agent.method import reflection_picture
 from ocsod.core.images.drawing import shrunk
 from ocsod.core.images.files import read_photo
-from ocsod.core.images.masks import read_mask
 from ocsod.core.pages import jpeg_url, write_page
-from ocsod.evaluate.agent.results import FAILED, MethodScores, ScoredPair, describe_endings
+from ocsod.evaluate.agent.results import ALL, FAILED, MethodScores, ScoredPair, describe_endings
 from ocsod.evaluate.scoreboard import Scoreboard, legend, score_texts
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.geometry import Mask
 from ocsod.schemas.modes import MODES
 
 SIDE = 720
@@ -25,16 +23,17 @@ def write_gallery(methods: Sequence[MethodScores], boards: Iterable[Scoreboard],
         "legend": legend,
         "score_texts": score_texts,
     }
-    write_page(template, path, filters, methods=methods, boards=boards, groups=(*MODES, FAILED))
+    write_page(template, path, filters, methods=methods, boards=boards, groups=(*MODES, ALL, FAILED))
 
 
 def _pictures(scored: ScoredPair) -> list[str]:
     """Return the truth and then each round, as data URLs."""
+    assert scored.photo.file
     try:
-        pixels = shrunk(read_photo(scored.pair["image"]), SIDE)
+        pixels = shrunk(read_photo(scored.photo.file), SIDE)
     except ItemError:
         return []  # That is why the pair failed, and its card says so.
-    marks = [((), Mask.from_bitmap(read_mask(scored.pair["mask"])))]
+    marks = [((), scored.pair.truth().mask)]
     pictures = [
         reflection_picture(pixels, objects, mask)
         for objects, mask in (*marks, *((each.objects, each.mask) for each in scored.trace.rounds))

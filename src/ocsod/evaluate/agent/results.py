@@ -1,18 +1,18 @@
-"""Each method's scores on a split, and the paper's Tables 1 to 4 made of them."""
+"""Each method's scores on a split, and their tables, of which 1 to 4 are the paper's."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from ocsod.agent.method import Trace
 from ocsod.core.text import spaced
-from ocsod.dataset.reading import Row
 from ocsod.evaluate.masks.evaluation import METRICS
-from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
-from ocsod.metrics.bootstrap import RESAMPLES, Statistic
-from ocsod.metrics.mask_scores import MaskScore, MaskScores
+from ocsod.evaluate.pairs.records import PairScore, PhotoPairs, TruePair
+from ocsod.evaluate.pairs.scores import PAIR_METRICS, PairScores
+from ocsod.evaluate.scoreboard import Contender, Metric, Scoreboard, ScoreRow, paired_differences
+from ocsod.metrics.bootstrap import RESAMPLES, Resampled, Statistic, statistics_of
 from ocsod.schemas.modes import MODES, WRITTEN_MODES
 
 ALL = "all"
@@ -20,29 +20,40 @@ ALL = "all"
 FAILED = "failed"
 """The gallery's own group for failures, which would otherwise crowd out the bad masks."""
 WORST = 12
-TABLE_STEMS = "free-viewing", "intent-and-preference", "rounds", "models"
+TABLE_STEMS = "free-viewing", "intent-and-preference", "rounds", "models", "all-pairs"
 """The stem of each table's files."""
 
-_METRIC = {metric.key: metric for metric in METRICS}
+_METRIC = {metric.key: metric for metric in (*METRICS, *PAIR_METRICS)}
 _FAILED = Metric("failed", "failed", "pairs with no answer, each scored as an empty mask", True, digits=0)
 _IOUS = _METRIC["giou"], _METRIC["ciou"], _FAILED
 _FULL = *_IOUS[:2], _METRIC["s_measure"], _METRIC["max_f"], _METRIC["max_e"], _FAILED
+_OVERALL = *_IOUS[:2], *PAIR_METRICS, _FAILED
 
 
 @dataclass(frozen=True)
 class ScoredPair:
-    pair: Row
+    photo: PhotoPairs
+    pair: TruePair
     trace: Trace
-    scores: Sequence[MaskScore]
+    scores: Sequence[PairScore]
     """The score after at most k rounds, for each k from 1."""
 
     @property
+    def ious(self) -> list[float]:
+        return [score.mask.iou for score in self.scores]
+
+    @property
     def rank(self) -> tuple[float, str]:
-        return self.scores[-1].iou, self.pair["id"]
+        return self.ious[-1], self.pair.id
 
     def record(self, method: str) -> dict[str, Any]:
-        facts = {name: self.pair[name] for name in ("id", "image_id", "mode")}
-        return {"method": method, **facts, "iou": [score.iou for score in self.scores], **self.trace.record()}
+        facts = {
+            "id": self.pair.id,
+            "image_id": self.photo.id,
+            "mode": self.pair.mode,
+            "no_target": self.pair.extra,
+        }
+        return {"method": method, **facts, "iou": self.ious, **self.trace.record()}
 
 
 class MethodScores:
@@ -50,7 +61,7 @@ class MethodScores:
 
     def __init__(self, name: str, rounds: int | None = None) -> None:
         self.name, self.rounds, self.last = name, rounds, rounds or 1
-        self.totals: dict[tuple[str, int], MaskScores] = defaultdict(partial(MaskScores, resamples=RESAMPLES))
+        self.totals: dict[tuple[str, int], PairScores] = defaultdict(partial(PairScores, RESAMPLES))
         self.failed: Counter[tuple[str, int]] = Counter()
         """The failures by mode and k, like the totals."""
         self.endings: Counter[str] = Counter()
@@ -63,18 +74,27 @@ class MethodScores:
     def pairs(self) -> int:
         return self.endings.total()
 
+    def count(self, mode: str) -> int:
+        return self.totals[mode, 1].masks.count if (mode, 1) in self.totals else 0
+
+    def resampled(self, mode: str, k: int) -> dict[str, Resampled]:
+        # Weighted F is in none of the tables, and would take most of the time.
+        return {key: score for key, score in self.totals[mode, k].resampled().items() if key != "weighted_f"}
+
     def add(self, scored: ScoredPair) -> None:
         pair, trace = scored.pair, scored.trace
         for k, score in enumerate(scored.scores, 1):
-            for mode in (ALL, pair["mode"]):
-                self.totals[mode, k].add(pair["image_id"], score)
-                self.failed[mode, k] += trace.mask_at(k) is None
+            for mode in filter(None, (ALL, pair.mode)):
+                self.totals[mode, k].add(scored.photo, pair, score)
+                self.failed[mode, k] += not pair.extra and trace.mask_at(k) is None
+        if pair.extra:
+            return
         self.endings[trace.ending] += 1
         if trace.failure:
             self.reasons[trace.failure.reason] += 1
 
         # Keep one pair for each target, since its other instructions mostly go wrong in the same way.
-        worst, target = self._worst[FAILED if trace.failure else pair["mode"]], pair["target_id"]
+        worst, target = self._worst[FAILED if trace.failure else pair.mode or ALL], pair.target_id or pair.id
         worst[target] = min(scored, worst.get(target, scored), key=lambda each: each.rank)
         if len(worst) > WORST:
             del worst[max(worst, key=lambda each: worst[each].rank)]
@@ -86,7 +106,7 @@ class MethodScores:
 def scoreboards(methods: Sequence[MethodScores]) -> dict[str, Scoreboard]:
     """Return the tables by their stem. A table with nothing to show or to compare is left out."""
     agents = [method for method in methods if method.rounds]
-    scored = [mode for mode in MODES if (mode, 1) in methods[0].totals]
+    scored = [mode for mode in MODES if methods[0].count(mode)]
     free = [_row(m, mode, m.last, m.name) for mode in scored if mode not in WRITTEN_MODES for m in methods]
     driven = [
         _row(method, mode, method.last, mode, method.name)
@@ -98,7 +118,7 @@ def scoreboards(methods: Sequence[MethodScores]) -> dict[str, Scoreboard]:
         _row(method, mode, k, method.name, spaced(mode), str(k))
         for method in agents
         if method.last > 1
-        for mode in scored
+        for mode in scored or [ALL]
         for k in range(1, method.last + 1)
     ]
     models = [_row(method, ALL, method.last, method.name) for method in agents if len(agents) > 1]
@@ -107,6 +127,7 @@ def scoreboards(methods: Sequence[MethodScores]) -> dict[str, Scoreboard]:
         Scoreboard("Table 2: intent and preference", ("mode", "method"), _FULL, driven, "pairs", "method"),
         Scoreboard("Table 3: the most rounds, k", ("model", "mode", "k"), _IOUS, rounds, "pairs", "k"),
         Scoreboard("Table 4: models, on all pairs", ("model",), _IOUS, models, "pairs", "model"),
+        _overall(methods),
     )
     return {stem: board for stem, board in zip(TABLE_STEMS, boards, strict=True) if board.rows}
 
@@ -116,9 +137,9 @@ def figures(methods: Sequence[MethodScores]) -> dict[str, float]:
     flat: dict[str, float] = {}
     for method in methods:
         own: dict[str, float] = {}
-        for mode in (each for each in (ALL, *MODES) if (each, 1) in method.totals):
+        for mode in (each for each in (ALL, *MODES) if method.count(each)):
             group = "" if mode == ALL else f"{mode}."
-            own[f"{group}pairs"] = method.totals[mode, 1].count
+            own[f"{group}pairs"] = method.count(mode)
             own |= _values(group, _scores(method, mode, method.last), [*_METRIC, "failed"])
             for k in range(1, (method.rounds or 0) + 1):
                 own |= _values(f"{group}k{k}.", _scores(method, mode, k), (metric.key for metric in _IOUS))
@@ -143,14 +164,20 @@ def describe_endings(method: MethodScores) -> str:
     return f"{line}."
 
 
+def _overall(methods: Sequence[MethodScores]) -> Scoreboard:
+    rows = [_row(method, ALL, method.last, method.name) for method in methods]
+    metrics = [metric for metric in _OVERALL if any(metric.key in row.scores for row in rows)]
+    board = Scoreboard("All pairs", ("method",), metrics, rows, "pairs", "method")
+    contenders = [Contender(each.name, each.pairs, each.resampled(ALL, each.last)) for each in methods]
+    return replace(board, differences=paired_differences(board, {(): contenders}))
+
+
 def _scores(method: MethodScores, mode: str, k: int) -> dict[str, Statistic]:
-    scores = method.totals[mode, k].statistics() | {"failed": Statistic(method.failed[mode, k])}
-    del scores["weighted_f"]  # It is in none of the tables, and would take most of the time.
-    return scores
+    return statistics_of(method.resampled(mode, k)) | {"failed": Statistic(method.failed[mode, k])}
 
 
 def _row(method: MethodScores, mode: str, k: int, *names: str) -> ScoreRow:
-    return ScoreRow(names, method.totals[mode, k].count, _scores(method, mode, k))
+    return ScoreRow(names, method.count(mode), _scores(method, mode, k))
 
 
 def _values(prefix: str, scores: dict[str, Statistic], keys: Iterable[str]) -> dict[str, float]:

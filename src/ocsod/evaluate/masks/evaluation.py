@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -11,9 +12,11 @@ from ocsod.core.progress import Progress, silent
 from ocsod.core.text import listed
 from ocsod.evaluate.maps import PredictionFolder
 from ocsod.evaluate.masks.layout import MethodFolders
-from ocsod.evaluate.masks.truth import MaskTruth, ReleaseTruth, TrueMask
-from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
-from ocsod.metrics.bootstrap import RESAMPLES, Statistic
+from ocsod.evaluate.masks.truth import FolderTruth, MaskTruth
+from ocsod.evaluate.pairs.records import PairScore, PairSet, PhotoPairs, TruePair, answered
+from ocsod.evaluate.pairs.scores import PAIR_METRICS, PairScores
+from ocsod.evaluate.scoreboard import Contender, Metric, Scoreboard, ScoreRow, paired_differences
+from ocsod.metrics.bootstrap import RESAMPLES, Resampled, statistics_of
 from ocsod.metrics.mask_histogram import Curves
 from ocsod.metrics.mask_scores import MaskScore, MaskScores, measure_mask
 from ocsod.schemas.errors import OcsodError
@@ -31,6 +34,8 @@ METRICS = (
     Metric("giou", "gIoU", "mean of the images' IoU at 0.5"),
     Metric("ciou", "cIoU", "summed intersections over summed unions at 0.5"),
 )
+MAIN_OF_IMAGES = "mae", "s_measure", "max_f", "weighted_f", "max_e", "giou"
+MAIN_OF_PAIRS = "giou", "ciou", "switch", "no_target", "s_measure", "max_f"
 
 SIZES = {"small": 0.01, "medium": 0.1, "large": math.inf}
 """The share of the image that an object of each size stays under."""
@@ -41,6 +46,8 @@ ALL: Subset = ("all", "all")
 
 ScoreRecorder = Callable[[str, str, str, MaskScore], object]
 """Takes the dataset, the method, the stem and its score."""
+_Scored = Callable[[str, MaskScore | None], None]
+"""Takes a stem, and its score unless it is a row of `no_target`."""
 
 
 class MaskResult(NamedTuple):
@@ -48,7 +55,7 @@ class MaskResult(NamedTuple):
 
     dataset: str
     method: str
-    subsets: dict[Subset, tuple[int, dict[str, Statistic]]]
+    subsets: dict[Subset, tuple[int, Mapping[str, Resampled]]]
     """The number of masks in each subset, and their scores."""
     curves: Curves
     notes: list[str]
@@ -73,57 +80,119 @@ def compare(
     record: ScoreRecorder | None = None,
 ) -> Iterator[MaskResult]:
     """Score each method on each dataset that it has maps for. A missing prediction is found first."""
-    entries = [(dataset, method) for dataset in truths for method in methods if dataset in method.maps]
-    for dataset, method in entries:
-        PredictionFolder(method.maps[dataset]).require(truths[dataset].stems())
-    done, total = 0, sum(len(truths[dataset]) for dataset, _ in entries)
-    for dataset, method in entries:
-        files, truth = PredictionFolder(method.maps[dataset]), truths[dataset]
-        totals: dict[Subset, MaskScores] = defaultdict(
-            partial(MaskScores, resamples=RESAMPLES if intervals else 0)
-        )
-        for mask, score in _measured(files, truth, workers):
-            size = [("size", _size_of(score))] if isinstance(truth, ReleaseTruth) else []
-            for subset in (ALL, *mask.subsets.items(), *size):
-                totals[subset].add(mask.photo, score)
-            if record:
-                record(dataset, method.name, mask.stem, score)
-            progress("Scoring", done := done + 1, total)
+    entries = [
+        _Entry.checked(dataset, method, truth)
+        for dataset, truth in truths.items()
+        for method in methods
+        if dataset in method.maps
+    ]
+    done, total = 0, sum(len(entry.stems) for entry in entries)
+    threads, resamples = Threads(workers or cores()), RESAMPLES if intervals else 0
 
-        where, count, notes = f"{method.name} on {dataset}", totals[ALL].count, []
-        if resized := totals[ALL].resized:
-            notes.append(f"{where}: {resized:,} of {count:,} predictions were resized to their truth.")
-        if (extra := len(files) - count) > 0:
-            notes.append(f"{where}: {extra:,} of {count + extra:,} predictions have no truth, and no score.")
-        subsets = {subset: (each.count, each.statistics()) for subset, each in totals.items()}
-        yield MaskResult(dataset, method.name, subsets, totals[ALL].curves(), notes)
+    def scored(entry: _Entry, stem: str, score: MaskScore | None) -> None:
+        nonlocal done
+        if record and score:
+            record(entry.dataset, entry.method, stem, score)
+        progress("Scoring", done := done + 1, total)
+
+    for entry in entries:
+        if isinstance(truth := truths[entry.dataset], FolderTruth):
+            yield entry.on_images(truth, threads, resamples, partial(scored, entry))
+        else:
+            yield entry.on_pairs(truth, threads, resamples, partial(scored, entry))
 
 
-def scoreboard(results: Sequence[MaskResult], methods: Sequence[MethodFolders], counted: str) -> Scoreboard:
+def scoreboard(results: Sequence[MaskResult], methods: Sequence[MethodFolders], of_pairs: bool) -> Scoreboard:
     """Put the rows that compete together. A method with no maps for a dataset gets an empty row."""
     divided = any(len(result.subsets) > 1 for result in results)
-    rows = []
+    rows, contenders = [], {}
     for dataset in dict.fromkeys(result.dataset for result in results):
         by_method = {result.method: result.subsets for result in results if result.dataset == dataset}
         for subset in _in_order(subset for subsets in by_method.values() for subset in subsets):
-            label = [": ".join(subset) if subset != ALL else "all"] if divided else []
+            names = dataset, *([": ".join(subset) if subset != ALL else "all"] if divided else [])
             for name, _ in methods:
-                rows.append(ScoreRow((dataset, *label, name), *by_method.get(name, {}).get(subset, (0, {}))))
+                count, scores = by_method.get(name, {}).get(subset, (0, {}))
+                rows.append(ScoreRow((*names, name), count, statistics_of(scores)))
+            if subset == ALL:
+                contenders[names] = [Contender(name, *subsets[ALL]) for name, subsets in by_method.items()]
     notes = [note for result in results for note in result.notes]
     if divided:
         small, medium, _ = SIZES.values()
         notes.append(f"Small objects cover under {small:.0%} of the image, large ones {medium:.0%} or more.")
-    headings = ("dataset", "subset", "method") if divided else ("dataset", "method")
-    return Scoreboard("Mask scores", headings, METRICS, rows, counted, compared="method", notes=notes)
+    board = Scoreboard(
+        "Mask scores",
+        ("dataset", "subset", "method") if divided else ("dataset", "method"),
+        [metric for metric in (*METRICS, *PAIR_METRICS) if any(metric.key in row.scores for row in rows)],
+        rows,
+        "pairs" if of_pairs else "images",
+        compared="method",
+        notes=notes,
+        main=MAIN_OF_PAIRS if of_pairs else MAIN_OF_IMAGES,
+    )
+    return replace(board, differences=paired_differences(board, contenders))
 
 
-def _measured(
-    files: PredictionFolder, truth: MaskTruth, workers: int | None
-) -> Iterator[tuple[TrueMask, MaskScore]]:
-    def measure(mask: TrueMask) -> tuple[TrueMask, MaskScore]:
-        return mask, measure_mask(files.read(mask.stem), mask.read())
+@dataclass(frozen=True)
+class _Entry:
+    """One method on one dataset."""
 
-    return Threads(workers or cores()).map(measure, truth.masks())
+    dataset: str
+    method: str
+    files: PredictionFolder
+    stems: list[str]
+    unanswered: int
+    """The rows of `no_target`, if the method has a prediction for none of them."""
+
+    @classmethod
+    def checked(cls, dataset: str, method: MethodFolders, truth: MaskTruth) -> "_Entry":
+        files = PredictionFolder(method.maps[dataset])
+        stems, unanswered = (truth.stems, 0) if isinstance(truth, FolderTruth) else answered(truth, files)
+        files.require(stems)
+        return cls(dataset, method.name, files, stems, unanswered)
+
+    def on_images(self, truth: FolderTruth, threads: Threads, resamples: int, scored: _Scored) -> MaskResult:
+        total = MaskScores(resamples=resamples)
+        scores = threads.map(lambda stem: measure_mask(self.files.read(stem), truth.read(stem)), self.stems)
+        for stem, score in zip(self.stems, scores, strict=True):
+            total.add(stem, score)
+            scored(stem, score)
+        return self._result({ALL: (total.count, total.resampled())}, total)
+
+    def on_pairs(self, truth: PairSet, threads: Threads, resamples: int, scored: _Scored) -> MaskResult:
+        def measure(photo: PhotoPairs) -> tuple[PhotoPairs, list[tuple[TruePair, PairScore]]]:
+            pairs = [pair for pair in photo.pairs if not (pair.extra and self.unanswered)]
+            return photo, [
+                (pair, photo.measure(pair, self.files.read(pair.id), weighted=True)) for pair in pairs
+            ]
+
+        totals: dict[Subset, PairScores] = defaultdict(partial(PairScores, resamples))
+        for photo, scores in threads.map(measure, truth.photos()):
+            for pair, score in scores:
+                size = "" if pair.extra else _size_of(score.mask)
+                for kind, name in (ALL, ("mode", pair.mode), ("source", pair.source), ("size", size)):
+                    if name:
+                        totals[kind, name].add(photo, pair, score)
+                scored(pair.id, None if pair.extra else score.mask)
+        subsets = {subset: (each.masks.count, each.resampled()) for subset, each in totals.items()}
+        return self._result(subsets, totals[ALL].masks)
+
+    def _result(
+        self, subsets: dict[Subset, tuple[int, Mapping[str, Resampled]]], total: MaskScores
+    ) -> MaskResult:
+        where, notes = f"{self.method} on {self.dataset}", []
+        if total.resized:
+            notes.append(
+                f"{where}: {total.resized:,} of {total.count:,} predictions were resized to their truth."
+            )
+        if (extra := len(self.files) - len(self.stems)) > 0:
+            notes.append(
+                f"{where}: {extra:,} of {len(self.files):,} predictions have no truth, and no score."
+            )
+        if self.unanswered:
+            notes.append(
+                f"{where}: the {self.unanswered:,} rows of no_target have no predictions, and no score."
+            )
+        return MaskResult(self.dataset, self.method, subsets, total.curves(), notes)
 
 
 def _size_of(score: MaskScore) -> str:

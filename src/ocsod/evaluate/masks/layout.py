@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ocsod.core.images.folders import image_names, subfolders
 from ocsod.core.text import listed
 from ocsod.evaluate.maps import MAP_SUFFIXES
+from ocsod.evaluate.pairs.layout import holds_pairs
 from ocsod.schemas.errors import OcsodError
 
 _MASKS = re.compile(r"[-_ ]?(masks?|ground[-_ ]?truths?|(?<![a-z])gts?(?![a-z]))", re.IGNORECASE)
@@ -19,17 +20,13 @@ _PHOTOS = re.compile(r"image|img|photo|rgb", re.IGNORECASE)
 class DatasetFolder(NamedTuple):
     name: str
     path: Path
-    """A folder of masks, a release or a workspace."""
+    """A folder of masks, or a set of pairs."""
 
 
 class MethodFolders(NamedTuple):
     name: str
     maps: dict[str, Path]
     """Its folder for each dataset that it has one for."""
-
-
-def is_release(path: Path) -> bool:
-    return (path / "release" / "README.md").is_file() or any(path.glob("data/*.parquet"))
 
 
 def find_datasets(truth: Path, chosen: Sequence[str] = ()) -> list[DatasetFolder]:
@@ -80,7 +77,7 @@ def find_methods(predictions: Sequence[Path], datasets: Sequence[DatasetFolder])
 
 
 def _truth_in(folder: Path) -> Path | None:
-    if is_release(folder) or image_names(folder):
+    if holds_pairs(folder) or image_names(folder):
         return folder
     children = subfolders(folder)
     masks = [child for child in children if _MASKS.search(child.name)]
