@@ -8,23 +8,24 @@ database, as its browser page would leave them, because the API takes them one a
 
 import argparse
 import json
+import math
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 import cv2
 import numpy as np
+import psutil
 
 from ocsod.core.images.encoding import jpeg_bytes
 from ocsod.core.images.files import probe_photo
 from ocsod.core.progress import silent
 from ocsod.core.workspace import Workspace
-from ocsod.curation import brush, sending
 from ocsod.curation.decisions import load_reviews
 from ocsod.curation.exchange import pull_answers, send_queue
 from ocsod.curation.server import own_server, review_folder
@@ -33,7 +34,7 @@ from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import Origin, Pair, Target
 from tests.support.command import free_port
-from tests.support.labelstudio import enqueue
+from tests.support.labelstudio import enqueue, result, stroke
 
 WIDTH, HEIGHT = 640, 480
 TEXT = "I have just come in from the rain and want something warm to drink while I read"
@@ -63,50 +64,37 @@ def made_pairs(folder: Path, count: int) -> Iterator[Pair]:
                    "uncertain", "verifier", REASONING)  # fmt: skip
 
 
-def answer_all(database: Path) -> None:
-    """Of every fifty tasks, five are rejected, five rewritten, and one gets another mask."""
+def answer_all(database: Path) -> int:
+    """Return how many tasks there were. Of fifty, five get a rejection, five a rewrite, and one strokes."""
     random = np.random.default_rng(1)
     with closing(sqlite3.connect(database, timeout=60)) as server, server:
         for task, project, prefill in server.execute("SELECT task_id, project_id, result FROM prediction"):
-            result = json.loads(prefill)
+            given = json.loads(prefill) + result(
+                None,
+                fault="context" if task % 10 == 0 else None,
+                text="I want tea" if task % 10 == 1 else None,
+            )
             if task % 50 == 2:
-                result[0]["value"]["rle"] = list(brush.layer(blob(random)))
-            result += [
-                {"from_name": "verdict", "value": {"choices": ["context" if task % 10 == 0 else "accept"]}},
-                {"from_name": "text", "value": {"text": ["I want tea" if task % 10 == 1 else TEXT]}},
-            ]
+                given.append(stroke("Add", blob(random).bitmap()))
             server.execute(
                 "INSERT INTO task_completion (task_id, project_id, result, prediction, completed_by_id, "
                 "was_cancelled, ground_truth, result_count, created_at, updated_at) "
                 "VALUES (?, ?, ?, ?, 1, 0, 0, 5, datetime(), datetime())",
-                (task, project, json.dumps(result), prefill),
+                (task, project, json.dumps(given), prefill),
             )
-        server.execute(
-            "UPDATE task SET updated_at = datetime(), updated_by_id = 1, total_annotations = 1, "
-            "is_labeled = overlap < 2"
-        )
+        changes = "updated_at = datetime(), updated_by_id = 1, total_annotations = 1, is_labeled = 1"
+        return server.execute(f"UPDATE task SET {changes}").rowcount
 
 
-def timed(name: str, work: Callable[[], int | None], expected: int) -> None:
-    """Rendering is drawing the outline and making the JPEG. Uploading it counts as sending."""
-    rendering, render = 0.0, sending.render
+def timed(name: str, work: Callable[[], int | None], expected: int, server: psutil.Process) -> None:
+    def clocks() -> tuple[float, float, float]:
+        return time.perf_counter(), time.process_time(), sum(server.cpu_times()[:2])
 
-    def watched(pairs: Any) -> Any:
-        nonlocal rendering
-        started = time.perf_counter()
-        jpegs = render(pairs)
-        rendering += time.perf_counter() - started
-        return jpegs
-
-    started = time.perf_counter()
-    with patch.object(sending, "render", watched):
-        count = work()
-    seconds = time.perf_counter() - started - rendering
+    before = clocks()
+    count = work()
+    seconds, own, servers = np.subtract(clocks(), before)
     assert count == expected, (name, count, expected)
-    print(
-        f"{name:<28}{seconds:7.1f} s" + (f"  and {rendering:.1f} s of rendering" if rendering else ""),
-        flush=True,
-    )
+    print(f"{name:<28}{seconds:7.1f} s   CPU: ocsod {own:5.1f} s, Label Studio {servers:5.1f} s", flush=True)
 
 
 def main() -> None:
@@ -119,17 +107,21 @@ def main() -> None:
         pairs = list(made_pairs(Path(folder), count))
         enqueue(workspace, pairs)
         started = time.perf_counter()
-        with own_server(workspace, "127.0.0.1", free_port()):
+        with own_server(workspace, "127.0.0.1", free_port()) as server:
             print(f"{'start the server':<28}{time.perf_counter() - started:7.1f} s", flush=True)
-            timed(f"send {count:,} pairs", lambda: send_queue(workspace, config, silent), count)
-            timed("send with nothing new", lambda: send_queue(workspace, config, silent), 0)
-            enqueue(workspace, [pairs[-1], *pairs[:-1]])
-            timed("send in another order", lambda: send_queue(workspace, config, silent), 0)
-            answer_all(review_folder(workspace) / "label-studio" / DATABASE)
+            step = partial(timed, server=psutil.Process(server.process.pid))
+            send = partial(send_queue, workspace, config, silent)
+            pull = partial(pull_answers, workspace, config)
+            screens = len({pair.target.id for pair in pairs})
+            step(f"send {count:,} pairs", send, screens)
+            step("send with nothing new", send, 0)
+            enqueue(workspace, [*pairs[-2:], *pairs[:-2]])
+            step("send in another order", send, 0)
+            answered = answer_all(review_folder(workspace) / "label-studio" / DATABASE)
             time.sleep(1)  # The server tells its time to the second, and that second is read again.
-            timed(f"pull {count:,} answers", lambda: pull_answers(workspace, config), count)
-            timed("pull with nothing new", lambda: pull_answers(workspace, config), 0)
-        timed("load the decisions", lambda: len(load_reviews(workspace).decisions), count)
+            step(f"pull {answered:,} answers", pull, answered)
+            step("pull with nothing new", pull, 0)
+            step("load the decisions", lambda: len(load_reviews(workspace).photos), math.ceil(count / 6))
 
 
 if __name__ == "__main__":

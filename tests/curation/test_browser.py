@@ -11,17 +11,26 @@ from PIL import Image
 
 from tests.support import datasets
 from tests.support.command import ocsod
-from tests.support.endpoint import Script
-from tests.support.labelstudio import Browsing, chromium, eventually, made_pair, own_review, texts
+from tests.support.endpoint import FindsNothing
+from tests.support.labelstudio import Browsing, chromium, eventually, made_pair, own_review, result, texts
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs `chromium` on PATH")
 
 SIZE, BOX = (1601, 1201), (401, 301, 1003, 803)
 """The photo is larger than the screen's picture, and at no round scale to it."""
 MARKUP = "<b>bold</b> <img src=x onerror=alert(1)> $photo"
+COVERED = """toast => {
+    const own = toast.getBoundingClientRect();
+    const under = box =>
+        box.left < own.right && own.left < box.right && box.top < own.bottom && own.top < box.bottom;
+    return [...document.querySelectorAll("a, button, input, textarea, svg, canvas")]
+        .filter(each => !toast.contains(each) && each.checkVisibility())
+        .filter(each => under(each.getBoundingClientRect()))
+        .map(each => each.outerHTML);
+}"""
 
 
-class Marked(Script):
+class Marked(FindsNothing):
     def salient(self, call):
         return None
 
@@ -36,6 +45,7 @@ def test_two_people_who_enter_by_the_printed_links_do_twice_the_work(project, tm
         datasets.save(datasets.bitmap(BOX, size=SIZE), tmp_path / "photos" / "masks" / f"{seed}.png")
     project.endpoint.script = Marked()
     project.tables |= {"pseudo_labels": {"enabled": False}, "review": {"second_opinion": 0}}
+    project.tables["proof"] = {"min_plants": 50}
     assert project.add("masks", tmp_path / "photos").build().released == 0
     project.endpoint.take()
 
@@ -111,7 +121,7 @@ def test_a_full_screen_fits_the_window_and_a_mask_dispute_is_settled(desk, tmp_p
         replace(made_pair(tmp_path, 0, f"{words} to stop {n}", box=small), verdict="valid") for n in range(4)
     ]
     desk.ask_twice()
-    desk.send([*pairs, made_pair(tmp_path, 1)])
+    desk.send([*pairs, other := made_pair(tmp_path, 1)])
     team[1].answer(team[1].tasks(desk.project)[0], add=(68, 40, 76, 48))
     desk.send()
 
@@ -130,19 +140,37 @@ def test_a_full_screen_fits_the_window_and_a_mask_dispute_is_settled(desk, tmp_p
         person.paint((0.4, 0.46), (0.48, 0.46))
         person.submit("y")
         person.wait_for("I want drink 1")
-        toast = page.get_by_text("saved successfully").first.bounding_box()
-        for button in page.locator(".lsf-bottombar button, .lsf-menu-header button").all():
-            if box := button.bounding_box():
-                assert box["y"] > toast["y"] + toast["height"] or abs(box["x"] - toast["x"]) > toast["width"]
+        assert page.locator("[class*=toast-viewport] li").first.evaluate(COVERED) == []
         desk.send()
         assert desk.mask(pairs[0])[1] == "disputed"
 
-        person.submit("y")
+        # A rewrite also counts if the mouse goes straight from its box to the button.
+        person.press("y")
+        page.locator(".side textarea:visible").fill("I want tea")
+        page.get_by_text("Submit", exact=True).click()
         page.get_by_text("Take the green repair").wait_for()
         person.wait_for()
         assert page.get_by_text("Take the orange repair").is_visible()
-        page.screenshot(path="/tmp/review-1.png")
         person.submit("y")
     desk.pull()
     mask, state = desk.mask(pairs[0])
     assert (state, mask.box) == ("accepted", (60, 40, 76, 48))
+    assert desk.text(other).rewrites == ("I want tea",)
+
+
+def test_a_colleagues_answer_that_is_changed_from_the_table_stays_the_colleagues(desk, pairs, team):
+    desk.send(pairs[:1])
+    task = team[1].next_task(desk.project)
+    given = task["predictions"][0]["result"] + result(None)
+    team[1].call("POST", f"/api/tasks/{task['id']}/annotations/", {"result": given})
+    desk.pull()
+    with chromium() as browser:
+        person = Browsing(browser, f"{desk.config.url}/projects/{desk.project}/data", team[0].email)
+        page = person.page
+        page.locator(".lsf-table-row img[src*=upload]").first.click()
+        person.wait_for(pairs[0].text)
+        person.rewrite(0, "I want tea")
+        person.submit()
+    desk.pull()
+    decision = desk.text(pairs[0])
+    assert (decision.reviewers, decision.rewrites) == ((team[1].email, team[0].email), ("I want tea",))

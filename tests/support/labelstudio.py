@@ -244,7 +244,7 @@ class Browsing:
         """Wait until a screen is ready, and has this text if one is given."""
         self.page.locator(".side textarea:visible" if text else ".side", has_text=text).first.wait_for()
         self.page.wait_for_function("document.querySelector('.photo .konvajs-content')?.offsetWidth > 1")
-        self.page.wait_for_function("!document.querySelector('.side').getAnimations({subtree: true}).length")
+        self.page.wait_for_function("!document.getAnimations().some(each => each.animationName == 'appear')")
 
     def press(self, *keys):
         for key in keys:
