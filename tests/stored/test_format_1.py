@@ -25,7 +25,7 @@ from ocsod.curation.decisions import load_reviews
 from ocsod.dataset.reading import Release
 from ocsod.tasks.splits.store import read_splits
 from ocsod.vlm.store import Call, ReplyStore
-from tests.support import datasets
+from tests.support import datasets, releases
 from tests.support.answers import agenda_of
 from tests.support.tiny_qwen import WHOLE, request
 
@@ -131,6 +131,39 @@ def test_release(old, config, shards, count):
             else:
                 assert row[column] == value
     assert sum(map(len, load_dataset(str(old.release), config).values())) == count
+
+
+def test_a_release_is_published_and_hydrated_whole(old, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    card = old.release / "README.md"
+    card.write_text(card.read_text() + "\n## Ethics\n\nWe asked.\n")
+    old.report.write_text("Rejected text, and a path.")
+    for command in (
+        "publish workspace --out bare --without-photos",
+        "hydrate bare --photos lvis masks --out whole",
+        "publish workspace --out blind --hide-test",
+    ):
+        assert CliRunner().invoke(app, command, catch_exceptions=False).exit_code == 0
+
+    def without_paths(row):
+        return {name: "scripted" if value == MODEL else value for name, value in row.items()}
+
+    before = releases.stored_rows(old.release)
+    assert releases.stored_rows("whole") == {
+        part: [*map(without_paths, rows)] for part, rows in before.items()
+    }
+    assert len(load_dataset("blind", split="test")) == len(Release("blind-hidden").pairs()) == 20
+    text = Path("whole/README.md").read_text()
+    for kept in (
+        "We asked.",
+        "Gupta, Dollár",
+        "| lvis | LVIS |",
+        "The verifier, scripted, is proven",
+        "one model",
+    ):
+        assert kept in text
+    assert not [path for path in Path("blind").glob("*.*") if "/srv" in path.read_text()]
+    assert not Path("blind/report.html").exists()
 
 
 def test_a_rebuild_in_another_folder_keeps_the_decisions_and_the_splits(old, decided, project):

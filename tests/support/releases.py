@@ -2,6 +2,7 @@
 
 from itertools import groupby
 
+import pyarrow.parquet as pq
 from msgspec.json import encode
 
 from ocsod.core.images.files import probe_photo
@@ -44,3 +45,14 @@ def write_release(folder, pairs=(), labels=(), no_target=()):
             files.setdefault(config, {}).setdefault(split, []).append(shard.name)
     write_card(Release.draft(folder, files), Description(1, "", {}), {})
     return folder
+
+
+def stored_rows(folder):
+    """The rows of each config and split that the card lists, as Parquet holds them."""
+    release = Release(folder)
+    return {
+        (config, split): [row for shard in shards for row in pq.read_table(shard).to_pylist()]
+        for config, splits in release.listed.items()
+        for split in splits
+        if (shards := release.shards(config, split))
+    }

@@ -19,6 +19,7 @@ from ocsod.cli.commands import (
     inspect,
     predict,
     pseudolabel,
+    publish,
     review,
     train,
 )
@@ -89,6 +90,8 @@ app = _group(
         "predict": predict.predict,
         "agent": predict.agent,
         "export": export.export,
+        "publish": publish.publish,
+        "hydrate": publish.hydrate,
     },
 )
 app.add_typer(
