@@ -161,12 +161,13 @@ def csv_line(cells: Iterable[str | float | None]) -> str:
 
 
 def score_texts(score: Statistic | None, metric: Metric) -> tuple[str, str]:
-    """Format a score and its interval."""
+    """Format a score and its interval. An end such as 0.250 is written .250, and 1.000 is written 1."""
     if score is None:
         return "-", ""
     ends = [f"{end:z.{metric.digits}f}" for end in score.interval or ()]
     joint = " to " if any(end.startswith("-") for end in ends) else "\N{EN DASH}"
-    return f"{score.value:z.{metric.digits}f}", joint.join(re.sub(r"\b0\.", ".", end) for end in ends)
+    short = (re.sub(r"\b0(?=\.)|(?<=\b1)\.0+$", "", end) for end in ends)
+    return f"{score.value:z.{metric.digits}f}", joint.join(short)
 
 
 def _grid(board: Scoreboard, text: Callable[[str], str], bold: str, small: str) -> list[list[str]]:

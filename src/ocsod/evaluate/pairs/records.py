@@ -1,10 +1,11 @@
 """A photo's pairs, and how one prediction is measured against them."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 from ocsod.core.images.files import ImageFile
+from ocsod.core.names import StemFolder
 from ocsod.metrics.mask_scores import MaskScore, marked_pixels, measure_mask
 from ocsod.schemas.geometry import Bitmap, Mask, Pixels
 from ocsod.schemas.modes import Mode
@@ -73,7 +74,7 @@ class PairSet(Protocol):
     def photos(self, *, pictures: bool = False) -> Iterator[PhotoPairs]: ...
 
 
-def answered(pairs: PairSet, predictions: Container[str] | None = None) -> tuple[list[str], int]:
+def answered(pairs: PairSet, predictions: StemFolder | None = None) -> tuple[list[str], int]:
     """Return the ids to score, and the number of `no_target` rows that are left out.
 
     They are all left out if `predictions` has none of them, since a method need not know that config.
