@@ -33,6 +33,7 @@ def build(
     pseudo_labels_only: bool = False,
     replace: bool = False,
     drop_curated: bool = False,
+    move_splits: bool = False,
     until: Literal["generate"] | None = None,
     endpoint: str | None = None,
     model: str | None = None,
@@ -48,6 +49,7 @@ def build(
         pseudo_labels_only: Only make masks from boxes, with no language model.
         replace: Publish even if the release would lose over a tenth of its rows, or any curated row.
         drop_curated: Publish even if the release would lose curated rows.
+        move_splits: Move photos to the splits that their sources now state.
         until: Choose `generate` to stop before the verifier is needed.
         endpoint: The server of the writer and the verifier: an OpenAI-style base URL that ends in /v1.
         model: The name of the writer and the verifier.
@@ -60,6 +62,7 @@ def build(
         "pseudo_labels_only": pseudo_labels_only or None,
         "replace": replace or None,
         "drop_curated": drop_curated or None,
+        "splits": {"conflicts": "move"} if move_splits else None,
     }
     # Ray's workers get a pickle of this function and of all that it names, except plain functions.
     return _build(config, settings or {}, fields, endpoint, model)

@@ -61,6 +61,9 @@ def build(
     pseudo_labels_only: Annotated[bool, _flag("--pseudo-labels-only", "Only make masks from boxes.")] = False,
     replace: Annotated[bool, _flag("--replace", "Publish even if the release would lose rows.")] = False,
     drop_curated: Annotated[bool, _flag("--drop-curated", "Publish even if curated rows are lost.")] = False,
+    move_splits: Annotated[
+        bool, _flag("--move-splits", "Move photos to the splits that their sources now state.")
+    ] = False,
 ) -> None:
     """Build a release. Run it again to resume, to apply an edit, or to publish after review."""
     from ocsod.core.configuration import find_config, load_config, overrides
@@ -76,6 +79,7 @@ def build(
         "pseudo_labels_only": pseudo_labels_only or None,
         "replace": replace or None,
         "drop_curated": drop_curated or None,
+        "splits": {"conflicts": "move"} if move_splits else None,
     }
     settings = overrides(path, flags, endpoint, model)
     loaded = load_config(path, settings)
