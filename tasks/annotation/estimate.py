@@ -1,6 +1,6 @@
 """An estimate of what a build would cost. It needs no model."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from ocsod.prompts import EXAMPLES, PromptName, Prompts
@@ -15,7 +15,14 @@ from ocsod.tasks.annotation.targets import targets_to_write
 _PIXELS_PER_TOKEN = 32 * 32
 """This is Qwen3-VL's size."""
 _CHARACTERS_PER_TOKEN = 4
-_REPLY_TOKENS = {"categorize": 250, "generate": 350, "read blind": 400, "no target": 80, "verify": 1500}
+_REPLY_TOKENS = {
+    "list objects": 400,
+    "categorize": 250,
+    "generate": 350,
+    "read blind": 400,
+    "no target": 80,
+    "verify": 1500,
+}
 """These lengths are assumed. The verifier's includes its thinking."""
 
 
@@ -31,13 +38,19 @@ class CostEstimate:
     completion_tokens: int
 
 
-def estimate(scenes: Sequence[Scene], config: BuildConfig) -> list[CostEstimate]:
-    """Assume that no reply is stored. Declined targets and second tries at refused text come on top."""
-    scenes = [scene for scene in scenes if scene.targets]
+def estimate(
+    scenes: Sequence[Scene], config: BuildConfig, unlisted: Collection[str] = ()
+) -> list[CostEstimate]:
+    """Assume that no reply is stored. Declined targets and second tries at refused text come on top.
+
+    The writer has yet to list the objects of the `unlisted` photos, so each may get the most targets.
+    """
+    scenes = [scene for scene in scenes if scene.targets or scene.photo.id in unlisted]
     photos, blind = len(scenes), config.annotation.blind_check and config.writer.prompt_set == "full"
     targets = sum(
         min(len(targets_to_write(scene, config)), config.filter.targets_per_photo) for scene in scenes
     )
+    targets += len(unlisted) * config.filter.targets_per_photo
     plants = {kind: min(count, photos) for kind, count in plant_counts(config.proof).items()}
 
     def cost(stage: str, fewest: int, most: int, role: ModelConfig, template: PromptName) -> CostEstimate:
@@ -50,6 +63,8 @@ def estimate(scenes: Sequence[Scene], config: BuildConfig) -> list[CostEstimate]
         cost("categorize", photos, photos, config.writer, "categorize"),
         cost("generate", 0, targets, config.writer, "intent"),
     ]
+    if unlisted:
+        stages.insert(0, cost("list objects", len(unlisted), len(unlisted), config.writer, "list_objects"))
     if blind:
         tests = sum(plants[kind] for kind in ("wrong_object", *TEXT_PLANTS))
         stages.append(cost("read blind", photos, photos + tests, config.writer, "read"))

@@ -1,9 +1,9 @@
 """What `ocsod status`, `explain` and `browse` tell of a build and of each item in it."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import PurePath
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from ocsod.core.text import spaced
 from ocsod.core.workspace import Workspace
@@ -13,6 +13,37 @@ from ocsod.schemas.summary import Summary
 from ocsod.tasks.ledger import Ledger, open_ledger
 from ocsod.tasks.report.findings import ending
 from ocsod.vlm.store import ReplyStore
+
+_DRY_RUN_STAGES = "read", "filter", "split"
+
+
+class Ledgers(NamedTuple):
+    """A workspace has at least one of the two."""
+
+    dry_run: Ledger | None
+    """It is None if a build has finished since."""
+    build: Ledger | None
+
+
+@contextmanager
+def recent_ledgers(workspace: Workspace) -> Iterator[Ledgers]:
+    with ExitStack() as stack:
+        trial = workspace.dry_run
+        dry_run = stack.enter_context(open_ledger(trial)) if trial.ledger.is_file() else None
+        is_built = workspace.ledger.is_file() or workspace.draft_ledger.is_file()
+        build = stack.enter_context(open_ledger(workspace, latest=True)) if is_built or not dry_run else None
+        is_stale = dry_run and build and dry_run.written_at < build.written_at
+        yield Ledgers(None if is_stale else dry_run, build)
+
+
+def outcomes_with(reason: str, ledgers: Ledgers) -> Iterator[Outcome]:
+    """A newer dry run replaces what the build says of the stages that a dry run has too."""
+    query = "reason = ? ORDER BY level, id"
+    if ledgers.dry_run:
+        yield from ledgers.dry_run.outcomes(query, reason)
+    for outcome in ledgers.build.outcomes(query, reason) if ledgers.build else ():
+        if not (ledgers.dry_run and outcome.stage in _DRY_RUN_STAGES):
+            yield outcome
 
 
 def unfinished(workspace: Workspace) -> int | None:
@@ -46,19 +77,24 @@ def flat_status(summary: Summary) -> dict[str, object]:
 
 def explanation(workspace: Workspace, id: str) -> Iterator[str]:
     """Yield every outcome on each photo that `id` belongs to. The item itself is marked with `>`."""
-    with open_ledger(workspace, latest=True) as ledger:
-        photos = _photos_of(ledger, id)
+    with recent_ledgers(workspace) as (dry_run, build):
+        runs = {name: ledger for name, ledger in (("dry run", dry_run), ("build", build)) if ledger}
+        photos = {name: found for name, ledger in runs.items() if (found := _photos_of(ledger, id))}
         if not photos:
-            raise OcsodError(f"The last build in {workspace.root} has no photo, target or pair '{id}'.")
-        for photo in photos:
-            for outcome in outcomes_on(ledger, photo):
-                mark = ">" if outcome.id == id else " "
-                yield f"{mark} {spaced(outcome.level)} {outcome.id}  {outcome.label}".rstrip()
-                yield from (f"      {line}" for line in history(ledger, outcome))
-            for failure, said in failed_calls(workspace, photo):
-                yield f"  {failure}"
-                if said:
-                    yield f"      it said: {said}"
+            last = " or ".join(runs)
+            raise OcsodError(f"The last {last} in {workspace.root} has no photo, target or pair '{id}'.")
+        for name, found in photos.items():
+            if dry_run:
+                yield f"In the last {name}:"
+            for photo in found:
+                for outcome in outcomes_on(runs[name], photo):
+                    mark = ">" if outcome.id == id else " "
+                    yield f"{mark} {spaced(outcome.level)} {outcome.id}  {outcome.label}".rstrip()
+                    yield from (f"      {line}" for line in history(runs[name], outcome))
+                for failure, said in failed_calls(workspace, photo) if runs[name] is build else ():
+                    yield f"  {failure}"
+                    if said:
+                        yield f"      it said: {said}"
 
 
 def outcomes_on(ledger: Ledger, photo: str) -> list[Outcome]:

@@ -62,10 +62,10 @@ class Pictures:
         """Read the photo from its source, or from the release if that has moved."""
         with suppress(ItemError):
             if source:
-                return _decoded(photo_file(source), side)
+                return decoded(photo_file(source), side)
         with suppress(ItemError, OcsodError):
             if group := self._labelled.get(id) or self._paired.get(id):
-                return _decoded(_row(group, id, ["image_id", "image"])["image"], side)
+                return decoded(_row(group, id, ["image_id", "image"])["image"], side)
         return None
 
     def pseudo_labelled(self) -> list[str]:
@@ -105,7 +105,7 @@ def _row(group: RowGroup, photo: str, columns: list[str]) -> Row:
     return next(row for row in group.read(columns) if row["image_id"] == photo)
 
 
-def _decoded(file: PackedFile, side: int) -> Pixels:
+def decoded(file: PackedFile, side: int) -> Pixels:
     with opened_image(file, "photo") as image:
         image.draft(None, shrunk_size(*image.size, side))
         return shrunk(np.asarray(upright_rgb(image)), side)

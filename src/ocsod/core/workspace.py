@@ -55,8 +55,9 @@ class Workspace:
         return self.build / "draft-ledger.sqlite"
 
     @property
-    def dry_run_ledger(self) -> Path:
-        return self.build / "dry-run-ledger.sqlite"
+    def dry_run(self) -> "Workspace":
+        """A dry run keeps its ledger apart, so that it leaves that of a build alone."""
+        return Workspace(self.build / "dry-run")
 
     @property
     def dry_run_sheet(self) -> Path:

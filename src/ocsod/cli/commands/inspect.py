@@ -18,21 +18,28 @@ def status(
     """Show the counts of the last build, and what is left to review."""
     from msgspec.structs import replace
 
-    from ocsod.cli.printing import print_summary, say
+    from ocsod.cli.printing import print_summary, print_table, say
     from ocsod.curation.agenda import read_agenda
     from ocsod.schemas.summary import Summary
-    from ocsod.tasks.ledger import open_ledger
-    from ocsod.tasks.report.explanation import flat_status, unfinished
+    from ocsod.tasks.report.explanation import flat_status, outcomes_with, recent_ledgers, unfinished
+    from ocsod.tasks.report.findings import funnel_of, funnel_table
 
     folder = workspace_at(workspace)
-    if (stored := unfinished(folder)) is not None:
+    if (stored := unfinished(folder)) is not None and not (reason and folder.dry_run.ledger.is_file()):
         note = f"No build has finished yet; {stored:,} replies are stored. `ocsod build` resumes from there."
         print(json.dumps({"finished": False, "stored_replies": stored}) if as_json else note)
         return
-    with open_ledger(folder, latest=True) as ledger:
+    with recent_ledgers(folder) as ledgers:
         if reason:
-            for each in ledger.outcomes("reason = ? ORDER BY level, id", reason):
+            for each in outcomes_with(reason, ledgers):
                 say(f"{each.level} {each.id}  {each.label}  {each.detail}".rstrip())
+            return
+        if (ledger := ledgers.build) is None:
+            if as_json:
+                print(json.dumps({"finished": False, "stored_replies": 0}))
+            elif ledgers.dry_run:
+                print_table(funnel_table(funnel_of(ledgers.dry_run.counts())))
+                say("These are the counts of the last dry run. No build has started.")
             return
         agenda = read_agenda(folder, ledger)  # This counts the answers that have come since the build.
         summary = replace(ledger.note("summary", Summary), queued=agenda.due_pairs)
