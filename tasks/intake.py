@@ -128,7 +128,8 @@ class SceneMaker:
         """A value that changes whenever something changes that the scenes are made from."""
         files = [stamp(path) for listing in self._listings for path in listing.files]
         photos = [
-            (each.listed.origin, each.photo, each.salient_boxes, each.salient_mask) for each in self._opened
+            (each.listed.origin, each.photo, each.salient_boxes, each.salient_mask, each.labels_version)
+            for each in self._opened
         ]
         splits = [(sorted(each.allowed), sorted(each.groups)) for each in self._requests]
         # New scenes also make the pseudo-label stage run again.

@@ -11,18 +11,32 @@ from ocsod.schemas.foreground import parse_foreground
 from ocsod.schemas.geometry import LabelFrame
 from ocsod.schemas.records import Split
 
-SourceKind = Literal["duts", "lvis", "paco", "egoobjects", "coco", "masks", "boxes", "photos"]
+SourceKind = Literal[
+    "duts",
+    "lvis",
+    "paco",
+    "egoobjects",
+    "coco",
+    "yolo",
+    "labelme",
+    "cvat",
+    "labels",
+    "masks",
+    "boxes",
+    "photos",
+]
+CrowdFlag = Literal["auto", "crowd", "mask"]
 
 BOX_KINDS: tuple[SourceKind, ...] = "egoobjects", "boxes", "photos"
 """These kinds of source have no masks, so a labeller makes all of them from boxes."""
-MIXED_KINDS: tuple[SourceKind, ...] = ("coco",)
+MIXED_KINDS: tuple[SourceKind, ...] = "coco", "yolo", "labelme", "cvat"
 """In these kinds, each object has a mask or only a box."""
 MASK_FILE_KINDS: tuple[SourceKind, ...] = "duts", "masks"
 
 
 class SourceConfig(Section):
     kind: SourceKind
-    """The kind of dataset: duts, lvis, paco, egoobjects, coco, masks, boxes or photos."""
+    """The kind of dataset. `photos` have no labels, and `labels` are class maps."""
     path: ConfigPath
     """The root folder or the annotation file, as unpacked."""
     photos: ConfigPath | None = None
@@ -34,7 +48,7 @@ class SourceConfig(Section):
     split: Split | None = None
     """The one split for all photos of this source."""
     keep_splits: bool = True
-    """Keep the splits of a coco, masks or boxes source that has folders or files such as `test`."""
+    """Keep the splits of your own dataset, if it has folders or files such as `test`."""
     group_pattern: str = ""
     """A regular expression for the photos' names. Photos in which it finds the same text share a split."""
     license: str = ""
@@ -43,6 +57,14 @@ class SourceConfig(Section):
     """How the card cites your own data."""
     foreground: Annotated[str, BeforeValidator(parse_foreground)] = "auto"
     """The object in a duts or masks source: auto, bright, dark, classes, nonzero, or a list of values."""
+    classes: ConfigPath | Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    """The class names of YOLO files or class maps, or the file that lists them, if none lies beside them."""
+    void: int | None = Field(None, ge=0)
+    """The value of a class map that marks no class. 0 and 255 do too, unless the list names them."""
+    names: bool = True
+    """Turn it off to make one saliency mask of all the boxes of a photo, in a boxes source with names."""
+    iscrowd: CrowdFlag = "auto"
+    """Whether COCO's `iscrowd` marks a `crowd`, or only a painted `mask`. `auto` knows CVAT's exports."""
     labeller: Method | None = None
     """What makes masks from boxes: sam2 for egoobjects and photos, and otherwise `pseudo_labels.method`."""
     label_frame: LabelFrame = "auto"
@@ -65,6 +87,12 @@ class SourceConfig(Section):
             raise ValueError(f"a {self.kind} source has its own masks, so it takes no labeller")
         if self.foreground != "auto" and self.kind not in MASK_FILE_KINDS:
             raise ValueError(f"a {self.kind} source has no mask files, so it takes no foreground")
+        if self.classes and self.kind not in ("yolo", "labels", "boxes"):
+            raise ValueError(f"a {self.kind} source has no numbered classes, so it takes no classes")
+        if self.void is not None and self.kind != "labels":
+            raise ValueError("only a labels source takes a void value")
+        if not self.names and self.kind != "boxes":
+            raise ValueError("only a boxes source can leave its names out")
         if self.mask_origin != "source" and self.kind in BOX_KINDS:
             raise ValueError(f"a {self.kind} source has no masks of its own; set `labeller` instead")
         return self

@@ -50,7 +50,7 @@ def candidate_targets(
 
     A target that still needs a labeller has filled boxes for masks.
     """
-    yield from _saliency([opened for opened in copies if opened.is_salient])
+    yield from _saliency([opened for opened in copies if opened.is_salient and not opened.names_objects])
 
     regions: dict[OpenedPhoto, list[Region]] = defaultdict(list)
     for opened in copies:
@@ -111,7 +111,8 @@ def _ambiguity(groups: Sequence[_NamedRegions], config: FilterConfig) -> tuple[s
     for group in groups:
         source, name = group.opened.listed.origin.source, group.category.name
         if any(region.crowd for region in group.regions):
-            return "crowd", f"{source} marks a crowd of '{name}'."
+            advice = 'If its `iscrowd` marks single painted objects, set the source\'s `iscrowd = "mask"`.'
+            return "crowd", f"{source} marks a crowd of '{name}'. {advice}"
         if not all(region.exhaustive for region in group.regions):
             return "not_exhaustive", f"{source} says that some instances of '{name}' have no annotation."
         if (count := len(group.regions)) > config.max_instances:

@@ -77,6 +77,19 @@ def part_category(name: str) -> SourceCategory:
     return SourceCategory(words, whole.name, synonyms, (normal_name(name), plain_name(name)))
 
 
+def own_categories(names: Iterable[str]) -> dict[str, SourceCategory]:
+    """Give each name of a user's own vocabulary its category. `cup:handle` is a part if `cup` is listed."""
+    known = dict.fromkeys(name for name in names if name.strip())
+    categories = {
+        name: part_category(name)
+        if ":" in name and name.partition(":")[0] in known
+        else object_category(name)
+        for name in known
+    }
+    qualified = with_needed_qualifiers([categories.values()])
+    return {name: qualified[category] for name, category in categories.items()}
+
+
 def with_needed_qualifiers(
     vocabularies: Sequence[Collection[SourceCategory]],
 ) -> dict[SourceCategory, SourceCategory]:

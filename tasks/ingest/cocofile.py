@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 
 from ocsod.core.files import stamp
 from ocsod.core.text import as_utf8
+from ocsod.schemas.config.sources import CrowdFlag
 from ocsod.schemas.errors import OcsodError
 
 T = TypeVar("T")
@@ -66,13 +67,26 @@ class AnnotationRecord(msgspec.Struct, gc=False):
     segmentation: msgspec.Raw = _NULL
     bbox: msgspec.Raw = _NULL
     attributes: msgspec.Raw = _NULL
+    category_freeform: Any = None
+
+    def cvat_attributes(self) -> dict[str, object]:
+        try:
+            return msgspec.json.decode(self.attributes, type=dict[str, object])
+        except msgspec.DecodeError:
+            return {}
+
+    def is_crowd(self, meaning: CrowdFlag) -> bool:
+        """CVAT sets `iscrowd` on every painted mask. It also gives each shape the attribute `occluded`."""
+        if self.iscrowd not in (1, "1"):
+            return False
+        return meaning == "crowd" or (meaning == "auto" and "occluded" not in self.cvat_attributes())
 
 
 AnnotationsByImage = dict[str, "list[AnnotationRecord] | _IndexedAnnotations"]
 
 
 class CategoryRecord(msgspec.Struct):
-    id: Id
+    id: Id | None = None
     name: str = ""
     synonyms: list[str] | None = None
 
@@ -92,6 +106,11 @@ class CocoFile(msgspec.Struct):
     cat_det_cats: list[CategoryRecord] = []
     licenses: list[LicenseRecord | str] | LicenseRecord | str | None = None
 
+    def named_categories(self) -> dict[str, CategoryRecord]:
+        """VIA gives every category the id null, which names an annotation only if there is one category."""
+        records = [record for record in self.cat_det_cats or self.categories if record.name.strip()]
+        return {id_text(each.id): each for each in records if each.id is not None or len(records) == 1}
+
 
 def _mapped_file(path: Path) -> mmap.mmap:
     """Map the file into memory. Unlike a copy, its pages can be dropped whenever memory is short."""
@@ -109,7 +128,9 @@ def read_coco_file(path: Path) -> CocoFile:
     except OSError as error:
         raise OcsodError(f"Cannot read {path}: {error.strerror}.") from None
     except msgspec.ValidationError as error:
-        raise OcsodError(f"{path} is not a COCO-style annotation file: {error}.") from None
+        is_list = "Expected `object`, got `array`" in str(error) and " - at " not in str(error)
+        advice = " If it is Label Studio's or CreateML's own JSON, export it as COCO." if is_list else ""
+        raise OcsodError(f"{path} is not a COCO-style annotation file: {error}.{advice}") from None
     except (ValueError, RecursionError) as error:
         raise OcsodError(f"{path} is not valid JSON in UTF-8: {error}. Get or export it again.") from None
 

@@ -9,10 +9,11 @@ from pathlib import Path
 import msgspec
 
 from ocsod.core.images.files import MAX_PIXELS
+from ocsod.core.progress import log
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Mask
-from ocsod.schemas.records import Outcome
+from ocsod.schemas.records import Outcome, Photo
 from ocsod.tasks.ingest.categories import (
     SourceCategory,
     object_category,
@@ -29,13 +30,18 @@ from ocsod.tasks.ingest.cocofile import (
     index_coco_file,
     read_coco_file,
 )
+from ocsod.tasks.ingest.labelfiles.formats import coco_box
 from ocsod.tasks.ingest.layout import borrowed_folders, egoobjects_metadata, photo_folders
-from ocsod.tasks.ingest.listing import ListedPhoto, Listing, Region, allowed_splits, read_failure
+from ocsod.tasks.ingest.listing import (
+    MAX_ANNOTATIONS,
+    ListedPhoto,
+    Listing,
+    Region,
+    allowed_splits,
+    read_failure,
+)
 from ocsod.tasks.ingest.photos import relative_names
-from ocsod.tasks.ingest.shapes import ObjectLabels, bbox_mask, segmentation_mask
-
-MAX_ANNOTATIONS = 2000
-"""The limit for one photo. The filter compares each of a photo's masks with every other."""
+from ocsod.tasks.ingest.shapes import ObjectLabels, bbox_mask, filled_box, has_shape, segmentation_mask
 
 _IMAGE = msgspec.json.Decoder(ImageRecord, strict=False)
 _COCO_NAME = re.compile(r"(?:^|/|COCO_[a-z]+\d{4}_)(\d{12})\.jpe?g$", re.IGNORECASE)
@@ -72,9 +78,10 @@ def _list_file(listing: Listing, path: Path) -> None:
     if file.images is None or file.annotations is None:
         raise OcsodError(f"{path} lacks the list `images` or `annotations`. Name a file of instances.")
     reader = _RegionReader(source, path, _categories(source, path, file))
-    if annotations and not reader.categories:
-        hint = " Put EgoObjectsV1_unified_metadata.json beside it." if source.kind == "egoobjects" else ""
-        raise OcsodError(f"{path} has no `categories` with names.{hint}")
+    if annotations and not reader.categories and source.kind != "egoobjects":
+        raise OcsodError(f"{path} has no `categories` with names. A `boxes` source needs no names.")
+    if source.kind == "paco":
+        _warn_if_no_parts(path, reader.categories, annotations)
     listing.categories += reader.categories.values()
     licenses = _licenses(file)
     folders, splits = photo_folders(source, path), allowed_splits(source)
@@ -111,6 +118,17 @@ def _list_file(listing: Listing, path: Path) -> None:
         error = ItemError("dangling_id", f"{path} has no usable image with the id {image_id}.")
         listing.outcomes += (
             read_failure("target", source.name, image_id, id_text(a.id), error) for a in dangling
+        )
+
+
+def _warn_if_no_parts(
+    path: Path, categories: dict[str, SourceCategory], annotations: AnnotationsByImage
+) -> None:
+    parts = {id for id, category in categories.items() if category.whole}
+    if parts and not any(id_text(each.category_id) in parts for own in annotations.values() for each in own):
+        log.print(
+            f"warning: {path} has 0 parts among its annotations, although it lists {len(parts):,} part "
+            "categories. Only whole objects will become targets."
         )
 
 
@@ -170,36 +188,49 @@ class _RegionReader:
         owners = set(ids)
         for id, annotation in zip(ids, annotations, strict=True):
             category_id = id_text(annotation.category_id)
-            category = self.categories.get(category_id)
+            category = self._category(annotation)
             if category is None:
                 reason = "no_category" if annotation.category_id is None else "dangling_id"
                 fault = ItemError(reason, f"{self.path} names no category with the id {category_id}.")
                 yield read_failure("target", self.source.name, image_id, id, fault)
             else:
-                rasterize = partial(self._mask, annotation, image, owners)
-                crowd, exhaustive = annotation.iscrowd in (1, "1"), category_id not in partial_ids
-                yield Region(id, category, rasterize, crowd, exhaustive, self.source.kind == "egoobjects")
+                kind = self.source.kind
+                boxed = kind == "egoobjects" or (kind == "coco" and not has_shape(annotation.segmentation))
+                rasterize = partial(self._mask, annotation, image, owners, boxed)
+                crowd, exhaustive = annotation.is_crowd(self.source.iscrowd), category_id not in partial_ids
+                yield Region(id, category, rasterize, crowd, exhaustive, boxed)
 
-    def _mask(self, annotation: AnnotationRecord, image: ImageRecord, owners: set[str]) -> Mask:
+    def _category(self, annotation: AnnotationRecord) -> SourceCategory | None:
+        """One category of EgoObjects can hold plates and coasters, so a box's own name comes first."""
+        name = annotation.category_freeform
+        if self.source.kind == "egoobjects" and isinstance(name, str) and name.strip():
+            return object_category(name)
+        return self.categories.get(id_text(annotation.category_id))
+
+    def _mask(self, annotation: AnnotationRecord, image: ImageRecord, owners: set[str], boxed: bool) -> Mask:
         if annotation.obj_ann_id is not None and id_text(annotation.obj_ann_id) not in owners:
             raise ItemError(
                 "dangling_id", f"it is a part of object {annotation.obj_ann_id}, which the photo lacks."
             )
         if self.source.kind == "egoobjects":
             return bbox_mask(annotation.bbox, image.width, image.height)
+        if boxed:
+            if (entry := coco_box(annotation, str(self.path))).is_empty:
+                raise ItemError("no_mask", "it has no segmentation, and its bbox is empty.")
+            return filled_box(entry.box(Photo("", "", image.width, image.height)), image.width, image.height)
         return segmentation_mask(annotation.segmentation, image.width, image.height)
 
 
 def _categories(source: SourceConfig, path: Path, file: CocoFile) -> dict[str, SourceCategory]:
     metadata = egoobjects_metadata(path) if source.kind == "egoobjects" else None
     vocabulary = read_coco_file(metadata) if metadata else file
-    records = [record for record in vocabulary.cat_det_cats or vocabulary.categories if record.name.strip()]
-    names = {record.name for record in records}
+    records = vocabulary.named_categories()
+    names = {record.name for record in records.values()}
     categories = {
-        id_text(record.id): part_category(record.name)
+        id: part_category(record.name)
         if ":" in record.name and (source.kind == "paco" or record.name.partition(":")[0] in names)
         else object_category(record.name, record.synonyms or ())
-        for record in records
+        for id, record in records.items()
     }
     if source.kind != "coco":
         # The qualifiers of LVIS only explain a word, so the filter adds them where one photo needs them.

@@ -1,81 +1,108 @@
-"""Finding where a source keeps its files. Nothing here opens a file, so a wrong path is refused at once."""
+"""Finding the files of each kind of source. Little is read here, so a wrong path is refused at once."""
 
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
-from ocsod.core.images.folders import list_images, subfolders
-from ocsod.core.layout import Folder, contents, mask_twins, survey
+from ocsod.core.images.folders import is_jpeg, subfolders
+from ocsod.core.layout import (
+    LABEL_FOLDER,
+    PHOTO_FOLDER,
+    Folder,
+    Twins,
+    across,
+    file_twins,
+    has_role,
+    mask_twins,
+    search,
+    split_words,
+    survey,
+)
+from ocsod.core.text import open_text
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.records import Split
+from ocsod.tasks.ingest.classlists import find_class_list
+from ocsod.tasks.ingest.labelfiles.tables import has_box_header
 from ocsod.tasks.ingest.listing import ANY_SPLIT, allowed_splits
-from ocsod.tasks.ingest.photos import MASK_FOLDER, PHOTO_FOLDER, SPLIT_WORD
 
 # For each kind, the first pattern that any file matches decides.
+_OTHER_TASKS = r"(?!captions|person_keypoints|image_info|panoptic|stuff)"
 _ANNOTATION_NAMES = {
     "lvis": (r"lvis_v1_(train|val)", r"lvis_v0\.5_(train|val)", r"lvis(?!.*image_info).*"),
     "paco": (r"paco_lvis_v1_(train|val|test)", r"paco.*(train|val|test).*"),
-    "egoobjects": (r"egoobjects.*_(train|eval)", r"ego(?!.*metadata).*"),
-    "coco": (r"instances_\w+2017", r"instances.*", r"(?!captions|person_keypoints|image_info|panoptic).*"),
+    "egoobjects": (r"egoobjects.*_(train|eval)", r"ego(?!.*metadata).*", r"(?!.*metadata).*"),
+    "coco": (r"instances_\w+2017", r"instances.*", rf"{_OTHER_TASKS}.*"),
 }
-_EXAMPLES = {
-    "lvis": "lvis_v1_train.json",
-    "paco": "paco_lvis_v1_train.json",
-    "egoobjects": "EgoObjectsV1_unified_train.json",
-    "coco": "annotations/instances_train2017.json",
-}
-_BY_CONFIG = "in the config, set `path` to the {} and `photos` to the photos."
 _DUTS_SPLITS: dict[str, frozenset[Split]] = {"tr": ANY_SPLIT - {"test"}, "te": frozenset({"test"})}
 _ANNOTATION_FOLDER = re.compile(r"(annotation|annot|anno)s?([\W_].*)?|labels?", re.IGNORECASE)
-_BOX_FOLDER = re.compile(r"box|label|annot|xml|yolo|voc", re.IGNORECASE)
+_INSTANCE_FOLDER = re.compile(r"object|instance", re.IGNORECASE)
+_PICTURE_FOLDER = re.compile(r"visuali[sz]|preview|overlay", re.IGNORECASE)
+
+_COCO = re.compile(r'"(images|annotations)"\s*:\s*\[')
+_EGOOBJECTS = re.compile(r'"(category_freeform|main_category|video_id)"')
+_CVAT = re.compile(r"<annotations[\s>]")
+_PER_PHOTO = {".txt": None, ".xml": re.compile(r"<annotation[\s>]"), ".json": re.compile(r'"shapes"\s*:')}
+"""The suffixes of the files that each label one photo, and what such a file holds."""
+_LABELME_XML = re.compile(r"<(pt|nrows)>")
+_HEAD = 4 << 20
+_MOST_FILES = 50
+"""A folder with more JSON, XML or CSV files has one for each photo, and none that covers many photos."""
 
 
 class FolderPair(NamedTuple):
-    photos: Path
+    photos: dict[Path, str]
+    """Each folder has a prefix for its photos' ids, so that `train/1.jpg` and `test/1.jpg` differ."""
     masks: Path
     splits: frozenset[Split]
-    prefix: str = ""
-    """It begins each photo's id, so that `train/1.jpg` and `test/1.jpg` get different ids."""
 
 
-class BoxFile(NamedTuple):
-    photos: Path
-    boxes: Path
+class LabelPlace(NamedTuple):
+    labels: Path
     """A file, or a folder with a file for each photo."""
-    prefix: str = ""
+    photos: dict[Path, str]
+    """The folders that may hold its photos, each with a prefix for their ids."""
+    suffix: str = ""
+    """The suffix of the files in a folder."""
+    likely: tuple[Path, ...] = ()
+    """The folders in which a bare file name is looked for first."""
 
 
 def annotation_files(source: SourceConfig) -> list[Path]:
-    """Return the file that the source names, or the files of its kind in its folder and one level below."""
+    """Return the file that the source names, or the files of its kind that lie least deep in its folder."""
     if source.path.is_file():
-        if source.path.suffix.lower() == ".zip":
-            raise OcsodError(f"{source.path} is an archive. Unpack it, and name the folder or its JSON file.")
         return [source.path]
-    found = [path for folder in (source.path, *subfolders(source.path)) for path in _json_files(folder)]
-    for pattern in _ANNOTATION_NAMES[source.kind]:
-        if files := [path for path in found if re.fullmatch(pattern, path.stem, re.IGNORECASE)]:
-            return files
-    raise OcsodError(
-        f"{source.path} holds no {source.kind} annotations, such as {_EXAMPLES[source.kind]}. "
-        "Name the folder that does, or the JSON file itself."
-    )
+    mark = _EGOOBJECTS if source.kind == "egoobjects" else _COCO
+    for depth in 1, 3:
+        found = list(_shared_files(survey(source.path, depth), ".json"))
+        for pattern in _ANNOTATION_NAMES[source.kind]:
+            files = [path for path in found if re.fullmatch(pattern, path.stem, re.IGNORECASE)]
+            # A pattern that fits nearly any name is not enough by itself.
+            if files := [path for path in files if not pattern.startswith("(?!") or _holds(path, mark)]:
+                return files
+    return []
 
 
 def egoobjects_metadata(annotations: Path) -> Path | None:
-    return next((path for path in _json_files(annotations.parent) if "metadata" in path.stem.lower()), None)
+    files = _shared_files(survey(annotations.parent, 0), ".json")
+    return next((path for path in files if "metadata" in path.stem.lower()), None)
 
 
 def photo_folders(source: SourceConfig, annotations: Path) -> tuple[Path, ...]:
     """Return the folders in which the photos of an annotation file may lie, the likeliest first."""
+    return _with_photo_folders(_homes(source, annotations), annotations)
+
+
+def _homes(source: SourceConfig, annotations: Path) -> list[Path]:
+    """An annotation file can reach only what lies in or below these folders."""
     here = annotations.parent
     if source.photos:
-        return _with_photo_folders([source.photos], annotations)
-    # A file of boxes only picks among the photos of one folder, so it can reach no further than that.
-    above = (_BOX_FOLDER.match if source.kind == "boxes" else _ANNOTATION_FOLDER.fullmatch)(here.name)
-    named = source.path == here.parent and _BOX_FOLDER.match(here.name)
-    return _with_photo_folders([here.parent, here] if above or named else [here], annotations)
+        return [source.photos]
+    named = here != source.path and here.is_relative_to(source.path) and LABEL_FOLDER.match(here.name)
+    return [here.parent, here] if named or _ANNOTATION_FOLDER.fullmatch(here.name) else [here]
 
 
 def borrowed_folders(source: SourceConfig, annotations: Path) -> tuple[Path, ...]:
@@ -90,12 +117,14 @@ def borrowed_folders(source: SourceConfig, annotations: Path) -> tuple[Path, ...
 
 def _with_photo_folders(roots: list[Path], annotations: Path) -> tuple[Path, ...]:
     """Add the roots' photo folders, except another split's: that may hold other photos of the same names."""
-    own = set(SPLIT_WORD.findall(annotations.stem.lower()))
+    own = split_words(annotations.stem)
 
     def below(folder: Path) -> Iterator[Path]:
         for child in subfolders(folder):
-            splits = set(SPLIT_WORD.findall(child.name.lower()))
-            if splits & own or (not splits and PHOTO_FOLDER.search(child.name)):
+            # CVAT keeps the photos of `instances_default.json` in `images/default`.
+            is_subset = f"_{annotations.stem}".lower().endswith(f"_{child.name}".lower())
+            splits = split_words(child.name)
+            if is_subset or splits & own or (not splits and PHOTO_FOLDER.search(child.name)):
                 yield child
 
     folders: list[Path] = []
@@ -119,116 +148,195 @@ def duts_folders(source: SourceConfig) -> list[FolderPair]:
                         f"{photos} cannot be pinned to {source.split}: DUTS-TE goes only to test, and "
                         "DUTS-TR never does. Remove `split`, or name one half's folder."
                     )
-                pairs.append(FolderPair(photos, masks, splits & allowed_splits(source)))
+                pairs.append(FolderPair({photos: ""}, masks, splits & allowed_splits(source)))
                 break
             if photos or masks:
                 raise OcsodError(f"{photos or masks} lacks its twin: DUTS has an -Image and a -Mask folder.")
-    if not pairs:
-        raise OcsodError(
-            f"{source.path} holds neither DUTS-TR/DUTS-TR-Image nor DUTS-TE/DUTS-TE-Image. "
-            "Name the unpacked folder, or run `ocsod download duts`."
-        )
     return pairs
 
 
 def mask_folders(source: SourceConfig) -> list[FolderPair]:
-    root, splits = source.path, allowed_splits(source)
-    if source.photos:
-        pairs = _nested(FolderPair(source.photos, root, splits))
-    elif pair := _pair_in(root):
-        pairs = _nested(FolderPair(*pair, splits))
-    else:
-        inner = ((child, _pair_in(child)) for child in subfolders(root))
-        pairs = [FolderPair(*pair, splits, f"{child.name}/") for child, pair in inner if pair]
-    if not pairs:
-        raise OcsodError(
-            f"{root} holds no folder of photos beside a folder of masks, such as images/ and masks/. "
-            f"Name the folder that holds both; or, {_BY_CONFIG.format('masks')}"
-        )
+    return _folder_pairs(source, mask_twins)
+
+
+def class_map_folders(source: SourceConfig) -> list[FolderPair]:
+    def find(folders: Sequence[Folder]) -> list[Twins]:
+        maps = [each for each in folders if not any(map(_PICTURE_FOLDER.search, each.parts))]
+        instances = {
+            instance_folder(each.path) for each in maps if each.images and not is_jpeg(each.images[0])
+        }
+        return mask_twins([each for each in maps if each.path not in instances])
+
+    pairs = _folder_pairs(source, find)
+    for pair in pairs:
+        if "SegmentationObject" in pair.masks.parts[-2:]:
+            raise OcsodError(
+                f"{pair.masks} numbers each photo's objects, and gives no classes. It needs "
+                "SegmentationClass beside it. Name the folder that holds both."
+            )
+        is_ade = any(ade_record(path).is_file() for path in pair.masks.glob("*_seg.png"))
+        if not is_ade and not find_class_list(source, pair.masks):
+            raise _no_class_list(pair.masks, "`background` and then the name of each value")
     return pairs
+
+
+def instance_folder(classes: Path) -> Path | None:
+    """Find the maps that tell objects apart, such as SegmentationObject beside SegmentationClass."""
+    for side, tail in (classes, ""), (classes.parent, classes.name):
+        if has_role(side.name) and not _INSTANCE_FOLDER.search(side.name):
+            for other in subfolders(side.parent):
+                named = _INSTANCE_FOLDER.search(other.name) and not _PICTURE_FOLDER.search(other.name)
+                if named and any((other / tail).glob("*.[pP][nN][gG]")):
+                    return other / tail
+    return None
+
+
+def ade_record(class_map: Path) -> Path:
+    """The full ADE20K names the classes of `STEM_seg.png` in `STEM.json`."""
+    return class_map.with_name(f"{class_map.name.removesuffix('_seg.png')}.json")
 
 
 def unlabelled_folders(source: SourceConfig) -> list[Folder]:
     folders = survey(source.path)
     masks = {twins.labels for twins in mask_twins(folders) if twins.labels not in twins.photos}
-    if found := [folder for folder in folders if folder.images and folder not in masks]:
-        return found
-    raise OcsodError(f"{source.path} holds no photos. {contents(folders)}")
+    return [folder for folder in folders if folder.images and folder not in masks]
 
 
-def box_files(source: SourceConfig) -> list[BoxFile]:
-    path = source.path
-    if path.is_file() or source.photos:
-        folders = [folder for folder in photo_folders(source, path) if not MASK_FOLDER.search(folder.name)]
-        photos = source.photos or next(filter(list_images, [*folders, path.parent]), None)
-        files = [BoxFile(photos, path)] if photos else []
-    else:
-        files = _box_files_in(path) or [
-            file._replace(prefix=f"{child.name}/{file.prefix}")
-            for child in subfolders(path)
-            for file in _box_files_in(child)
-        ]
-    if not files:
-        raise OcsodError(
-            f"{path} has no photos with boxes beside them, such as images/ and boxes.csv. "
-            f"Name the folder that holds both; or, {_BY_CONFIG.format('boxes')}"
-        )
-    return files
+def yolo_places(source: SourceConfig) -> list[LabelPlace]:
+    places = _label_folders(source, ".txt")
+    for place in places:
+        if not find_class_list(source, place.labels):
+            raise _no_class_list(place.labels, "the name of each class")
+    return places
 
 
-def _box_files_in(folder: Path) -> list[BoxFile]:
-    children = subfolders(folder)
-    homes = [path for path in children if PHOTO_FOLDER.search(path.name) and list_images(path)]
-    labels = [path for path in children if _BOX_FOLDER.search(path.name) and path not in homes]
-    # YOLO's layout: images/train beside labels/train.
-    if not homes and (folder / "images").is_dir() and (folder / "labels").is_dir():
-        pairs = _nested(FolderPair(folder / "images", folder / "labels", ANY_SPLIT))
-        return [BoxFile(pair.photos, pair.masks, pair.prefix) for pair in pairs]
-    if not (homes := homes or ([folder] if list_images(folder) else [])):
-        return []
-    places = dict.fromkeys((*labels, folder, *homes))
-    files = [path for place in places for path in sorted(place.glob("[!.]*"))]
-    found = [path for path in files if path.suffix.lower() in (".json", ".csv", ".tsv")]
-    stems = {photo.stem for photo in list_images(homes[0])}
-    own = (path for path in files if path.suffix.lower() in (".xml", ".txt") and path.stem in stems)
-    found += dict.fromkeys(path.parent for path in own)
-    if found and len(found) * len(homes) > 1:
-        raise OcsodError(
-            f"{folder} has several places that could hold its photos or boxes: "
-            f"{', '.join(path.name for path in (homes + found)[:8])}. Name the file of boxes itself; "
-            f"or, {_BY_CONFIG.format('boxes')}"
-        )
-    return [BoxFile(homes[0], boxes) for boxes in found]
+def labelme_places(source: SourceConfig) -> list[LabelPlace]:
+    """CVAT writes the XML of the first LabelMe, which was a web tool."""
+    return _label_folders(source, ".json") or _label_folders(source, ".xml", _LABELME_XML)
 
 
-def _json_files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("[!.]*.[jJ][sS][oO][nN]"))
+def cvat_places(source: SourceConfig) -> list[LabelPlace]:
+    files = [source.path] if source.path.is_file() else _shared_files(survey(source.path, 3), ".xml")
+    return _with_photos(source, [path for path in files if _holds(path, _CVAT)])
 
 
-def _pair_in(folder: Path) -> tuple[Path, Path] | None:
-    children = subfolders(folder)
-    masks = [path for path in children if MASK_FOLDER.search(path.name)]
-    others = [path for path in children if path not in masks]
-    photos = [path for path in others if PHOTO_FOLDER.search(path.name)] or others
-    if masks and photos:
-        if len(masks) > 1 or len(photos) > 1:
-            raise OcsodError(
-                f"{folder} has several folders that could be its photos or masks: "
-                f"{', '.join(path.name for path in photos + masks)}. To choose, {_BY_CONFIG.format('masks')}"
-            )
-        return photos[0], masks[0]
-    # Some sets keep NAME.png beside NAME.jpg.
-    images = list_images(folder)
-    pngs = {path.stem for path in images if path.suffix.lower() == ".png"}
-    paired = any(path.stem in pngs for path in images if path.suffix.lower() != ".png")
-    return (folder, folder) if paired else None
+def box_places(source: SourceConfig) -> list[LabelPlace]:
+    if source.path.is_file() and source.path.suffix.lower() not in (".yaml", ".yml"):
+        return _with_photos(source, [source.path])
+    places = [place for suffix in _PER_PHOTO for place in _label_folders(source, suffix)]
+    if source.path.is_file():
+        return places
+    tables = list(_shared_files(survey(source.path, 3), ".csv", ".tsv"))
+    files = annotation_files(source.model_copy(update={"kind": "coco"}))
+    files += filter(has_box_header, tables)
+    places += _with_photos(source, files) + cvat_places(source)
+    # The reader says what is wrong with the header of a lone table.
+    is_lone = len(tables) == 1 and "class" not in tables[0].stem.lower()
+    return places or (_with_photos(source, tables) if is_lone else [])
 
 
-def _nested(pair: FolderPair) -> list[FolderPair]:
-    """Return the pair if it holds photos, and the subfolders that both sides have, such as `train`."""
-    inner = [
-        FolderPair(child, pair.masks / child.name, pair.splits, f"{child.name}/")
-        for child in subfolders(pair.photos)
-        if (pair.masks / child.name).is_dir()
+def _twins(
+    source: SourceConfig, find: Callable[[list[Folder]], list[Twins]], files: Callable[[Folder], list[str]]
+) -> list[Twins]:
+    path = source.path.parent if source.path.is_file() else source.path
+    if not (photos := source.photos) or photos == path:
+        return search(path, find)
+    return across(photos, path, files) or [
+        twins
+        for twins in search(path, find)
+        if all(each.path.is_relative_to(photos) for each in twins.photos)
     ]
-    return [pair, *inner] if list_images(pair.photos) else inner
+
+
+def _folder_pairs(source: SourceConfig, find: Callable[[list[Folder]], list[Twins]]) -> list[FolderPair]:
+    found = _twins(source, find, lambda folder: folder.images)
+    prefixes = _distinct({folder: twins.prefix(folder) for twins in found for folder in twins.photos})
+    return [
+        FolderPair(
+            {each.path: prefixes[each] for each in twins.photos}, twins.labels.path, allowed_splits(source)
+        )
+        for twins in found
+    ]
+
+
+def _label_folders(
+    source: SourceConfig, suffix: str, mark: re.Pattern[str] | None = None
+) -> list[LabelPlace]:
+    found = _twins(source, partial(file_twins, suffix=suffix), lambda folder: folder.with_suffix(suffix))
+    if mark := mark or _PER_PHOTO[suffix]:
+        found = [
+            twins
+            for twins in found
+            if any(_holds(twins.labels.path / name, mark) for name in twins.labels.with_suffix(suffix)[:10])
+        ]
+    prefixes = _distinct(
+        {each: _plain(twins.prefix(each).split("/")) for twins in found for each in twins.photos}
+    )
+    return [
+        LabelPlace(twins.labels.path, {each.path: prefixes[each] for each in twins.photos}, suffix)
+        for twins in found
+    ]
+
+
+def _with_photos(source: SourceConfig, files: Sequence[Path]) -> list[LabelPlace]:
+    """Give each file that covers many photos the folders that could hold them."""
+
+    @cache
+    def folders_in(home: Path, depth: int) -> dict[Path, str]:
+        folders = survey(home, depth)
+        named = home.relative_to(source.path).parts if home.is_relative_to(source.path) else ()
+        above = _plain(named if not source.photos else ())
+        prefixes = _distinct({each: _plain(each.parts) for each in folders if each.holds_photos})
+        return {each.path: above + prefix for each, prefix in prefixes.items()}
+
+    places = []
+    for file in files:
+        homes = _homes(source, file)
+        photos, likely = folders_in(homes[0], 3), photo_folders(source, file)
+        if source.photos in photos:
+            likely = (homes[0], *likely)
+        if not photos and not source.photos and LABEL_FOLDER.match(file.parent.name):
+            # From a folder such as `boxes`, the file reaches only a folder that is named for photos.
+            likely = _with_photo_folders([file.parent.parent], file)
+            photos = {path: "" for folder in likely for path in folders_in(folder, 0)}
+        if photos:
+            places.append(LabelPlace(file, photos, likely=likely))
+    return places
+
+
+def _plain(parts: Sequence[str]) -> str:
+    """Make a prefix for ids. A last part such as `images` says nothing."""
+    kept = [part for part in parts if part and not (PHOTO_FOLDER.search(part) and not split_words(part))]
+    return "".join(f"{part}/" for part in kept)
+
+
+def _distinct(prefixes: dict[Folder, str]) -> dict[Folder, str]:
+    """Folders that would share a prefix get their whole paths."""
+    users = Counter(prefixes.values())
+    return {
+        folder: prefix if users[prefix] == 1 else "".join(f"{part}/" for part in folder.parts)
+        for folder, prefix in prefixes.items()
+    }
+
+
+def _shared_files(folders: Sequence[Folder], *suffixes: str) -> Iterator[Path]:
+    for folder in folders:
+        if len(names := folder.with_suffix(*suffixes)) <= _MOST_FILES or not folder.images:
+            yield from (folder.path / name for name in names[: _MOST_FILES**2])
+
+
+def _holds(path: Path, mark: re.Pattern[str]) -> bool:
+    """Whether the beginning of the file shows its format."""
+    try:
+        with open_text(path, errors="replace") as file:
+            return bool(mark.search(file.read(_HEAD)))
+    except OSError:
+        return False
+
+
+def _no_class_list(labels: Path, lines: str) -> OcsodError:
+    return OcsodError(
+        f"The classes in {labels} have numbers and no names: no data.yaml, classes.txt or labelmap.txt lies "
+        f"in or above it. Put a classes.txt there with {lines}, one on each line, or set the "
+        "source's `classes`."
+    )

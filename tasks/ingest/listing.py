@@ -25,6 +25,9 @@ ANY_SPLIT: frozenset[Split] = frozenset(get_args(Split))
 _PUBLIC_URL = re.compile(r"https?://([\w-]+\.)+(?!(local|lan|internal|corp|home)/)[a-z]{2,}/[^\s?#]*")
 """A labelling tool's export may name a private server, or hold a password or a signed query."""
 
+MAX_ANNOTATIONS = 2000
+"""The limit for one photo. The filter compares each of a photo's masks with every other."""
+
 _CACHE_REVISION = 2
 """It is part of every key of `DecodeCache`. Raise it when the same file would be read differently."""
 
@@ -123,6 +126,10 @@ class OpenedPhoto(Struct, frozen=True, eq=False, gc=False):
     salient_mask: Mask | None = None
     regions: Callable[[], Iterable[Region | Outcome]] = tuple
     """It reads the named objects. An annotation that cannot be used comes as its outcome."""
+    names_objects: bool = False
+    """Whether its salient boxes have names. They then give a pseudo-label, but no saliency target."""
+    labels_version: object = None
+    """It changes whenever the regions do, if they come from a file of the photo's own."""
 
     @property
     def is_salient(self) -> bool:

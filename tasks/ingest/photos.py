@@ -8,13 +8,10 @@ from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
 from ocsod.core.images.folders import PHOTO_SUFFIXES
+from ocsod.core.layout import MASK_FOLDER, PHOTO_FOLDER
 from ocsod.core.names import NameIndex
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError
-
-PHOTO_FOLDER = re.compile(r"image(?!sets)|img|photo|jpe?g|rgb|(?<![a-z])im(?![a-z])", re.IGNORECASE)
-MASK_FOLDER = re.compile(r"mask|truth|label|annot|salien|segment|(?<![a-z])gts?(?![a-z])", re.IGNORECASE)
-SPLIT_WORD = re.compile(r"train|val|test")
 
 _SPLIT_FOLDER = re.compile(r"(?<![a-z])(train|val|test)|^duts", re.IGNORECASE)
 _PLAIN_PATH = re.compile(r"[\w-]+(?:/[\w-]+)?\.\w+")
@@ -29,7 +26,7 @@ def relative_names(given: Iterable[str | None]) -> tuple[str, ...]:
             names += [name, name.rpartition("/")[2]]
             continue
         url = _URL.match(name := name.strip())
-        if (path := PureWindowsPath(unquote(url[1]) if url else name)).suffix:
+        if (path := PureWindowsPath(unquote(url[1]) if url else name)).name not in ("", ".."):
             # A path from another machine, or out of the dataset, counts by its last parts alone.
             foreign = path.anchor or ".." in path.parts
             tail = [part for part in path.parts[-2:] if part not in ("..", path.anchor)]

@@ -1,6 +1,5 @@
-"""The readers of sources that mark what is salient and name nothing: DUTS, masks and boxes."""
+"""The reader of sources that mark what is salient with a mask: DUTS and masks."""
 
-import re
 import threading
 from collections.abc import Sequence
 from functools import partial
@@ -10,20 +9,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ocsod.core.files import stamp
-from ocsod.core.images.folders import list_images, stem_clashes
+from ocsod.core.images.folders import list_images
 from ocsod.core.images.masks import MaskReader, evenly_spaced
-from ocsod.core.names import NameIndex, folded
+from ocsod.core.layout import masks_beside
+from ocsod.core.names import NameIndex, bare_stem, folded
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Box, Mask
 from ocsod.segment.boxes import boxes_from_mask
-from ocsod.tasks.ingest.boxfiles import read_boxes
-from ocsod.tasks.ingest.boxfiles.frames import UprightBoxes
-from ocsod.tasks.ingest.layout import BoxFile, FolderPair
-from ocsod.tasks.ingest.listing import DecodeCache, ListedPhoto, Listing, OpenedPhoto, allowed_splits
+from ocsod.tasks.ingest.layout import FolderPair
+from ocsod.tasks.ingest.listing import DecodeCache, ListedPhoto, Listing, OpenedPhoto
 from ocsod.tasks.ingest.photos import refuse_stray_links
-
-_MASK_ENDING = re.compile(r"[_.-](masks?|gt|label|seg|segmentation|jpe?g|png)$")
 
 
 class _FolderRule:
@@ -65,91 +61,61 @@ class _MaskLabels(Struct, frozen=True):
 def list_masks(source: SourceConfig, pairs: Sequence[FolderPair]) -> Listing:
     listing = Listing(source)
     for pair in pairs:
-        _list_pair(listing, pair)
+        files = paired_files(listing, pair)
+        folder = _FolderRule([mask for _, _, mask in files], source.foreground)
+        labels_path = None if source.kind == "duts" else pair.masks
+        for image_id, photo, mask in files:
+            origin, place = listing.origin(image_id), ((photo.parent,), (photo.name,))
+            labels = _MaskLabels(mask, folder)
+            listing.add(ListedPhoto(source, origin, *place, labels, pair.splits, labels_path=labels_path))
     return listing
 
 
-def list_boxes(source: SourceConfig, files: Sequence[BoxFile]) -> Listing:
-    listing = Listing(source)
-    for file in files:
-        photos = list_images(file.photos)
-        boxes = read_boxes(file.boxes, photos)
-        labels = UprightBoxes(boxes, photos, source.label_frame)
-        clashes = stem_clashes(photos)
-        for photo in photos:
-            if photo in clashes:
-                listing.fail(file.prefix + photo.name, clashes[photo])
-                continue
-            origin = listing.origin(file.prefix + photo.stem)
-            place = (file.photos,), (photo.name,)
-            annotated = photo.stem in boxes.entries
-            listing.add(
-                ListedPhoto(
-                    source,
-                    origin,
-                    *place,
-                    labels,
-                    allowed_splits(source),
-                    annotated,
-                    labels_path=file.boxes,
-                )
-            )
-        for name in boxes.orphans:
-            error = ItemError(
-                "missing_photo", f"{file.boxes} has boxes for {name}, which {file.photos} lacks."
-            )
-            listing.fail(file.prefix + name, error)
-    return listing
+def paired_files(listing: Listing, pair: FolderPair) -> list[tuple[str, Path, Path]]:
+    """Return each photo's id, its file and its mask. Give the files that have no partner their outcomes."""
+    kind, files = listing.source.kind, list_images(pair.masks)
+    photos = [photo for folder in pair.photos for photo in list_images(folder)]
+    if pair.masks in pair.photos:
+        beside = set(masks_beside([path.name for path in files]))
+        # A PNG with no partner, among photos of another format, is a mask that has lost its photo.
+        used = {bare_stem(Path(name).stem) for name in beside}
+        has_png_photos = any(
+            _is_png(path) and path.name not in beside and bare_stem(path.stem) in used for path in files
+        )
+        files = [path for path in files if path.name in beside or (_is_png(path) and not has_png_photos)]
+        photos = sorted(set(photos) - set(files))
+    # A JPEG among the masks of DUTS is a stray photo.
+    masks = sorted(
+        (path for path in files if kind != "duts" or _is_png(path)), key=lambda path: not _is_png(path)
+    )
+    by_stem = NameIndex(((path.stem, path) for path in masks), (folded, bare_stem))
 
-
-def _list_pair(listing: Listing, pair: FolderPair) -> None:
-    source = listing.source
-    photos, files = list_images(pair.photos), list_images(pair.masks)
-    masks = sorted(files, key=lambda path: not _is_png(path))
-    if pair.photos == pair.masks:
-        photos = [path for path in photos if not _is_png(path)]
-        files = masks = list(filter(_is_png, files))
-    elif source.kind == "duts":
-        # A JPEG among the masks of DUTS is a stray photo.
-        masks = list(filter(_is_png, files))
-
-    by_stem = NameIndex((path.stem, path) for path in masks)
-    without_ending = NameIndex((_MASK_ENDING.sub("", folded(path.stem)), path) for path in masks)
     users: dict[Path, list[Path]] = {}
     for photo in photos:
-        if found := by_stem.matches(photo.stem) or without_ending.matches(photo.stem):
+        image_id = pair.photos[photo.parent] + photo.stem
+        # A photo's own ending is part of its name: `a_mask.png` is not the mask of `a_gt.jpg`.
+        found = by_stem.matches(photo.stem)
+        if found := [mask for mask in found if _is_named_for(mask, photo)]:
             users.setdefault(found[0], []).append(photo)
         else:
-            listing.fail(
-                pair.prefix + photo.stem,
-                ItemError("missing_mask", f"{pair.masks} has no mask for {photo.name}."),
-            )
-    folder = _FolderRule(list(users), source.foreground)
-    labels_path = None if source.kind == "duts" else pair.masks
+            listing.fail(image_id, ItemError("missing_mask", f"{pair.masks} has no mask for {photo.name}."))
+    paired, prefix = [], min(pair.photos.values(), key=len)
     for mask in files:
         match users.get(mask, []):
             case []:
-                listing.fail(
-                    pair.prefix + mask.name, ItemError("orphan_mask", f"{mask} belongs to no photo.")
-                )
+                listing.fail(prefix + mask.name, ItemError("orphan_mask", f"{mask} belongs to no photo."))
             case [photo]:
-                origin = listing.origin(pair.prefix + photo.stem)
-                place = (pair.photos,), (photo.name,)
-                listing.add(
-                    ListedPhoto(
-                        source,
-                        origin,
-                        *place,
-                        _MaskLabels(mask, folder),
-                        pair.splits,
-                        labels_path=labels_path,
-                    )
-                )
+                paired.append((pair.photos[photo.parent] + photo.stem, photo, mask))
             case rivals:
                 names = " or ".join(photo.name for photo in rivals)
                 error = ItemError("ambiguous_name", f"{mask} could belong to {names}. Rename one of them.")
                 for photo in rivals:
-                    listing.fail(pair.prefix + photo.name, error)
+                    listing.fail(pair.photos[photo.parent] + photo.name, error)
+    return paired
+
+
+def _is_named_for(mask: Path, photo: Path) -> bool:
+    return bare_stem(photo.stem, endings=False) in (bare_stem(mask.stem), bare_stem(mask.stem, endings=False))
 
 
 def _is_png(path: Path) -> bool:

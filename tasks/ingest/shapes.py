@@ -6,9 +6,10 @@ add up hang it, and a far-off point exhausts memory. So each shape is checked fi
 
 import math
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial, reduce
+from pathlib import Path
 from typing import Annotated
 
 import msgspec
@@ -18,18 +19,23 @@ from numpy.typing import NDArray
 from pycocotools import mask as rle
 
 from ocsod.core.images.masks import turn_of_labels
-from ocsod.core.images.orientation import UPRIGHT, turned
+from ocsod.core.images.orientation import UPRIGHT, swaps_sides, turned
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Bitmap, Box, Mask, run_lengths
-from ocsod.schemas.records import Outcome
+from ocsod.schemas.records import Outcome, Photo
+from ocsod.segment.boxes import clipped
+from ocsod.tasks.ingest.frames import BoxFrames
 from ocsod.tasks.ingest.listing import DecodeCache, OpenedPhoto, Region
+
+MAX_POINT = 50_000
+"""A polygon's points may lie this far from the photo's corner."""
 
 _WHOLE_RLE = re.compile("[0-o]*[0-O]")
 _MAX_OUTLINE = 10_000_000
 _LONG_RING = 100
 """A ring with fewer coordinates than this cannot be longer than `_MAX_OUTLINE`."""
 
-_Coordinate = Annotated[float, msgspec.Meta(ge=-50_000, le=50_000)]
+_Coordinate = Annotated[float, msgspec.Meta(ge=-MAX_POINT, le=MAX_POINT)]
 _Run = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
 
 
@@ -51,7 +57,7 @@ class ObjectLabels(msgspec.Struct, frozen=True, gc=False):
 
     def attach(self, opened: OpenedPhoto, cache: DecodeCache) -> OpenedPhoto:
         turn = self._turn(opened, cache)
-        return replace(opened, regions=self.regions if turn == UPRIGHT else partial(self._turned, turn))
+        return replace(opened, regions=partial(turned_regions, self.regions, turn))
 
     def _turn(self, opened: OpenedPhoto, cache: DecodeCache) -> int:
         """Find the EXIF orientation that brings the regions into the upright frame."""
@@ -60,13 +66,23 @@ class ObjectLabels(msgspec.Struct, frozen=True, gc=False):
         turn = partial(turn_of_labels, opened.photo, opened.orientation, size, labels=labels, frame=frame)
         if opened.orientation == UPRIGHT:
             return turn(None)
-        masks = []
+        masks: list[Mask] = []
+        boxes: list[Box] = []
         for region in self.regions():
-            if isinstance(region, Region) and not region.boxed:
+            if isinstance(region, Region):
                 with suppress(ItemError):  # The filter meets the same error, and reports it.
-                    masks.append(region.rasterize())
+                    mask = region.rasterize()
+                    boxes.append(mask.box)
+                    masks += () if region.boxed else (mask,)
         if not masks:
-            return turn(None)
+            by_size = turn(None)
+            size_tells = swaps_sides(opened.orientation) and self.width != self.height
+            if size_tells or not boxes or listed.source.kind == "egoobjects":
+                return by_size
+            frames = BoxFrames(_KnownBoxes(tuple(boxes)), (), frame)
+            return (
+                opened.orientation if frames.are_stored(opened.photo, opened.orientation, cache) else UPRIGHT
+            )
 
         def outlines() -> Bitmap:
             # Unlike a union, this keeps the border of an object that lies on another.
@@ -74,12 +90,35 @@ class ObjectLabels(msgspec.Struct, frozen=True, gc=False):
 
         return cache.result(int, partial(turn, outlines), "turn", frame, opened.photo, listed.id, masks)
 
-    def _turned(self, turn: int) -> Iterator[Region | Outcome]:
-        def rasterize(region: Region) -> Mask:
-            return Mask.from_bitmap(turned(region.rasterize().bitmap(), turn))
 
-        for each in self.regions():
-            yield replace(each, rasterize=partial(rasterize, each)) if isinstance(each, Region) else each
+class _KnownBoxes(msgspec.Struct):
+    """The boxes of one photo, whose size is the same in both frames."""
+
+    known: tuple[Box, ...]
+
+    def boxes(self, photo: Photo) -> tuple[Box, ...]:
+        return self.known
+
+    def sizes(self, photo: Path) -> set[tuple[float, float] | None]:
+        return set()
+
+
+def turned_regions(
+    regions: Callable[[], Iterable[Region | Outcome]], turn: int
+) -> Iterator[Region | Outcome]:
+    def rasterize(region: Region) -> Mask:
+        return Mask.from_bitmap(turned(region.rasterize().bitmap(), turn))
+
+    for each in regions():
+        if turn == UPRIGHT or isinstance(each, Outcome):
+            yield each
+        else:
+            yield replace(each, rasterize=partial(rasterize, each))
+
+
+def has_shape(segmentation: msgspec.Raw) -> bool:
+    """Tools write null, [] or [[]] for an object that has only a box."""
+    return not re.fullmatch(rb'null|[\s\[\]{},"]*', segmentation)
 
 
 def segmentation_mask(segmentation: msgspec.Raw, width: int, height: int) -> Mask:
@@ -88,8 +127,10 @@ def segmentation_mask(segmentation: msgspec.Raw, width: int, height: int) -> Mas
     except ValueError as error:
         raise ItemError("bad_shape", f"its segmentation is neither polygons nor RLE: {error}") from None
     if not shape:
-        raise ItemError("no_mask", "it has no segmentation. A file of boxes is a `boxes` source.")
-    mask = _from_runs(shape, width, height) if isinstance(shape, _Runs) else _from_rings(shape, width, height)
+        raise ItemError("no_mask", "it has no segmentation. A `coco` source would use its box.")
+    mask = (
+        _from_runs(shape, width, height) if isinstance(shape, _Runs) else polygon_mask(shape, width, height)
+    )
     # An empty mask is a single run, which takes at most seven characters.
     if len(mask.counts) <= 7 and not mask.area:
         raise ItemError("empty_mask", "its segmentation covers no pixel of the photo.")
@@ -102,18 +143,19 @@ def bbox_mask(bbox: msgspec.Raw, width: int, height: int) -> Mask:
         x, y, across, down = _BOX.decode(bbox)
     except ValueError as error:
         raise ItemError("bad_shape", f"its bbox is not [x, y, width, height]: {error}") from None
-    box = Box(
-        max(0, math.floor(x)),
-        max(0, math.floor(y)),
-        min(width, math.ceil(x + across)),
-        min(height, math.ceil(y + down)),
-    )
-    if min(across, down, box.width, box.height) <= 0:
+    if min(across, down) <= 0:
+        raise ItemError("empty_mask", "its bbox covers no pixel of the photo.")
+    box = Box(math.floor(x), math.floor(y), math.ceil(x + across), math.ceil(y + down))
+    return filled_box(box, width, height)
+
+
+def filled_box(box: Box, width: int, height: int) -> Mask:
+    if not clipped(box, width, height):
         raise ItemError("empty_mask", "its bbox covers no pixel of the photo.")
     return Mask.from_boxes([box], width, height)
 
 
-def _from_rings(shape: list[list[float] | float], width: int, height: int) -> Mask:
+def polygon_mask(shape: Sequence[list[float] | float], width: int, height: int) -> Mask:
     # Some exporters write a single polygon without the list around it.
     rings: list[Sequence[object]] = [ring for ring in shape if isinstance(ring, list)] or [shape]
     # pycocotools would take a ring of two points for a box.

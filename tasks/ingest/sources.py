@@ -3,22 +3,27 @@
 To add a kind, add its name to `SourceKind`, and give it a row in `KINDS`.
 """
 
+import shlex
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
+from ocsod.core.layout import contents, survey
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.pseudolabels import Method
 from ocsod.schemas.config.sources import BOX_KINDS, MIXED_KINDS, SourceConfig, SourceKind
 from ocsod.schemas.credits import NOT_STATED, Credit
 from ocsod.schemas.errors import OcsodError
 from ocsod.tasks.ingest import layout
+from ocsod.tasks.ingest.classmaps import list_class_maps
 from ocsod.tasks.ingest.instances import list_instances
 from ocsod.tasks.ingest.listing import Listing
-from ocsod.tasks.ingest.saliency import list_boxes, list_masks
+from ocsod.tasks.ingest.saliency import list_masks
+from ocsod.tasks.ingest.shapefiles import list_shapes
 from ocsod.tasks.ingest.unlabelled import list_unlabelled
 
 T = TypeVar("T")
@@ -26,9 +31,11 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class KindSpec(Generic[T]):
-    find_files: Callable[[SourceConfig], T]
-    """It opens no file, so a wrong path is refused at once."""
-    list_photos: Callable[[SourceConfig, T], Listing]
+    find_files: Callable[[SourceConfig], list[T]]
+    """It reads little, so a wrong path is refused at once."""
+    list_photos: Callable[[SourceConfig, list[T]], Listing]
+    example: str
+    """The files of a typical source."""
     salient: bool = False
     """Whether the source marks what is salient. Otherwise, it names objects."""
     labeller: Method | None = None
@@ -36,16 +43,32 @@ class KindSpec(Generic[T]):
 
 
 KINDS: dict[SourceKind, KindSpec[Any]] = {
-    "duts": KindSpec(layout.duts_folders, list_masks, salient=True),
-    "masks": KindSpec(layout.mask_folders, list_masks, salient=True),
-    "lvis": KindSpec(layout.annotation_files, list_instances),
-    "paco": KindSpec(layout.annotation_files, list_instances),
-    "coco": KindSpec(layout.annotation_files, list_instances),
-    "boxes": KindSpec(layout.box_files, list_boxes, salient=True),
-    "egoobjects": KindSpec(layout.annotation_files, list_instances, labeller="sam2"),
-    "photos": KindSpec(layout.unlabelled_folders, list_unlabelled, labeller="sam2"),
+    "duts": KindSpec(
+        layout.duts_folders, list_masks, "DUTS-TR/DUTS-TR-Image or DUTS-TE/DUTS-TE-Image", salient=True
+    ),
+    "masks": KindSpec(layout.mask_folders, list_masks, "images/a.jpg beside masks/a.png", salient=True),
+    "lvis": KindSpec(layout.annotation_files, list_instances, "lvis_v1_train.json"),
+    "paco": KindSpec(layout.annotation_files, list_instances, "paco_lvis_v1_train.json"),
+    "coco": KindSpec(layout.annotation_files, list_instances, "annotations/instances_train.json"),
+    "cvat": KindSpec(layout.cvat_places, list_shapes, "images/a.jpg beside annotations.xml"),
+    "labelme": KindSpec(layout.labelme_places, list_shapes, "a.jpg beside a.json"),
+    "yolo": KindSpec(layout.yolo_places, list_shapes, "images/a.jpg beside labels/a.txt"),
+    "labels": KindSpec(layout.class_map_folders, list_class_maps, "images/a.jpg beside labels/a.png"),
+    "boxes": KindSpec(
+        layout.box_places, list_shapes, "images/a.jpg beside boxes.csv or Annotations/a.xml", salient=True
+    ),
+    "egoobjects": KindSpec(
+        layout.annotation_files, list_instances, "EgoObjectsV1_unified_train.json", labeller="sam2"
+    ),
+    "photos": KindSpec(layout.unlabelled_folders, list_unlabelled, "a.jpg", labeller="sam2"),
 }
 """The kinds with the most careful masks come first, and win where several sources label one object."""
+
+_BY_DETAIL: tuple[SourceKind, ...] = (
+    *("duts", "lvis", "paco", "egoobjects", "coco", "cvat", "labelme", "yolo", "labels", "masks", "boxes"),
+)
+"""Of the kinds that can read a folder, the first keeps the most of its labels."""
+_ARCHIVES = ".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"
 
 _FLICKR = "Each photo keeps its own Flickr licence, which its rows give."
 
@@ -125,16 +148,52 @@ def sources_to_read(config: BuildConfig) -> list[SourceConfig]:
     )
 
 
-def find_files(source: SourceConfig) -> object:
-    """Find the source's files without opening any. Raise `OcsodError` if they are not there."""
+def find_files(source: SourceConfig) -> list[Any]:
+    """Find the source's files. If they are not there, the `OcsodError` says what would read the path."""
     for path in filter(None, (source.path, source.photos)):
         if not path.exists():
             raise OcsodError(f"{path} does not exist. Correct the path of the source '{source.name}'.")
     if source.photos and not source.photos.is_dir():
         raise OcsodError(f"{source.photos} is a file, but `photos` names a folder.")
-    if source.kind in ("duts", "masks", "photos") and not source.path.is_dir():
-        raise OcsodError(f"{source.path} is a file, but a {source.kind} source is an unpacked folder.")
-    return KINDS[source.kind].find_files(source)
+    if source.path.suffix.lower() in _ARCHIVES and source.path.is_file():
+        raise OcsodError(f"{source.path} is an archive. Unpack it, and name its folder.")
+    if source.kind in ("duts", "masks", "labels", "photos") and not source.path.is_dir():
+        raise OcsodError(f"{source.path} is a file, but a {source.kind} source is a folder.")
+    if found := KINDS[source.kind].find_files(source):
+        return found
+    held = contents(survey(source.path)) if source.path.is_dir() else contents(survey(source.path.parent, 1))
+    raise OcsodError(
+        f"{source.path} is no {source.kind} source, which has files such as {KINDS[source.kind].example}. "
+        f"{held if source.path.is_dir() else held.replace('It', 'Its folder', 1)} {_advice(source)}"
+    )
+
+
+def readable_kinds(source: SourceConfig) -> list[SourceKind]:
+    """Return the kinds, other than its own, that find their labels in the source's path."""
+    kinds: list[SourceKind] = []
+    for kind in _BY_DETAIL:
+        with suppress(OcsodError):
+            other = source.model_copy(update={"kind": kind})
+            if kind != source.kind and source.path.is_dir() and KINDS[kind].find_files(other):
+                kinds.append(kind)
+    return kinds
+
+
+def _advice(source: SourceConfig) -> str:
+    if kinds := readable_kinds(source):
+        return f"The kind `{kinds[0]}` reads it: --source {shlex.quote(f'{kinds[0]}={source.path}')}"
+    if source.path.is_file():
+        return (
+            "Name the dataset's folder. If the photos lie elsewhere, set the source's `photos` in a config."
+        )
+    advice = (
+        "If photos and labels lie apart, set `path` to the labels and `photos` to the photos, in a config."
+    )
+    if source.kind == "duts":
+        return "Name the unpacked folder, or run `ocsod download duts`."
+    if any(folder.images for folder in survey(source.path)) and source.kind != "photos":
+        return f"{advice} For photos with no labels, use --source {shlex.quote(f'photos={source.path}')}"
+    return advice
 
 
 def list_source(source: SourceConfig) -> Listing:

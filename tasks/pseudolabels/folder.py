@@ -17,10 +17,9 @@ from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import LabelFrame
 from ocsod.schemas.records import Outcome
 from ocsod.segment.methods import require_method
-from ocsod.tasks.ingest.layout import BoxFile, FolderPair
-from ocsod.tasks.ingest.listing import ANY_SPLIT, Listing, OpenedPhoto
+from ocsod.tasks.ingest.listing import Listing, OpenedPhoto
 from ocsod.tasks.ingest.opening import open_photos
-from ocsod.tasks.ingest.saliency import list_boxes, list_masks
+from ocsod.tasks.ingest.sources import list_source
 from ocsod.tasks.pseudolabels.labelling import STAGE, LabelJob, label_stream, worker_count
 from ocsod.tasks.pseudolabels.outputs import CACHE, IndexRow, MaskFolder
 from ocsod.tasks.pseudolabels.scoring import LabelQuality, ScoredLabel, quality, write_contact_sheet
@@ -53,16 +52,21 @@ class LabelledFolder:
 
 
 def photos_with_boxes(photos: Path, boxes: Path, frame: LabelFrame = "auto") -> Listing:
-    return list_boxes(SourceConfig(kind="boxes", path=photos, label_frame=frame), [BoxFile(photos, boxes)])
+    source = SourceConfig(
+        kind="boxes", name="boxes", path=boxes, photos=photos, label_frame=frame, names=False
+    )
+    return list_source(source)
 
 
 def photos_with_masks(
     photos: Path, masks: Path, foreground: str = "auto", frame: LabelFrame = "auto"
 ) -> Listing:
-    if masks.resolve() == photos.resolve():
-        masks = photos
-    source = SourceConfig(kind="masks", path=photos, foreground=foreground, label_frame=frame)
-    return list_masks(source, [FolderPair(photos, masks, ANY_SPLIT)])
+    keys = {"foreground": foreground, "label_frame": frame}
+    return list_source(
+        SourceConfig.model_validate(
+            {"kind": "masks", "name": "masks", "path": masks, "photos": photos, **keys}
+        )
+    )
 
 
 def label_folder(
@@ -70,27 +74,27 @@ def label_folder(
 ) -> LabelledFolder:
     """Write `STEM.png` for each photo, and an index of the masks' confidence and flags."""
     require_method(config.method)
-    paths = [path for listed in listing.photos if (path := listed.find_file())]
+    names = {path: each.origin.image_id for each in listing.photos if (path := each.find_file())}
     run, scored = LabelledFolder(), []
     photos, ahead = tee(_open(listing, out / CACHE, run, worker_count(config)))
     jobs = (LabelJob(opened.photo, (opened.salient_boxes,)) for opened in ahead)
     with (
-        closing(MaskFolder(out, paths, config)) as masks,
+        closing(MaskFolder(out, names, config)) as masks,
         closing(label_stream(jobs, config.method, config, out / CACHE)) as results,
     ):
         progress(STAGE, 0, total := len(listing.photos))
         for result, opened in zip(results, photos, strict=True):
             photo = opened.photo
             if isinstance(result, ItemError):
-                run.skipped.append(Skipped(Path(photo.path).stem, result.reason, result.detail))
+                run.skipped.append(Skipped(opened.listed.origin.image_id, result.reason, result.detail))
             else:
                 run.rows.append(masks.write(photo, result[0]))
                 if opened.salient_mask:
                     scored.append(ScoredLabel(photo, result[0], opened.salient_mask))
             progress(STAGE, len(run.rows) + len(run.skipped), total)
         progress(STAGE, total, total)
-        labelled = {row.photo for row in run.rows}
-        masks.set_aside(path for path in paths if path.name not in labelled)
+        labelled = {row.mask for row in run.rows}
+        masks.set_aside(path for path in names if masks.name_for(path) not in labelled)
         masks.write_index()
         run.stale, run.edited = masks.stale, sorted(masks.edited)
 

@@ -2,9 +2,9 @@
 
 import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 import msgspec
@@ -51,15 +51,17 @@ class _MaskRecord(NamedTuple):
 class MaskFolder:
     """`STEM.png` for each photo, and an index. Opening it raises `OcsodError` if it holds other masks."""
 
-    def __init__(self, root: Path, photos: Sequence[Path], config: PseudoLabelConfig) -> None:
+    def __init__(self, root: Path, photos: Mapping[Path, str], config: PseudoLabelConfig) -> None:
+        """Each photo comes with its stem, after its subfolder if the photos lie in several."""
         claim_folder(root, CACHE)
+        self._stems = photos
         self._root, self._rows = root, _read_index(root / INDEX)
         self.edited: list[str] = []
         """The masks that were left alone, because the user has changed or added them."""
         self.stale = 0
         self._written = DiskCache(root / CACHE / "masks.sqlite", _MaskRecord)
         try:
-            masked = [photo for photo in photos if (root / _mask_name(photo)).exists()]
+            masked = [photo for photo in photos if (root / self.name_for(photo)).exists()]
             self._adopt_unrecorded(masked, config)
             self._refuse_namesakes(masked)
         except BaseException:
@@ -69,10 +71,14 @@ class MaskFolder:
     def close(self) -> None:
         self._written.close()
 
+    def name_for(self, photo: Path) -> str:
+        return f"{self._stems[photo]}.png"
+
     def write(self, photo: Photo, label: PseudoLabel) -> IndexRow:
         """Write the mask, unless the user has edited it. Return its row in the index."""
-        name, content = _mask_name(Path(photo.path)), png_bytes(label.mask.bitmap())
-        row = IndexRow(name, Path(photo.path).name, label.boxes, label.method, label.confidence, label.flags)
+        name, content = self.name_for(Path(photo.path)), png_bytes(label.mask.bitmap())
+        photo_name = str(PurePosixPath(name).with_name(Path(photo.path).name))
+        row = IndexRow(name, photo_name, label.boxes, label.method, label.confidence, label.flags)
         self._record(photo, content)
         self._rows[name] = row
         present = self._content(name)
@@ -85,9 +91,9 @@ class MaskFolder:
 
     def set_aside(self, photos: Iterable[Path]) -> None:
         """A photo that has lost its boxes would otherwise keep the mask that was made from them."""
-        for name in map(_mask_name, photos):
+        for name in map(self.name_for, photos):
             if (present := self._content(name)) is not None and not self._keep_if_edited(name, present):
-                (self._root / STALE).mkdir(parents=True, exist_ok=True)
+                (self._root / STALE / name).parent.mkdir(parents=True, exist_ok=True)
                 (self._root / name).replace(self._root / STALE / name)
                 self.stale += 1
 
@@ -100,7 +106,7 @@ class MaskFolder:
         return (self._root / name).read_bytes() if (self._root / name).exists() else None
 
     def _record(self, photo: Photo, content: bytes) -> None:
-        name = _mask_name(Path(photo.path))
+        name = self.name_for(Path(photo.path))
         before = self._written.get(name)
         digests = frozenset({_digest(content), *(before.digests if before else ())})
         if (after := _MaskRecord(bytes(Path(photo.path).absolute()), photo.id, digests)) != before:
@@ -116,7 +122,7 @@ class MaskFolder:
 
     def _adopt_unrecorded(self, photos: Sequence[Path], config: PseudoLabelConfig) -> None:
         """ocsod 0.2 kept no record of its masks, but its index and its cached labels show what it wrote."""
-        rows = {path: row for path in photos if (row := self._rows.get(_mask_name(path)))}
+        rows = {path: row for path in photos if (row := self._rows.get(self.name_for(path)))}
         with LabelCache(self._root / CACHE, config) as labels:
             for path, row in rows.items():
                 with suppress(ItemError):
@@ -135,7 +141,7 @@ class MaskFolder:
         """A mask may be of the same path, of the same bytes, or of a photo whose whole folder has moved."""
         moved, namesakes = False, []
         for photo in photos:
-            if written := self._written.get(_mask_name(photo)):
+            if written := self._written.get(self.name_for(photo)):
                 earlier = Path(os.fsdecode(written.photo_path))
                 if earlier.parent == photo.absolute().parent:
                     continue
@@ -147,7 +153,7 @@ class MaskFolder:
         for photo, earlier in namesakes:
             if not moved or (earlier.exists() and not earlier.samefile(photo)):
                 raise OcsodError(
-                    f"{self._root / _mask_name(photo)} is the mask of {earlier}, and the mask of {photo} "
+                    f"{self._root / self.name_for(photo)} is the mask of {earlier}, and the mask of {photo} "
                     "would overwrite it. Name a new folder with --out."
                 )
 
@@ -157,10 +163,6 @@ def _read_index(path: Path) -> dict[str, IndexRow]:
         return {row.mask: row for row in read_records(path, IndexRow)} if path.exists() else {}
     except msgspec.DecodeError as error:
         raise OcsodError(f"{path} has been edited ({error}). Delete it, and run again.") from None
-
-
-def _mask_name(photo: Path) -> str:
-    return f"{photo.stem}.png"
 
 
 def _digest(content: bytes) -> str:

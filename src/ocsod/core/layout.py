@@ -14,7 +14,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from ocsod.core.images.folders import images_among, is_jpeg
+from ocsod.core.images.folders import images_among, is_jpeg, subfolders
 from ocsod.core.names import bare_stem
 from ocsod.core.text import listed
 from ocsod.schemas.errors import OcsodError
@@ -52,6 +52,10 @@ class Folder:
     def splits(self) -> frozenset[str]:
         """The split words of the innermost part that has any."""
         return next(filter(None, map(split_words, reversed(self.parts))), frozenset())
+
+    @property
+    def holds_photos(self) -> bool:
+        return bool(self.images) and (_maskness(self.parts) < 2 or is_jpeg(self.images[0]))
 
     def with_suffix(self, *suffixes: str) -> list[str]:
         return [name for name in self.names if name.lower().endswith(suffixes)]
@@ -127,14 +131,17 @@ def contents(folders: Sequence[Folder]) -> str:
 
 
 def search(path: Path, find: Callable[[list[Folder]], list[Twins]]) -> list[Twins]:
-    """Apply `find` to a dataset's folder. If `path` is only one side of a dataset, look beside it too."""
-    if found := find(survey(path)):
+    """Apply `find` to a dataset's folder.
+
+    If `path` is only the labels, such as `masks` or `labels/val`, it may use a neighbour named for photos.
+    """
+    if found := find(own := survey(path)):
         return found
     for side in (path, path.parent):
-        if _has_role(side.name):
-            near = [
-                each for each in survey(side.parent) if each.path.is_relative_to(path) or _holds_photos(each)
-            ]
+        if LABEL_FOLDER.search(side.name):
+            neighbours = [each for each in subfolders(side.parent) if _maskness([each.name]) < 0]
+            near = [*own, *(each for other in neighbours if other != side for each in survey(other))]
+            near = [Folder(each.path, each.path.relative_to(side.parent).parts, each.names) for each in near]
             if found := [each for each in find(near) if each.labels.path.is_relative_to(path)]:
                 return found
     return []
@@ -144,13 +151,17 @@ def across(photos: Path, labels: Path, files: Callable[[Folder], list[str]]) -> 
     """Pair a folder of photos with a folder of labels that the user has named, and their like subfolders."""
     sides = {each.parts: each for each in survey(labels) if files(each)}
     pairs = ((sides.get(each.parts), each) for each in survey(photos) if each.images)
-    return [Twins(side, (each,)) for side, each in pairs if side]
+    found = [Twins(side, (each,)) for side, each in pairs if side]
+    if not found and () in sides:  # The labels of all subfolders lie together.
+        inside = tuple(each for each in survey(photos) if each.holds_photos and each.path != labels)
+        return [Twins(sides[()], inside)] if inside else []
+    return found
 
 
 def file_twins(folders: Sequence[Folder], suffix: str) -> list[Twins]:
     """Find the folders of label files such as `STEM.txt`, each with its photos."""
     stems = {each: _stems(each.with_suffix(suffix)) for each in folders}
-    photos = [each for each in folders if _holds_photos(each) or stems[each]]
+    photos = [each for each in folders if each.holds_photos or stems[each]]
     together = [each for each in photos if not stems[each].isdisjoint(_stems(each.images))]
     apart = {each: own for each, own in stems.items() if own and not each.images}
     taken = set(together)
@@ -247,7 +258,7 @@ def _outermost(found: Sequence[Twins]) -> list[Twins]:
 
 def _key(folder: Folder) -> tuple[str, ...]:
     """`images/train` and `labels/train` have one key."""
-    return tuple(part.casefold() for part in folder.parts if not _has_role(part))
+    return tuple(part.casefold() for part in folder.parts if not has_role(part))
 
 
 def _keys(photos: Folder) -> Iterator[tuple[str, ...]]:
@@ -257,16 +268,12 @@ def _keys(photos: Folder) -> Iterator[tuple[str, ...]]:
         yield key[:place] + key[place + 1 :]
 
 
-def _has_role(name: str) -> bool:
+def has_role(name: str) -> bool:
     return bool(PHOTO_FOLDER.search(name) or LABEL_FOLDER.search(name))
 
 
 def _names_photos(folder: Folder) -> bool:
     return _maskness(folder.parts) < 0
-
-
-def _holds_photos(folder: Folder) -> bool:
-    return bool(folder.images) and (_maskness(folder.parts) < 2 or is_jpeg(folder.images[0]))
 
 
 def _maskness(parts: Sequence[str]) -> int:

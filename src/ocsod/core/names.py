@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 _SUFFIXES = "|".join(map(re.escape, sorted(PHOTO_SUFFIXES)))
 _FILE_NAME = re.compile(
-    rf"(?P<folder>.*[/\\])?(?P<stem>.*?)({_SUFFIXES})?(\.txt|\.xml)?", re.IGNORECASE | re.DOTALL
+    rf"(?P<folder>.*[/\\])?(?P<stem>.*?)({_SUFFIXES})?(\.txt|\.xml|\.json)?", re.IGNORECASE | re.DOTALL
 )
 _MASK_ENDING = re.compile(r"[_.-](masks?|gt|label|seg|segmentation|jpe?g|png)$")
 _SPLIT_FOLDER = re.compile(r"(train|val|test)(?:ing|id|idation)?\d*")

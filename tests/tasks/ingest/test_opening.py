@@ -26,7 +26,7 @@ def test_a_source_whose_photos_are_gone_stops_the_build_even_beside_a_good_one(p
 
 @pytest.mark.parametrize(
     ("objects", "cause"),
-    [([], "no photo with labels"), ([("mug", BOX, {"segmentation": []})], "1 no_mask.*`boxes` source")],
+    [([], "no photo with labels"), ([("mug", BOX, {"segmentation": [], "bbox": []})], "1 no_mask")],
 )
 def test_a_file_with_no_usable_annotation_stops_the_build(prepare, tmp_path, objects, cause):
     with pytest.raises(OcsodError, match=cause):

@@ -23,7 +23,7 @@ def pseudolabel(
     boxes: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="A COCO JSON or CSV file, or a folder of Pascal VOC or YOLO files."
+            metavar="FILE", help="A COCO, CVAT or CSV file, or a folder of VOC, YOLO or LabelMe files."
         ),
     ] = None,
     label_frame: Annotated[
@@ -48,13 +48,13 @@ def pseudolabel(
 ) -> None:
     """Make a mask for each photo from its boxes. Run it again to resume."""
     keep_libraries_to_one_thread()
-    from ocsod.core.images.folders import list_images
+    from ocsod.core.layout import contents, survey
     from ocsod.core.progress import log, terminal_progress
     from ocsod.schemas.config.pseudolabels import PseudoLabelConfig
     from ocsod.tasks.pseudolabels import folder, outputs
 
-    if not list_images(images):
-        raise OcsodError(f"{images} holds no photos. Name the folder that holds the photos themselves.")
+    if not any(each.images for each in survey(images)):
+        raise OcsodError(f"{images} holds no photos. {contents(survey(images))}")
     if out.resolve() in {path.resolve() for path in (images, boxes_from_masks) if path}:
         raise OcsodError(
             f"{out} is also an input, and the masks would overwrite it. Name a new folder with --out."

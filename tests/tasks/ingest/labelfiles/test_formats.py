@@ -8,12 +8,13 @@ from ocsod.core.images.folders import list_images
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Box
 from ocsod.schemas.records import Photo
-from ocsod.tasks.ingest.boxfiles import read_boxes
+from ocsod.tasks.ingest.labelfiles import read_labels
 
 CAT, DOG = (Photo(name, f"train/{name}.jpg", 200, 100) for name in ("Cat", "0042"))
 PHOTOS = [Path(CAT.path), Path(DOG.path)]
 BOX = Box(20, 10, 120, 60)
 HEADER = "image,xmin,ymin,xmax,ymax\n"
+CVAT = '<annotations><image name="Cat.jpg" width="200" height="100">{}</image></annotations>'
 
 
 def coco(bbox=(20, 10, 100, 50), annotation=(), others=(), **image):
@@ -33,7 +34,7 @@ def voc(size="<size><width>200</width><height>100</height></size>", xmin=21, rot
 def read(tmp_path):
     def read(name, text):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return read_boxes(tmp_path / name, PHOTOS)
+        return read_labels(tmp_path / name, PHOTOS)
 
     return read
 
@@ -71,11 +72,16 @@ def read(tmp_path):
         ("a.json", coco((45, -15, 50, 100), {"attributes": {"occluded": False, "rotation": 90.0}})),
         ("a.json", coco(annotation={"attributes": [3, 4]})),
         ("Cat.xml", voc(rotation="180.0")),
+        ("Cat.txt", "0 .1 .1 .6 .3 .4 .6"),
+        ("Cat.txt", "0 .1 .1 .6 .3 .4 .6 0.87"),
+        ("a.xml", CVAT.format('<box xtl="20" ytl="10" xbr="120" ybr="60"/><points points="1,1"/>')),
+        ("a.xml", CVAT.format('<polygon points="20,10;120,30;50,60"/>')),
+        ("a.json", coco()[:-1] + ', "categories": [{"id": null, "name": "cat"}]}'),
     ],
 )
 def test_each_form_gives_the_same_box(read, name, text):
     boxes = read(name, text)
-    assert (boxes.of(CAT), boxes.orphans) == ((BOX,), ())
+    assert (boxes.boxes(CAT), list(boxes.orphans)) == ((BOX,), [])
 
 
 @pytest.mark.parametrize(
@@ -89,44 +95,41 @@ def test_each_form_gives_the_same_box(read, name, text):
 )
 def test_a_photo_never_gets_the_box_of_its_namesake_in_another_folder(read, text):
     boxes = read("a.csv", text)
-    assert (boxes.of(CAT), list(boxes.entries)) == ((BOX,), ["Cat"])
+    assert (boxes.boxes(CAT), list(boxes.listed)) == ((BOX,), PHOTOS[:1])
 
 
 def test_a_rotated_box_becomes_the_box_that_encloses_it(read):
-    assert read("Cat.xml", voc(rotation="30")).of(CAT) == (Box(14, -12, 126, 82),)
+    assert read("Cat.xml", voc(rotation="30")).boxes(CAT) == (Box(14, -12, 126, 82),)
 
 
 def test_two_image_records_with_one_name_do_not_share_their_boxes(read):
     content = json.loads(coco(others=[{"image_id": 2, "bbox": [1, 1, 9, 9]}]))
     content["images"].append(content["images"][0] | {"id": 2})
     with pytest.raises(ItemError, match="listed as several photos"):
-        read("a.json", json.dumps(content)).of(CAT)
+        read("a.json", json.dumps(content)).boxes(CAT)
 
 
 def test_a_folder_holds_one_file_a_photo(tmp_path):
     files = {"Cat.txt": "0 .35 .35 .5 .5", "0042.txt": "", "classes.txt": "cat", "gone.txt": "0 .5 .5 1 1"}
     for name, text in files.items():
         (tmp_path / name).write_text(text)
-    boxes = read_boxes(tmp_path, PHOTOS)
-    assert (boxes.of(CAT), boxes.orphans) == ((BOX,), ("gone.txt",))
+    boxes = read_labels(tmp_path, PHOTOS, ".txt")
+    assert (boxes.boxes(CAT), list(boxes.orphans)) == ((BOX,), ["gone.txt"])
     with pytest.raises(ItemError, match=r"no box for 0042\.jpg"):
-        boxes.of(DOG)
-    (tmp_path / "Cat.xml").write_text(voc())
-    with pytest.raises(OcsodError, match="both Pascal VOC and YOLO"):
-        read_boxes(tmp_path, PHOTOS)
+        boxes.boxes(DOG)
 
 
 def test_a_spreadsheets_number_finds_its_photo_unless_it_could_be_another(read):
-    assert read("a.csv", HEADER + "42,20,10,120,60").of(DOG) == (BOX,)
+    assert read("a.csv", HEADER + "42,20,10,120,60").boxes(DOG) == (BOX,)
     with pytest.raises(ItemError, match="either 0042 or 42"):
-        read("a.csv", HEADER + "42,20,10,120,60\n0042,1,1,9,9").of(DOG)
+        read("a.csv", HEADER + "42,20,10,120,60\n0042,1,1,9,9").boxes(DOG)
 
 
 def test_a_bad_row_costs_its_own_photo_all_its_boxes(read):
     boxes = read("a.csv", HEADER + "Cat,20,10,120,60\n0042,20,10,120,60\nCat,5,5,n/a,9")
-    assert boxes.of(DOG) == (BOX,)
+    assert boxes.boxes(DOG) == (BOX,)
     with pytest.raises(ItemError, match=r"a\.csv, line 4: a box is four numbers"):
-        boxes.of(CAT)
+        boxes.boxes(CAT)
 
 
 @pytest.mark.parametrize(
@@ -145,7 +148,7 @@ def test_a_bad_row_costs_its_own_photo_all_its_boxes(read):
         ("Cat.xml", voc()[:-5], "not Pascal VOC XML"),
         ("Cat.xml", voc(xmin=""), "object 1: a box is four numbers"),
         ("Cat.txt", "0 70 35 100 50", "line 1: .* not fractions"),
-        ("Cat.txt", "0 .1 .1 .5 .1 .5 .5", "four numbers"),
+        ("Cat.txt", "0 .1 .1 .5 .1 .5 .5 2", "pairs of numbers"),
         ("a.csv", HEADER + "Cat,20,10,inf,60", "not pixels"),
         ("a.csv", HEADER + "Cat,20,5,10,120,60", "more cells"),
         ("a.csv", HEADER + 'Cat,20,10,"1,200",60', "four numbers"),
@@ -156,7 +159,7 @@ def test_a_bad_row_costs_its_own_photo_all_its_boxes(read):
 def test_a_bad_box_names_its_place_and_cause(read, name, text, cause):
     boxes = read(name, text)
     with pytest.raises(ItemError, match=cause):
-        boxes.of(CAT)
+        boxes.boxes(CAT)
 
 
 @pytest.mark.parametrize(
@@ -165,16 +168,10 @@ def test_a_bad_box_names_its_place_and_cause(read, name, text, cause):
         ("a.json", "[]", "not a COCO"),
         ("a.json", '{"images": []}', "needs both"),
         ("a.json", '{"images": [{"id": 1}, {"id": "1"}], "annotations": []}', "same id"),
-        ("a.json", coco(file_name="horse.jpg"), "names 'horse.jpg'"),
         ("a.csv", "Cat,20,10,120,60", "needs a header"),
-        ("a.csv", HEADER, "holds no boxes"),
         ("a.csv", (HEADER + "Café,1,1,9,9").encode("cp1252"), "UTF-8"),
         ("a.csv", "image,x,y,w,h\nCat,.35,.35,.5,.5", "corner or"),
-        (
-            "a.xml",
-            '<annotations><image name="Cat.jpg"><box xtl="1"/></image></annotations>',
-            "CVAT's own XML",
-        ),
+        ("a.xml", '<annotations><track id="0"/></annotations>', "CVAT for images"),
         ("a.xlsx", "", "a box file must be"),
     ],
 )
@@ -186,6 +183,6 @@ def test_a_bad_file_stops_the_command(read, name, text, cause):
 def test_a_real_coco_file_gives_each_annotated_photo_its_boxes(real_data):
     (file,) = (real_data / "COCO/annotations").glob("*.json")
     photos, content = list_images(real_data / "COCO/train2017"), json.loads(file.read_text())
-    boxes = read_boxes(file, photos)
-    found = [box for path in photos if path.stem in boxes.entries for box in boxes.of(probe_photo(path))]
+    boxes = read_labels(file, photos)
+    found = [box for path in photos if path in boxes for box in boxes.boxes(probe_photo(path))]
     assert len(found) == len(content["annotations"])

@@ -12,6 +12,7 @@ from itertools import islice
 from pathlib import Path
 from statistics import fmean
 from threading import Lock
+from typing import Protocol
 
 import cv2
 import numpy as np
@@ -25,8 +26,7 @@ from ocsod.schemas.geometry import Box, LabelFrame, Mask, Pixels
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Photo
 from ocsod.segment.boxes import clipped, filled, region, rounded, shared_colour
-from ocsod.tasks.ingest.boxfiles import BoxIndex
-from ocsod.tasks.ingest.listing import DecodeCache, OpenedPhoto
+from ocsod.tasks.ingest.listing import DecodeCache
 
 POOLED_PHOTOS = 48
 SURE = 0.98
@@ -40,25 +40,26 @@ _SIDE = 256
 _COMPARED_BOXES = 8
 
 
-class UprightBoxes:
-    """The boxes of one file or folder, in the upright frame of each photo. Many threads may share one."""
+class BoxReader(Protocol):
+    def boxes(self, photo: Photo) -> tuple[Box, ...]:
+        """Return the photo's boxes as the file gives them, on a canvas of the photo's size."""
 
-    def __init__(self, index: BoxIndex, photos: Sequence[Path], frame: LabelFrame) -> None:
+    def sizes(self, photo: Path) -> set[tuple[float, float] | None]:
+        """Return the sizes that the file states for the photo."""
+
+
+class BoxFrames:
+    """The frame of each photo that one file or folder has boxes for. Many threads may share one."""
+
+    def __init__(self, index: BoxReader, photos: Sequence[Path], frame: LabelFrame) -> None:
         self._index, self._photos, self._frame = index, photos, frame
         self._pooled: dict[Path, float] | None = None
         self._lock = Lock()
 
-    def attach(self, opened: OpenedPhoto, cache: DecodeCache) -> OpenedPhoto:
-        photo, orientation = opened.photo, opened.orientation
-        stored = orientation != UPRIGHT and self._is_stored(photo, orientation, cache)
-        boxes = self._turned(photo, orientation) if stored else self._index.of(photo)
-        if not any(clipped(box, photo.width, photo.height) for box in boxes):
-            raise ItemError(
-                "bad_box", f"{self._index.path}: every box of {photo.path} lies outside the photo."
-            )
-        return replace(opened, salient_boxes=boxes)
-
-    def _is_stored(self, photo: Photo, orientation: int, cache: DecodeCache) -> bool:
+    def are_stored(self, photo: Photo, orientation: int, cache: DecodeCache) -> bool:
+        """Whether the photo's boxes must be turned. Raise `ItemError` if that stays in doubt."""
+        if orientation == UPRIGHT:
+            return False
         if (stated := self._stated_as_stored(photo, orientation)) is not None:
             return stated
         if self._frame != "auto":
@@ -76,16 +77,17 @@ class UprightBoxes:
 
     def _stated_as_stored(self, photo: Photo, orientation: int) -> bool | None:
         """Return the frame that the file's photo size shows, or None if it shows neither."""
-        sizes = {entry.photo_size for entry in self._index.entries[Path(photo.path).stem]}
-        upright, stored = ({(each.width, each.height)} for each in (photo, _as_stored(photo, orientation)))
+        sizes = self._index.sizes(Path(photo.path))
+        upright, stored = ({(each.width, each.height)} for each in (photo, as_stored(photo, orientation)))
         return sizes == stored if upright != stored and sizes in (upright, stored) else None
 
-    def _turned(self, photo: Photo, orientation: int) -> tuple[Box, ...]:
-        boxes = self._index.of(_as_stored(photo, orientation))
+    def upright_boxes(self, photo: Photo, orientation: int) -> tuple[Box, ...]:
+        """Turn the photo's boxes by this orientation."""
+        boxes = self._index.boxes(as_stored(photo, orientation))
         return tuple(sorted(turned_box(box, orientation, photo.width, photo.height) for box in boxes))
 
     def _same_in_both_frames(self, photo: Photo, orientation: int) -> bool:
-        both = self._index.of(photo), self._turned(photo, orientation)
+        both = self._index.boxes(photo), self.upright_boxes(photo, orientation)
         one, other = (Mask.from_boxes(boxes, photo.width, photo.height) for boxes in both)
         return one.iou(other) >= SAME_PLACE
 
@@ -93,7 +95,7 @@ class UprightBoxes:
         """Return what this photo alone says for the stored frame."""
         if (stated := self._stated_as_stored(photo, orientation)) is not None:
             return MAX_LOG_ODDS if stated else -MAX_LOG_ODDS
-        both = self._index.of(photo), self._turned(photo, orientation)
+        both = self._index.boxes(photo), self.upright_boxes(photo, orientation)
         return cache.result(float, partial(_compare, photo, *both), "box frames", photo.id, both)
 
     def _pool(self, cache: DecodeCache) -> dict[Path, float]:
@@ -106,12 +108,12 @@ class UprightBoxes:
     def _evidence(self, cache: DecodeCache) -> Iterator[tuple[Path, float]]:
         for path in sorted(self._photos, key=lambda path: stable_random(ascii(path.name))):
             with suppress(ItemError):  # The fault is reported when the photo itself is opened.
-                if path.stem in self._index.entries and (orientation := read_orientation(path)) != UPRIGHT:
+                if (orientation := read_orientation(path)) != UPRIGHT:
                     photo = cache.result(Photo, partial(probe_photo, path), "id and size", stamp(path))
                     yield path, self._log_odds(photo, orientation, cache)
 
 
-def _as_stored(photo: Photo, orientation: int) -> Photo:
+def as_stored(photo: Photo, orientation: int) -> Photo:
     return replace(photo, width=photo.height, height=photo.width) if swaps_sides(orientation) else photo
 
 

@@ -1,0 +1,201 @@
+"""Finding and reading the list that names the classes of YOLO files or class maps."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from ocsod.core.layout import has_role, split_words
+from ocsod.core.spreadsheets import find_column, read_rows
+from ocsod.core.text import read_text
+from ocsod.schemas.config.sources import SourceConfig
+from ocsod.schemas.errors import OcsodError, first_line
+
+Colour = tuple[int, int, int]
+
+MAX_BYTES = 4 << 20
+
+_FILE_NAMES = (
+    r"(data|dataset)\.ya?ml",
+    r"labelmap\.txt|label_colou?rs\.txt|objectinfo150\.(txt|csv)",
+    r"_?class(es|[_-]?(names|list|dict))\.(txt|csv|tsv|json|ya?ml)|.+\.names|_darknet\.labels",
+    r".+\.ya?ml",
+    r"(id2label|notes)\.json|labels\.txt",
+)
+"""The usual names, with the likeliest first."""
+_HAS_NAMES = re.compile(r"^names\s*:", re.MULTILINE)
+_CVAT_LINE = re.compile(r"(?P<name>.+):(?P<colour>\d+,\d+,\d+)?:[^:]*:[^:]*")
+_CAMVID_LINE = re.compile(r"(?P<colour>\d+\s+\d+\s+\d+)\s+(?P<name>.+)")
+_NUMBERED_LINE = re.compile(r"(?P<value>\d{1,9})(?P<separator>\s*[:=,;\t]\s*|\.?\s+)(?P<name>.+)")
+_VOC_NAMES = (
+    "background aeroplane bicycle bird boat bottle bus car cat chair cow dining_table dog horse motorbike "
+    "person potted_plant sheep sofa train tv_monitor"
+)
+
+
+@dataclass(frozen=True)
+class ClassList:
+    where: str
+    names: dict[int, str]
+    """Unless the list is `numbered`, a name's key is its place in the list, from 0."""
+    numbered: bool = False
+    colours: dict[Colour, str] = field(default_factory=dict)
+    has_key_points: bool = False
+
+
+def class_list_file(source: SourceConfig, labels: Path) -> Path | None:
+    """Search from the folder of labels up to the dataset's folder."""
+    if isinstance(source.classes, Path):
+        return source.classes
+    if source.path.suffix.lower() in (".yaml", ".yml"):
+        return source.path
+    for folder in _up_to_dataset(labels, source.path):
+        others = sorted(
+            path for path in folder.iterdir() if re.fullmatch("|".join(_FILE_NAMES), path.name, re.IGNORECASE)
+        )
+        for pattern in _FILE_NAMES:
+            for path in others:
+                if re.fullmatch(pattern, path.name, re.IGNORECASE) and _lists_classes(path):
+                    return path
+    return None
+
+
+def find_class_list(source: SourceConfig, labels: Path) -> ClassList | None:
+    if isinstance(source.classes, tuple):
+        return ClassList(f"the `classes` of the source '{source.name}'", dict(enumerate(source.classes)))
+    if path := class_list_file(source, labels):
+        return read_class_list(path, any_values=source.kind == "labels")
+    if any(re.fullmatch(r"VOC20(0[7-9]|1[0-2])", part) for part in labels.parts[-3:]):
+        return ClassList("Pascal VOC's classes", dict(enumerate(_VOC_NAMES.split())), numbered=True)
+    return None
+
+
+def read_class_list(path: Path, *, any_values: bool = False) -> ClassList:
+    """Without `any_values`, lines such as `10 dollars` are names, unless they count up from 0."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise OcsodError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a list of classes.")
+        text = read_text(path)
+        if path.suffix.lower() in (".yaml", ".yml"):
+            # This loader keeps names such as `no` and `007` as text.
+            content = yaml.load(text, yaml.BaseLoader)
+            classes = replace(_from_value(path, content), has_key_points="kpt_shape" in content)
+        elif path.suffix.lower() == ".json":
+            classes = _from_value(path, json.loads(text))
+        else:
+            classes = _from_table(path) or _from_lines(path, text, any_values)
+    except OSError as error:
+        raise OcsodError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise OcsodError(f"{path} is not text in UTF-8. Save it as UTF-8.") from None
+    except (ValueError, RecursionError, yaml.YAMLError) as error:
+        raise OcsodError(f"{path} is no list of classes: {first_line(error)}.") from None
+    if not classes.names:
+        raise OcsodError(f"{path} names no class.")
+    return classes
+
+
+def _up_to_dataset(labels: Path, root: Path) -> Iterator[Path]:
+    """A source that names only one part of a dataset, such as `train/labels`, may use the dataset's list."""
+    for folder in (labels, *labels.parents):
+        if folder.is_dir():
+            yield folder
+        is_inside = folder != root and folder.is_relative_to(root)
+        if not (is_inside or folder.is_file() or has_role(folder.name) or split_words(folder.name)):
+            return
+
+
+def _lists_classes(path: Path) -> bool:
+    """A dataset's folder may hold other YAML files, such as a model's settings."""
+    if path.name.startswith(".") or not path.is_file():
+        return False
+    if path.suffix.lower() not in (".yaml", ".yml") or path.stem.lower().startswith(("class", "_class")):
+        return True
+    return path.stat().st_size <= MAX_BYTES and bool(_HAS_NAMES.search(read_text(path, errors="replace")))
+
+
+def _from_value(path: Path, value: object) -> ClassList:
+    for key in "names", "categories", "id2label", "classes":
+        if isinstance(value, dict) and isinstance(value.get(key), list | dict):
+            value = value[key]
+    if isinstance(value, list) and all(isinstance(name, str) for name in value):
+        return ClassList(str(path), dict(enumerate(value)))
+    if isinstance(value, list) and all(isinstance(each, dict) for each in value):
+        pairs = [(each.get("id"), each.get("name")) for each in value]
+    elif isinstance(value, dict):
+        by_name = not all(str(key).isdecimal() for key in value)
+        pairs = [(other, key) if by_name else (key, other) for key, other in value.items()]
+    else:
+        pairs = [(None, None)]
+    if not all(isinstance(number, int | str) and isinstance(name, str) for number, name in pairs):
+        raise ValueError("it needs a list of names, or a name for each number")
+    return ClassList(
+        str(path), _by_value([(str(number), str(name)) for number, name in pairs]), numbered=True
+    )
+
+
+class _Columns(NamedTuple):
+    name: int
+    value: int | None
+    colour: list[int]
+    has_synonyms: bool
+    """ADE20K's list gives a class as "person, individual, someone"."""
+
+
+def _columns(names: Sequence[str]) -> _Columns | None:
+    name = find_column(names, ("name", "classname", "labelname", "class", "label", "category"))
+    value = find_column(names, ("pixelvalue", "value", "id", "idx", "index", "classid", "labelid"))
+    channels = (find_column(names, (word, word[0])) for word in ("red", "green", "blue"))
+    colour = [column for column in channels if column is not None]
+    if name is None or (value is None and len(colour) < 3):
+        return None
+    return _Columns(name, value, colour if len(colour) == 3 else [], "ratio" in names)
+
+
+def _from_table(path: Path) -> ClassList | None:
+    """Return None if the file has no header."""
+    pairs, colours, numbered = [], {}, False
+    with suppress(OcsodError):
+        for place, (columns, row) in enumerate(read_rows(path, _columns, "")):
+            name, numbered = row.cells[columns.name], columns.value is not None
+            name = re.split("[,;]", name)[0] if columns.has_synonyms else name
+            pairs.append((str(place) if columns.value is None else row.cells[columns.value], name))
+            if columns.colour:
+                colours[_colour(" ".join(row.cells[column] for column in columns.colour))] = name
+    return ClassList(str(path), _by_value(pairs), numbered, colours) if pairs else None
+
+
+def _from_lines(path: Path, text: str, any_values: bool) -> ClassList:
+    lines = [line for each in text.splitlines() if (line := each.strip()) and not line.startswith("#")]
+    for pattern in _CVAT_LINE, _CAMVID_LINE:
+        if len(found := list(filter(None, map(pattern.fullmatch, lines)))) == len(lines):
+            names = dict(enumerate(line["name"] for line in found))
+            colours = {_colour(line["colour"]): line["name"] for line in found if line["colour"]}
+            return ClassList(str(path), names, colours=colours)
+    if len(found := list(filter(None, map(_NUMBERED_LINE.fullmatch, lines)))) == len(lines):
+        counts_up = all(int(line["value"]) == place for place, line in enumerate(found))
+        if any_values or counts_up or all(line["separator"].strip(" .") for line in found):
+            pairs = [(line["value"], line["name"]) for line in found]
+            return ClassList(str(path), _by_value(pairs), numbered=True)
+    # LabelMe's list begins with the name for -1.
+    return ClassList(str(path), dict(enumerate(lines[lines[0] == "__ignore__" :])))
+
+
+def _by_value(pairs: Sequence[tuple[str, str]]) -> dict[int, str]:
+    names: dict[int, str] = {}
+    for value, name in pairs:
+        if not re.fullmatch(r"-?\d+", value):
+            raise ValueError(f"{name!r:.80} has {value!r:.80} for its number")
+        if names.setdefault(int(value), name) != name:
+            raise ValueError(f"it gives {value} to both {names[int(value)]!r:.80} and {name!r:.80}")
+    return names
+
+
+def _colour(text: str) -> Colour:
+    red, green, blue = map(int, re.split(r"[,\s]+", text))
+    return red, green, blue
