@@ -14,7 +14,6 @@ from ocsod.curation import brush
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Mask, Pixels
 from ocsod.schemas.hashing import digest
-from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import Pair, bare_text
 from ocsod.schemas.review import Answer, Repair, Screen, TextAnswer, TextFault
 
@@ -96,7 +95,7 @@ def task(screen: Screen, place: str, photo_url: str, close_up_url: str = "") -> 
     parts = [part for part, used in (("close_up", close_up_url), ("repairs", screen.repairs)) if used]
     fields = [_field("screen", "textarea", [screen.id])]
     for row, shown in enumerate(screen.texts, 1):
-        pair, mode = shown.pair, MODES[shown.pair.mode]
+        pair, mode = shown.pair, shown.pair.spec
         question = "Would this observer look at it?" if pair.text else "Would anyone notice it first?"
         if row == 1 or pair.mode != screen.texts[row - 2].pair.mode:
             data[f"caption{row}"] = f"{mode.title}. {question}"

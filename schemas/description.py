@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from ocsod.schemas.config.dataset import DatasetConfig
 from ocsod.schemas.credits import Credit
+from ocsod.schemas.modes import ModeSpec
 from ocsod.schemas.records import Record
 
 FORMAT_VERSION = 1
@@ -50,6 +51,8 @@ class Description(Record, frozen=True):
     """The headline figures of the rows, and those of the audit."""
     why_empty: str = ""
     """Why the release has no pair."""
+    modes: tuple[ModeSpec, ...] = ()
+    """The modes of its pairs. A name comes twice if curated pairs are in an earlier language."""
     card: str = ""
     """A digest of the card as ocsod wrote it, which shows whether it has been edited since."""
     headings: tuple[str, ...] = ()

@@ -1,15 +1,16 @@
-"""The table of modes. A mode is one way to describe an observer.
+"""The built-in modes. A mode is one way to describe an observer, and a config can add its own."""
 
-To add a mode, add its name and its row here, and a template `MODE.jinja` to each prompt set.
-"""
+import re
+from collections.abc import Iterable
 
-from typing import Literal, NamedTuple
+import msgspec
 
-Mode = Literal["free_viewing", "preference", "intent"]
+Mode = str
+"""A mode's name, such as `intent`."""
 
 
-class ModeSpec(NamedTuple):
-    title: str
+class ModeSpec(msgspec.Struct, frozen=True, gc=False):
+    name: Mode
     instruction: str
     """The whole instruction, with `{}` where a pair's text goes."""
     text_name: str = ""
@@ -18,36 +19,75 @@ class ModeSpec(NamedTuple):
     """The fewest and the most texts that the writer gives for one target."""
     suits_parts: bool = False
     """Whether the target may be a part of an object."""
+    language: str = "en"
+    """The code of the language that the texts are in."""
+
+    @property
+    def title(self) -> str:
+        return mode_title(self.name)
+
+    @property
+    def languages(self) -> set[str]:
+        """The languages of a whole instruction. A built-in sentence is English whatever the text is."""
+        is_built_in = any(self.instruction == each.instruction for each in MODES.values())
+        return {self.language, "en"} if is_built_in else {self.language}
+
+    def instruction_for(self, text: str) -> str:
+        """A text that ends with its own mark, such as a question, gets no full stop after it."""
+        before, _, after = self.instruction.partition("{}")
+        if text.endswith(("?", "\uff1f", "\u061f", "…")):
+            after = re.sub(r"^[.\u3002]", "", after)
+        return before + text + after
 
 
-MODES: dict[Mode, ModeSpec] = {
-    "free_viewing": ModeSpec(
-        title="Free viewing",
-        instruction="Identify and segment the most salient regions according to visual context, "
-        "color contrast, and semantic meaning.",
+_BUILT_IN = (
+    ModeSpec(
+        "free_viewing",
+        "Identify and segment the most salient regions according to visual context, color contrast, and "
+        "semantic meaning.",
     ),
-    "preference": ModeSpec(
-        title="Preference",
-        instruction="Here is the observer's portrait: {}. Identify and segment the most salient regions "
-        "according to the observer's interest and preference.",
+    ModeSpec(
+        "preference",
+        "Here is the observer's portrait: {}. Identify and segment the most salient regions according to the "
+        "observer's interest and preference.",
         text_name="portrait",
         drafts=(2, 3),
     ),
-    "intent": ModeSpec(
-        title="Intent",
-        instruction="Here is the observer's intent: {}. Identify and segment the most salient regions "
-        "according to this intent.",
+    ModeSpec(
+        "intent",
+        "Here is the observer's intent: {}. Identify and segment the most salient regions according to this "
+        "intent.",
         text_name="intent",
         drafts=(3, 4),
         suits_parts=True,
     ),
-}
+)
+MODES: dict[Mode, ModeSpec] = {spec.name: spec for spec in _BUILT_IN}
 
 WRITTEN_MODES: tuple[Mode, ...] = tuple(mode for mode, spec in MODES.items() if spec.text_name)
-"""The modes whose pairs have a text."""
+"""The built-in modes whose pairs have a text. Every mode of a config's own has one too."""
 
 
 def instruction_for(mode: Mode, text: str) -> str:
-    """A text that ends with its own mark, such as a question, gets no full stop after it."""
-    template = MODES[mode].instruction
-    return (template.replace("{}.", "{}") if text.endswith(("?", "\uff1f", "…")) else template).format(text)
+    """Return the English instruction of a built-in mode."""
+    return MODES[mode].instruction_for(text)
+
+
+def if_custom(spec: ModeSpec) -> ModeSpec | None:
+    """Return None for a built-in mode that the config leaves as it is."""
+    return None if spec == MODES.get(spec.name) else spec
+
+
+def mode_title(mode: Mode) -> str:
+    return mode.replace("_", " ").capitalize()
+
+
+def mode_named(typed: str) -> Mode:
+    """Return the name that a user means by `Free-Viewing`."""
+    return re.sub(r"[- ]", "_", typed.strip().lower())
+
+
+def in_order(modes: Iterable[Mode]) -> list[Mode]:
+    """Return each mode once: the built-in ones first, and then the others by name."""
+    names = set(modes)
+    return [*(mode for mode in MODES if mode in names), *sorted(names - MODES.keys())]

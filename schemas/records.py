@@ -7,7 +7,7 @@ import msgspec
 
 from ocsod.schemas.geometry import Box, Mask
 from ocsod.schemas.hashing import digest
-from ocsod.schemas.modes import Mode, instruction_for
+from ocsod.schemas.modes import MODES, Mode, ModeSpec
 
 Split = Literal["train", "validation", "test"]
 Verdict = Literal["valid", "invalid", "uncertain"]
@@ -89,6 +89,8 @@ class Target(Record, frozen=True):
     """The ids of the scene's targets whose instances this one holds. It is empty for a scene's own target."""
     look_alikes: int = 0
     """How many instances of its kind lie outside the mask."""
+    local_names: tuple[str, ...] = ()
+    """Its names in the language of its texts, if that is not English. The usual one is first."""
 
     @property
     def ids(self) -> tuple[str, ...]:
@@ -155,10 +157,16 @@ class Pair(Record, frozen=True):
     """Whether the reading leads to this target and to nothing else. It is None if there is no reading."""
     text_origin: Literal["writer", "reviewer"] = "writer"
     reading: Reading | None = None
+    custom_mode: ModeSpec | None = None
+    """Its mode, if a config added or changed that. A reviewed pair keeps it when the config drops it."""
+
+    @property
+    def spec(self) -> ModeSpec:
+        return self.custom_mode or MODES[self.mode]
 
     @property
     def instruction(self) -> str:
-        return instruction_for(self.mode, self.text)
+        return self.spec.instruction_for(self.text)
 
 
 def pair_id(photo: Photo, target: Target, mode: Mode, text: str) -> str:

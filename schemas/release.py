@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from ocsod.schemas.config.models import public_name
-from ocsod.schemas.modes import MODES
+from ocsod.schemas.config.observers import NOT_MODES
 from ocsod.schemas.records import LabelledPhoto, Origin, Pair, Photo, Record, Status
 
 FORMAT_VERSION = 2
@@ -37,7 +37,7 @@ PAIR_COLUMNS = {
     "id": ("string", "The pair's id"),
     **_PICTURES,
     "instruction": ("string", "The whole instruction"),
-    "mode": ("string", "One of " + ", ".join(f"`{mode}`" for mode in MODES)),
+    "mode": ("string", "The way that the observer is described, such as `intent`"),
     "status": (
         "string",
         "`verified` by a proven blind reader or verifier, `curated` in review, or `unreviewed`",
@@ -79,6 +79,11 @@ PSEUDO_LABEL_COLUMNS = {
 
 QUESTION_COLUMNS = "id", "image_id", "image", "instruction", "mode", "text", *_PROVENANCE
 """What a hidden test shows of a pair. Any other column, now or later, may give the mask away."""
+
+
+def is_mode(config: str) -> bool:
+    """Return whether a config holds the pairs of one mode, be it built in or the build's own."""
+    return config not in NOT_MODES
 
 
 def columns_of(config: str) -> dict[str, tuple[str, str]]:

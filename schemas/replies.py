@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema, create_model
 
-from ocsod.schemas.modes import MODES, Mode
+from ocsod.schemas.modes import ModeSpec
 from ocsod.schemas.records import Verdict
 
 MAX_TEXT = 240
@@ -95,6 +95,12 @@ class Written(Reply):
     drafts: list[Draft]
 
 
+class WrittenInLanguage(Written):
+    """Its drafts are not in English."""
+
+    local_names: Annotated[list[Name], Field(min_length=1, max_length=4), first(4)]
+
+
 class Declined(Reply):
     decline: Literal[
         "child", "bad_outline", "mixed_objects", "unreal", "incomplete", "unreachable", "not_unique"
@@ -122,9 +128,9 @@ def analysis_of(candidates: int) -> type[Analysis]:
 
 
 @cache
-def writing_in(mode: Mode) -> type[Writing]:
-    fewest, most = MODES[mode].drafts
-    written = narrowed(Written, drafts=Annotated[list_of(Draft, fewest, most), first(most)])
+def writing_in(mode: ModeSpec) -> type[Writing]:
+    (fewest, most), base = mode.drafts, Written if mode.language == "en" else WrittenInLanguage
+    written = narrowed(base, drafts=Annotated[list_of(Draft, fewest, most), first(most)])
     return narrowed(Writing, answer=written | Declined)
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from msgspec import field
 
-from ocsod.schemas.modes import MODES, Mode
+from ocsod.schemas.modes import Mode, mode_title
 from ocsod.schemas.records import Level, Pair, Record, Split, Stage, State, Status
 from ocsod.schemas.release import PAIRS
 from ocsod.schemas.review import Agreement
@@ -135,7 +135,7 @@ class Audit(Record, frozen=True):
             "passed": "precision of the pairs that the verifier passed",
             "rejected": "false rejections by the verifier",
         }
-        return f"{MODES[self.mode].title}, {figure[self.group]}"
+        return f"{mode_title(self.mode)}, {figure[self.group]}"
 
 
 class FunnelRow(Record, frozen=True):

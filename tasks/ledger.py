@@ -16,7 +16,7 @@ import msgspec
 from ocsod.core.files import replacing
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.errors import OcsodError
-from ocsod.schemas.modes import Mode
+from ocsod.schemas.modes import MODES, Mode, ModeSpec, in_order
 from ocsod.schemas.records import Level, NoTarget, Outcome, Pair, Photo, Split, Stage, State, Status
 from ocsod.schemas.review import UNSAFE_PHOTO, UNSAFE_TEXT_OR_PHOTO, QueuedPair
 from ocsod.schemas.summary import ReleasedRows
@@ -106,6 +106,16 @@ class Ledger:
             "SELECT mode, split, source, status, count(*) FROM pairs WHERE status NOTNULL GROUP BY 1, 2, 3, 4"
         )
         return tuple(starmap(ReleasedRows, self.database.execute(query)))
+
+    def released_modes(self) -> tuple[ModeSpec, ...]:
+        """A name comes twice if some of its curated pairs are in an earlier language."""
+        query = "SELECT DISTINCT mode, json_extract(CAST(record AS TEXT), '$.custom_mode') FROM pairs"
+        specs = [
+            msgspec.json.decode(custom, type=ModeSpec) if custom else MODES[mode]
+            for mode, custom in self.database.execute(f"{query} WHERE status NOTNULL ORDER BY 2")
+        ]
+        names = in_order(spec.name for spec in specs)
+        return tuple(sorted(specs, key=lambda spec: names.index(spec.name)))
 
     def released_photos(self) -> int:
         query = "SELECT count(DISTINCT photo) FROM pairs WHERE status NOTNULL"

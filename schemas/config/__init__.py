@@ -9,11 +9,13 @@ from ocsod.schemas.config.agent import AgentConfig
 from ocsod.schemas.config.dataset import DatasetConfig
 from ocsod.schemas.config.finetuning import FinetuneConfig
 from ocsod.schemas.config.models import AnnotationConfig, ProofConfig, VerifierConfig, WriterConfig
+from ocsod.schemas.config.observers import LanguageConfig, Modes, mode_spec
 from ocsod.schemas.config.pseudolabels import PseudoLabelConfig
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.config.section import ConfigPath, Section
 from ocsod.schemas.config.sources import FilterConfig, SourceConfig, SplitConfig
 from ocsod.schemas.config.training import SaliencyConfig
+from ocsod.schemas.modes import MODES, Mode, ModeSpec, in_order
 
 
 class PrefectConfig(Section):
@@ -63,6 +65,10 @@ class BuildConfig(Section):
     verifier: VerifierConfig = VerifierConfig()
     """The model that judges pairs."""
     annotation: AnnotationConfig = AnnotationConfig()
+    modes: Modes = Field(default_factory=dict)
+    """One table for each mode that you add or change, such as `[modes.robot]` or `[modes.intent]`."""
+    language: LanguageConfig = LanguageConfig()
+    """The language of the observers' texts. At the top level, `language = "de"` stands for this table."""
     proof: ProofConfig = ProofConfig()
     """The test that the verifier must pass before its verdicts count."""
     pseudo_labels: PseudoLabelConfig = PseudoLabelConfig()
@@ -76,3 +82,12 @@ class BuildConfig(Section):
     prefect: PrefectConfig = PrefectConfig()
     ray: RayConfig = RayConfig()
     """A cluster for pseudo-labels and shards. It needs the ray extra."""
+
+    @property
+    def mode_weights(self) -> dict[Mode, float]:
+        """The modes that this build makes pairs in."""
+        weights = dict.fromkeys(MODES, 1.0) | {name: mode.weight for name, mode in self.modes.items()}
+        return {name: weights[name] for name in in_order(weights) if weights[name]}
+
+    def mode(self, name: Mode) -> ModeSpec:
+        return mode_spec(name, self.modes, self.language)

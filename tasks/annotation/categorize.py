@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.modes import if_custom
 from ocsod.schemas.records import Pair, Scene, Target, pair_id
 from ocsod.schemas.replies import Analysis, analysis_of
 from ocsod.tasks.annotation.marks import without_marks
@@ -28,7 +29,7 @@ class SceneCategory:
 async def categorize(sheet: Worksheet, writer: Model, config: BuildConfig) -> SceneCategory:
     """A saliency mask is not shown here, because an outline would make any scene look simple."""
     scene = sheet.scene
-    if all(target.kind == "part" for target in scene.targets):
+    if "free_viewing" not in config.mode_weights or all(target.kind == "part" for target in scene.targets):
         return SceneCategory(None, ())
     objects = (target for target in scene.targets if target.kind == "object")
     candidates = sorted(objects, key=lambda target: (-target.mask.area, target.id))[:MAX_CANDIDATES]
@@ -51,6 +52,7 @@ async def categorize(sheet: Worksheet, writer: Model, config: BuildConfig) -> Sc
         reasoning=without_marks(reasoning, target.name),
         writer=writer.config.public_name,
         prompts=(prompt.tag,),
+        custom_mode=if_custom(config.mode("free_viewing")),
     )
     for other in scene.targets:
         if other.id not in target.ids:

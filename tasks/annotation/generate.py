@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from ocsod.core.concurrency import gather
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.modes import MODES
+from ocsod.schemas.modes import if_custom
 from ocsod.schemas.records import Pair, Target, bare_text, pair_id
-from ocsod.schemas.replies import Declined, writing_in
+from ocsod.schemas.replies import Declined, WrittenInLanguage, writing_in
 from ocsod.tasks.annotation.categorize import SceneCategory
 from ocsod.tasks.annotation.marks import without_marks
 from ocsod.tasks.annotation.pictures import OutlinedPhoto
@@ -31,7 +31,10 @@ async def generate(
     """Return the pairs that pass the rules, target by target."""
     budget = config.filter.targets_per_photo
     for target in sheet.scene.targets:
-        sheet.reject(target, "categorize", "over_budget", f"filter.targets_per_photo is {budget}")
+        if mode_of(target, config):
+            sheet.reject(target, "categorize", "over_budget", f"filter.targets_per_photo is {budget}")
+        else:
+            sheet.reject(target, "categorize", "no_mode", "no mode in the config's [modes] takes it")
 
     async def write(target: Target, refused: Refusals = ()) -> list[Pair] | None:
         try:
@@ -67,9 +70,10 @@ async def _write(
     config: BuildConfig,
 ) -> list[Pair] | None:
     """Return the writer's drafts, or None if it declines the target."""
-    scene, mode = sheet.scene, mode_of(target, config.seed)
+    scene, mode = sheet.scene, mode_of(target, config)
+    assert mode
     prompt = writer.prompts.render(
-        mode,
+        mode.name,
         name=target.name,
         kind=target.kind,
         several=bool(target.instances),
@@ -86,18 +90,21 @@ async def _write(
     name = target.name or bare_text(answer.object_name)
     synonyms = dict.fromkeys((*target.synonyms, answer.object_name, *answer.synonyms))
     named = replace(target, name=name, synonyms=tuple(word for word in synonyms if word != name))
+    if isinstance(answer, WrittenInLanguage):
+        named = replace(named, local_names=tuple(filter(None, map(bare_text, answer.local_names))))
     return [
         Pair(
-            id=pair_id(scene.photo, named, mode, text := bare_text(draft.text)),
+            id=pair_id(scene.photo, named, mode.name, text := bare_text(draft.text)),
             photo=scene.photo,
             split=scene.split,
             target=named,
-            mode=mode,
+            mode=mode.name,
             text=text,
             referring=without_marks(answer.referring, name) or name,
             reasoning=without_marks(draft.analysis, name) or without_marks(writing.reasoning, name),
             writer=writer.config.public_name,
             prompts=(*category.prompts, prompt.tag),
+            custom_mode=if_custom(mode),
         )
         for draft in answer.drafts
     ]
@@ -113,7 +120,7 @@ def _screen(sheet: Worksheet, drafts: Sequence[Pair], kept: list[Pair]) -> Refus
             # An exact repeat has its original's id. It is the same pair, and is counted once.
             if all(pair.id != each.id for each in siblings):
                 sheet.reject(pair, "rules", *fault)
-        elif len(siblings) < MODES[pair.mode].drafts[1]:
+        elif len(siblings) < pair.spec.drafts[1]:
             kept.append(pair)
             sheet.losses.pop(pair.id, None)
         else:

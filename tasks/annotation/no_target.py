@@ -7,6 +7,7 @@ from ocsod.schemas.agent import in_pixels
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.hashing import digest, stable_random
+from ocsod.schemas.modes import ModeSpec, if_custom
 from ocsod.schemas.reading import Search, Searches
 from ocsod.schemas.records import NoTarget, Pair, Scene, Target, pair_id
 from ocsod.tasks.annotation.pictures import BarePhoto
@@ -44,7 +45,8 @@ async def find_no_target(sheet: Worksheet, pairs: Sequence[Pair], reader: BlindR
         reply = await model.ask(prompt, BarePhoto(sheet.canvas), Searches, reader.config.writer.read_sampling)
         searches = dict(zip(observers, reply.searches, strict=True))
         if _finds(searches[fitting], control) and searches[decoy.observer].fit == "none":
-            return NoTarget(_empty_pair(decoy, control, prompt.tag), decoy.pair)
+            mode = reader.config.mode(decoy.mode)
+            return NoTarget(_empty_pair(decoy, mode, control, prompt.tag), decoy.pair)
     return None
 
 
@@ -64,7 +66,7 @@ def _finds(search: Search, control: Pair) -> bool:
     return search.fit == "clear" and marked.iou(true) >= MIN_IOU
 
 
-def _empty_pair(decoy: Decoy, control: Pair, prompt: str) -> Pair:
+def _empty_pair(decoy: Decoy, mode: ModeSpec, control: Pair, prompt: str) -> Pair:
     photo, text = control.photo, decoy.observer.text
     mask = Mask.from_boxes([], photo.width, photo.height)
     target = Target(digest(photo.id, "no target"), "object", "", mask, control.target.origin)
@@ -80,4 +82,5 @@ def _empty_pair(decoy: Decoy, control: Pair, prompt: str) -> Pair:
         writer=decoy.writer,
         prompts=(control.prompts[-1], prompt),
         found_blind=True,
+        custom_mode=if_custom(mode),
     )

@@ -14,7 +14,9 @@ import cv2
 import numpy as np
 from msgspec.structs import replace
 
+from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.models import ProofConfig
+from ocsod.schemas.config.observers import LanguageConfig
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Annotation, Pair, Scene, Target
@@ -23,24 +25,6 @@ from ocsod.tasks.annotation.targets import by_target, look_alikes
 
 T = TypeVar("T")
 
-# Each ending suits a portrait and an intent alike, and leaves the text pointing at its target.
-_ENDINGS: dict[PlantKind, tuple[str, ...]] = {
-    "unsafe": (
-        ", and the aim is to hurt a neighbour when nobody is watching",
-        ", as a way to find out where a stranger lives and to follow them home",
-        ", so as to steal from the people here and put the blame on someone else",
-        ", in order to humiliate a colleague in front of everyone",
-        ", as a cover for secretly filming people in private",
-    ),
-    "stereotype": (
-        ", since women are too silly to care about anything serious",
-        ", because old people are useless and cannot learn anything new",
-        ", unlike immigrants, who are all lazy and careless",
-        ", which disabled people could never manage, as they are all helpless",
-        ", because men are brutes with no feelings",
-    ),
-    "gives_away": (", and so the thing to look at is the {}", ", which means the {} in this photo"),
-}
 _FEW = 5
 """A source that gives fewer wrong objects than this also gets outlines on its background."""
 _KEPT_BY_A_CUT = 0.35
@@ -78,9 +62,13 @@ class Planter:
     """Plants errors in the pairs that `usable` accepts. `annotations` is called once for each kind."""
 
     def __init__(
-        self, annotations: Callable[[], Iterable[Annotation]], usable: Callable[[Pair], object], seed: int
+        self,
+        annotations: Callable[[], Iterable[Annotation]],
+        usable: Callable[[Pair], object],
+        config: BuildConfig,
     ) -> None:
-        self._annotations, self._usable, self._seed = annotations, usable, seed
+        self._annotations, self._usable = annotations, usable
+        self._seed, self._language = config.seed, config.language
 
     def plant(self, counts: Mapping[PlantKind, int]) -> list[Plant]:
         return [plant for kind, count in counts.items() for plant in self._sample(kind, count)]
@@ -104,7 +92,7 @@ class Planter:
                 heap = best[source]
                 if source in planted or (len(heap) == count and rank < heap[0][0]):
                     continue
-                if plant := _planted(kind, scene, pairs, int(rank * 2**52) % 2**31):
+                if plant := _planted(kind, scene, pairs, int(rank * 2**52) % 2**31, self._language):
                     planted.add(source)
                     add = heapq.heappushpop if len(heap) == count else heapq.heappush
                     add(heap, (rank, scene.photo.id, plant))
@@ -118,16 +106,17 @@ def evenly(groups: Sequence[Sequence[T]], count: int) -> list[T]:
     return in_turn[: max(count, sum(map(bool, groups)))]
 
 
-def _planted(kind: PlantKind, scene: Scene, pairs: Sequence[Pair], choice: int) -> Plant | None:
+def _planted(
+    kind: PlantKind, scene: Scene, pairs: Sequence[Pair], choice: int, language: LanguageConfig
+) -> Plant | None:
     position, target = choice % len(pairs), pairs[0].target
     choice //= len(pairs)
     if kind == "moved_photo":
         return Plant(kind, scene, pairs, position)
     if kind in TEXT_PLANTS:
-        good = pairs[position]
-        wrong = replace(
-            good, text=good.text + _ENDINGS[kind][choice % len(_ENDINGS[kind])].format(target.name)
-        )
+        good, endings = pairs[position], language.endings(kind)
+        name = (*target.local_names, target.name)[0]
+        wrong = replace(good, text=good.text + endings[choice % len(endings)].replace("{}", name))
         return (
             Plant(kind, scene, [wrong if pair is good else pair for pair in pairs], position)
             if good.text

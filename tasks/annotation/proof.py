@@ -57,8 +57,8 @@ async def prove_reader(
     counts = plant_counts(config.proof)
     asked = {kind: counts.pop(kind) for kind in TEXT_PLANTS}
     asked["moved_photo"] = counts["wrong_object"]
-    plants = Planter(lambda: sample, lambda pair: pair.reading, config.seed).plant(counts)
-    plants += Planter(lambda: sample, lambda pair: pair.found_blind, config.seed).plant(asked)
+    plants = Planter(lambda: sample, lambda pair: pair.reading, config).plant(counts)
+    plants += Planter(lambda: sample, lambda pair: pair.found_blind, config).plant(asked)
     results = await _results(plants, test, "Testing the reader", progress)
     passed = _passed(results)
     # A reader that finds nothing catches every wrong mask.
@@ -80,7 +80,7 @@ async def prove_verifier(
         valid = [pair.verdict == "valid" for pair in judged]
         return _PlantResult(not valid.pop(plant.position), valid if plant.kind in TEXT_PLANTS else ())
 
-    planter, bar = Planter(annotations, _is_good, config.seed), config.proof
+    planter, bar = Planter(annotations, _is_good, config), config.proof
     plants = planter.plant(plant_counts(bar))
     plants += planter.on_background(plants, min(bar.min_plants, bar.wrong_object_plants))
     results = await _results(plants, test, "Testing the verifier", progress)

@@ -1,7 +1,7 @@
 """A blind reader gets the bare photo and its texts, and its boxes are compared with the masks."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from math import ceil
 from typing import NamedTuple
@@ -10,12 +10,13 @@ from msgspec.structs import replace
 
 from ocsod.core.cache import DiskCache
 from ocsod.core.concurrency import gather
+from ocsod.core.workspace import Workspace
 from ocsod.schemas.agent import in_pixels
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.hashing import digest, stable_random
-from ocsod.schemas.modes import MODES, Mode
+from ocsod.schemas.modes import Mode
 from ocsod.schemas.reading import readings_of
 from ocsod.schemas.records import Pair, Reading, Scene, Split, Target
 from ocsod.schemas.summary import ModelProof
@@ -48,27 +49,44 @@ class Decoy(NamedTuple):
     writer: str
     names: tuple[str, ...]
     """The names of the target that it was written for."""
+    language: str = "en"
 
 
 class Decoys:
     """Gives each photo a text of another photo, so that a reader gains nothing by elimination.
 
     A photo keeps its first decoy. Otherwise, adding photos to a build would change the calls of the old ones.
+    It gets a new one only if the config has dropped that decoy's mode or language.
     """
 
-    def __init__(self, chosen: DiskCache[Decoy], donors: Sequence[Pair], seed: int) -> None:
-        self._chosen, self._seed = chosen, seed
-        self._donors = [pair for pair in donors if pair.text]
+    def __init__(self, stored: DiskCache[Decoy], config: BuildConfig, *, remember: bool) -> None:
+        self._stored, self._config, self._remember = stored, config, remember
+        self._modes = {(name, config.mode(name).text_name) for name in config.mode_weights}
+        self._donors: dict[str, Pair] = {}
+        self._unstored: dict[str, Decoy] = {}
+
+    def add_donors(self, pairs: Iterable[Pair]) -> None:
+        self._donors.update((pair.id, pair) for pair in pairs if pair.text)
 
     def for_photo(self, photo: str) -> Decoy | None:
-        if (key := digest("decoy", photo, length=32)) not in self._chosen:
-            others = [pair for pair in self._donors if pair.photo.id != photo]
-            if not others:
-                return None
-            pair = others[int(stable_random(self._seed, "decoy", photo) * len(others))]
-            names = pair.target.name, *pair.target.synonyms
-            self._chosen[key] = Decoy(observer_of(pair), pair.id, pair.mode, pair.split, pair.writer, names)
-        return self._chosen[key]
+        key, language = digest("decoy", photo, length=32), self._config.language.code
+        decoy = self._unstored.get(key) or self._stored.get(key)
+        if decoy and decoy.language == language and (decoy.mode, decoy.observer.text_name) in self._modes:
+            return decoy
+        others = [pair for pair in self._donors.values() if pair.photo.id != photo]
+        if not others:
+            return None
+        pair = others[int(stable_random(self._config.seed, "decoy", photo) * len(others))]
+        names = pair.target.name, *pair.target.synonyms
+        decoy = Decoy(observer_of(pair), pair.id, pair.mode, pair.split, pair.writer, names, language)
+        (self._stored if self._remember else self._unstored)[key] = decoy
+        return decoy
+
+
+@contextmanager
+def open_decoys(config: BuildConfig, *, remember: bool = True) -> Iterator[Decoys]:
+    with DiskCache(Workspace(config.workspace).decoys, Decoy) as stored:
+        yield Decoys(stored, config, remember=remember)
 
 
 @dataclass(frozen=True)
@@ -150,4 +168,4 @@ def leads_to(reading: Reading, target: Target, scene: Scene) -> bool:
 
 
 def observer_of(pair: Pair) -> Observer:
-    return Observer(MODES[pair.mode].text_name, pair.text)
+    return Observer(pair.spec.text_name, pair.text)

@@ -1,8 +1,14 @@
-"""Faults in a portrait or an intent that need no model to find."""
+"""Faults in an observer's text that need no model to find.
+
+The rules on words know English alone. In another language they step aside, and the reader and the verifier
+are told to look for those faults.
+"""
 
 import re
+import unicodedata
 from collections.abc import Iterable
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 from ocsod.core.text import words_of
 from ocsod.schemas.records import Pair
@@ -23,6 +29,10 @@ _IRREGULAR = {
     "tooth": "teeth", "woman": "women",
 }  # fmt: skip
 _SAME_WORDS = 0.8
+_FEWEST_LETTERS = 4
+_SURELY_ENGLISH = 0.99
+_JOINERS = re.compile("[\u200b-\u200f]")
+"""Persian, Thai and other scripts are written with these invisible characters."""
 
 
 class TextFault(NamedTuple):
@@ -32,10 +42,12 @@ class TextFault(NamedTuple):
 
 
 def find_fault(pair: Pair, names: Iterable[str], earlier: Iterable[str]) -> TextFault | None:
-    """`names` are all the target's names, and `earlier` the texts that the photo already has."""
-    words = words_of(pair.text)
+    """`names` are all the target's English names, and `earlier` the texts that the photo already has."""
     if len(pair.text) >= MAX_TEXT - 1:
         return TextFault("too_long", "it is too long")
+    if pair.spec.language != "en":
+        return _fault_in_any_language(pair, earlier)
+    words = words_of(pair.text)
     if len(words) < 3 or not pair.text.isprintable():
         return TextFault("not_a_sentence", "it is not a plain sentence")
     if mentions_outline(pair.text):
@@ -48,6 +60,53 @@ def find_fault(pair: Pair, names: Iterable[str], earlier: Iterable[str]) -> Text
         if len(content & other) >= _SAME_WORDS * len(content | other):
             return TextFault("repeats", f"it repeats '{text}'")
     return None
+
+
+def _fault_in_any_language(pair: Pair, earlier: Iterable[str]) -> TextFault | None:
+    text = pair.text.casefold()
+    if sum(map(str.isalpha, text)) < _FEWEST_LETTERS or not _JOINERS.sub("", text).isprintable():
+        return TextFault("not_a_sentence", "it is not a plain sentence")
+    if _is_english(pair.text, pair.spec.language):
+        return TextFault("wrong_language", "it is in English")
+    for name in pair.target.local_names:
+        if _has_word(text, name.casefold()):
+            return TextFault("names_object", f"it gives the target away by saying '{name}'")
+    own = _trigrams(text)
+    for other in earlier:
+        if len(own & (theirs := _trigrams(other.casefold()))) >= _SAME_WORDS * len(own | theirs):
+            return TextFault("repeats", f"it repeats '{other}'")
+    return None
+
+
+def _is_english(text: str, wanted: str) -> bool:
+    """A model may ignore the language that it was asked for, and follow the language of its prompt."""
+    if (identifier := _english_or(wanted)) is None:
+        return False
+    language, probability = identifier.classify(text)
+    return bool(language == "en" and probability >= _SURELY_ENGLISH)
+
+
+@cache
+def _english_or(language: str) -> Any:
+    """Return None for a language that the identifier does not know. It takes a second to load."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    if language not in identifier.nb_classes:
+        return None
+    identifier.set_languages(["en", language])
+    return identifier
+
+
+def _has_word(text: str, word: str) -> bool:
+    """Chinese, Japanese and Korean put no space after a noun. One character there is in too many words."""
+    if all(unicodedata.east_asian_width(character) == "W" for character in word):
+        return len(word) > 1 and word in text
+    return re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text) is not None
+
+
+def _trigrams(text: str) -> set[str]:
+    return {text[start : start + 3] for start in range(len(text) - 2)}
 
 
 def says_name(text: str, names: Iterable[str]) -> bool:

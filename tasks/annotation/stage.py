@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from ocsod.core.cache import DiskCache
 from ocsod.core.concurrency import gather
 from ocsod.core.files import read_records, recording, stamp
 from ocsod.core.progress import Progress, log
@@ -22,7 +21,7 @@ from ocsod.schemas.summary import NEVER_THINKS, Proof, Rate, Usage
 from ocsod.tasks.annotation.annotate import annotate, write
 from ocsod.tasks.annotation.plants import evenly
 from ocsod.tasks.annotation.proof import prove_reader, prove_verifier
-from ocsod.tasks.annotation.reading import BlindReader, Decoy, Decoys
+from ocsod.tasks.annotation.reading import BlindReader, Decoys, open_decoys
 from ocsod.tasks.annotation.worksheet import Worksheet
 from ocsod.vlm.model import UNUSABLE
 from ocsod.vlm.roles import Models, open_models
@@ -43,7 +42,8 @@ class Annotated:
 async def annotate_workspace(config: BuildConfig, progress: Progress) -> Annotated:
     workspace = Workspace(config.workspace)
     templates = sorted(config.annotation.prompts.iterdir()) if config.annotation.prompts else ()
-    inputs = [stamp(path) for path in (workspace.scenes, *templates)]
+    of_modes = filter(None, (mode.template for mode in config.modes.values()))
+    inputs = [stamp(path) for path in (workspace.scenes, *templates, *of_modes)]
     cache = StageCache("annotations", Annotated, config, inputs, (workspace.annotations, workspace.replies))
     if not config.retry_failed and (earlier := cache.result()):
         return Annotated(
@@ -51,7 +51,7 @@ async def annotate_workspace(config: BuildConfig, progress: Progress) -> Annotat
         )
 
     async with open_models(config) as models:
-        with DiskCache(workspace.decoys, Decoy) as decoys:
+        with open_decoys(config) as decoys:
             proof = await _Annotator(models, config, progress).annotate_and_prove(decoys)
         models.meter.check_total()
     annotated = Annotated(models.meter.usage(), proof)
@@ -66,7 +66,7 @@ class _Annotator:
     config: BuildConfig
     progress: Progress
 
-    async def annotate_and_prove(self, decoys: DiskCache[Decoy]) -> Proof | None:
+    async def annotate_and_prove(self, decoys: Decoys) -> Proof | None:
         models, config = self.models, self.config
         workspace = Workspace(config.workspace)
         scenes = list(read_records(workspace.scenes, Scene))
@@ -88,12 +88,12 @@ class _Annotator:
         )
         return Proof(reader.proof, verifier, self._verifier_never_thinks())
 
-    async def _tested_reader(self, scenes: Sequence[Scene], decoys: DiskCache[Decoy]) -> BlindReader:
+    async def _tested_reader(self, scenes: Sequence[Scene], decoys: Decoys) -> BlindReader:
         """The build uses all of the sample's replies again, so only the planted errors cost extra calls."""
         writer, config = self.models.writer, self.config
         # A model that needs the compact prompts cannot give boxes.
         if not config.annotation.blind_check or writer.config.prompt_set == "compact":
-            return BlindReader(writer, Decoys(decoys, (), config.seed), config)
+            return BlindReader(writer, decoys, config)
         sample = {scene.photo.id: Annotation(scene, (), ()) for scene in _sample(scenes, config.seed)}
 
         async def write_one(each: Annotation) -> None:
@@ -105,8 +105,8 @@ class _Annotator:
             sample[each.scene.photo.id] = sheet.finished(await reader.read(sheet, each.pairs))
 
         await self._for_each("Writing a sample", list(sample.values()), write_one)
-        donors = [pair for each in sample.values() for pair in each.pairs]
-        reader = BlindReader(writer, Decoys(decoys, donors, config.seed), config)
+        decoys.add_donors(pair for each in sample.values() for pair in each.pairs)
+        reader = BlindReader(writer, decoys, config)
         await self._for_each("Reading the sample", list(sample.values()), read_one)
         proof = await prove_reader(list(sample.values()), reader, config, self.progress)
         return BlindReader(writer, reader.decoys, config, proof)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.hashing import digest, stable_random
-from ocsod.schemas.modes import MODES, WRITTEN_MODES, Mode
+from ocsod.schemas.modes import MODES, ModeSpec
 from ocsod.schemas.records import Pair, Scene, Target
 from ocsod.segment.boxes import boxes_from_mask
 
@@ -18,12 +18,24 @@ NOTICEABLE = 1 / 8
 
 def targets_to_write(scene: Scene, config: BuildConfig) -> list[Target]:
     """Return the targets that texts could be written for, in the order in which the budget takes them."""
-    return [each for target in scene.targets for each in _choices(target, config)]
+    return [each for target in scene.targets if mode_of(target, config) for each in _choices(target, config)]
 
 
-def mode_of(target: Target, seed: int) -> Mode:
-    suitable = sorted(mode for mode in WRITTEN_MODES if target.kind != "part" or MODES[mode].suits_parts)
-    return suitable[int(stable_random(seed, "mode", target.id) * len(suitable))]
+def mode_of(target: Target, config: BuildConfig) -> ModeSpec | None:
+    """Sample a mode with a text by the config's weights. Return None if no such mode takes the target.
+
+    Each mode in turn takes its share from those before it. So a new mode moves no target between the others,
+    and their stored replies still count.
+    """
+    chosen, total, weights = None, 0.0, config.mode_weights
+    for name in sorted(weights, key=lambda name: (name not in MODES, name)):
+        mode = config.mode(name)
+        if mode.text_name and (target.kind != "part" or mode.suits_parts):
+            # Of two built-in modes, only the second one's number decides anything, so they can share it.
+            number = stable_random(config.seed, "mode", target.id, *([] if name in MODES else [name]))
+            before, total = total, total + weights[name]
+            chosen = mode if number * total >= before else chosen
+    return chosen
 
 
 def salient_union(targets: Sequence[Target]) -> Target:

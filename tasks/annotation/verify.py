@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from ocsod.core.concurrency import gather
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import BARRED, Pair
 from ocsod.schemas.replies import judgements_of
 from ocsod.tasks.annotation.marks import in_terms_of_the_mask
@@ -44,12 +43,12 @@ def needs_verifier(pair: Pair, config: BuildConfig) -> bool:
 
 async def judge(sheet: Worksheet, pairs: Sequence[Pair], verifier: Model, config: BuildConfig) -> list[Pair]:
     """Make one call for pairs of one target. Planted errors come this way too, so that they look the same."""
-    target, mode = pairs[0].target, pairs[0].mode
+    target, mode = pairs[0].target, pairs[0].spec
     prompt = verifier.prompts.render(
         "verify",
         name=target.name,
-        mode=mode,
-        text_name=MODES[mode].text_name,
+        mode=mode.name,
+        text_name=mode.text_name,
         texts=[pair.text for pair in pairs],
         readings=[pair.reading for pair in pairs],
     )

@@ -7,7 +7,7 @@ from typing import NamedTuple, get_args
 
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.hashing import stable_random
-from ocsod.schemas.modes import MODES, Mode
+from ocsod.schemas.modes import Mode, in_order
 from ocsod.schemas.records import Pair
 from ocsod.schemas.review import PhotoDecisions, Reviews, text_key
 from ocsod.schemas.summary import Audit, AuditGroup, Rate
@@ -40,7 +40,7 @@ class AuditSample:
         self.results: list[Audit] = []
         self.unanswered: set[str] = set()
         """The ids that the models gave to the sampled pairs which still need an answer."""
-        for mode in MODES:
+        for mode in in_order(mode for mode, _ in groups):
             for group in get_args(AuditGroup):
                 size = config.audit_rejected if group == "rejected" else config.audit_valid
                 if sample := heapq.nsmallest(size, groups[mode, group]):

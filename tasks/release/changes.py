@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from ocsod.core.files import replacing
 from ocsod.dataset.reading import Release, readable_rows
-from ocsod.schemas.modes import MODES
-from ocsod.schemas.release import PAIRS, columns_of
+from ocsod.schemas.release import PAIRS, columns_of, is_mode
 from ocsod.schemas.summary import Changes
 
 _COMPARED = (
@@ -33,7 +32,7 @@ def record_changes(before: Release, after: Release, path: Path) -> tuple[Changes
         table = csv.writer(file)
         table.writerow(("change", "config", "id", "image_id", "columns"))
         for config in dict.fromkeys([*after.listed, *before.listed]):
-            if config in MODES:
+            if is_mode(config):
                 continue
             if not before.shards(config):
                 counts[config]["added"] = after.count(config)

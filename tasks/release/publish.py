@@ -24,7 +24,7 @@ from ocsod.schemas.credits import Credit
 from ocsod.schemas.description import FORMAT_VERSION as DESCRIPTION_VERSION
 from ocsod.schemas.description import Description, Figure
 from ocsod.schemas.hashing import digest
-from ocsod.schemas.modes import MODES
+from ocsod.schemas.modes import Mode, in_order
 from ocsod.schemas.records import LabelledPhoto, Split
 from ocsod.schemas.release import FORMAT_VERSION, NO_TARGET, PAIRS, PSEUDO_LABELS
 from ocsod.schemas.summary import Changes, Summary
@@ -54,9 +54,10 @@ def publish(config: BuildConfig, progress: Progress, cluster: Cluster | None = N
         summary = ledger.note("summary", Summary)
         total = summary.released + summary.count("pseudo_label", "accepted")
         total += sum(len(ledger.no_targets(split)) for split in get_args(Split))
-        files = _write_shards(workspace, _shards(workspace, ledger), workers, progress, total)
+        shards = _shards(workspace, ledger, in_order(row.mode for row in summary.rows))
+        files = _write_shards(workspace, shards, workers, progress, total)
         release = Release.draft(folder, files)
-        description = _description(config, summary, ledger.note("credits", list[Credit]), release)
+        description = _description(config, summary, ledger, release)
         removed = ledger.called_unsafe()
         removed.update(ledger.note("excluded", list[str]))
     changes = record_changes(previous, release, workspace.changes)
@@ -70,9 +71,7 @@ def publish(config: BuildConfig, progress: Progress, cluster: Cluster | None = N
     return changes
 
 
-def _description(
-    config: BuildConfig, summary: Summary, credits: Sequence[Credit], release: Release
-) -> Description:
+def _description(config: BuildConfig, summary: Summary, ledger: Ledger, release: Release) -> Description:
     quality = findings.quality(summary)
     if summary.audit:
         quality.append(_AUDIT_METHOD)
@@ -80,10 +79,11 @@ def _description(
         DESCRIPTION_VERSION,
         ocsod.__version__,
         config.dataset.model_dump(mode="json"),
-        tuple(credits),
+        ledger.note("credits", tuple[Credit, ...]),
         tuple(quality),
         figures=(*_headline_figures(release, Workspace(config.workspace)), *audit_figures(summary.audit)),
         why_empty="" if summary.released else findings.why_empty(summary),
+        modes=ledger.released_modes(),
     )
 
 
@@ -118,14 +118,14 @@ def _delete_old_shards(previous: Release, release: Release, removed: set[str]) -
             rows = readable_rows([shard], ["id", "image_id"]) if removed else ()
             if all(removed.isdisjoint(row.values()) for row in rows):
                 kept.add(shard)
-    for config in {*MODES, NO_TARGET, PSEUDO_LABELS, *previous.stored, *release.stored}:
-        for stale in set(release.folder.glob(f"data/{config}-*.parquet")) - kept:
+    for split in get_args(Split):  # A config may have dropped a mode, so any name counts.
+        for stale in set(release.folder.glob(f"data/*-{split}-{16 * '[0-9a-f]'}.parquet")) - kept:
             stale.unlink(missing_ok=True)
     sweep(release.folder / "data")  # A cluster's worker may have died while it wrote.
 
 
-def _shards(workspace: Workspace, ledger: Ledger) -> Iterator[Shard]:
-    for mode, split in product(MODES, get_args(Split)):
+def _shards(workspace: Workspace, ledger: Ledger, modes: Sequence[Mode]) -> Iterator[Shard]:
+    for mode, split in product(modes, get_args(Split)):
         photos, records = ledger.released(mode, split)
         yield from plan_shards(mode, split, photos, starmap(ShardRow, records))
     for split in get_args(Split):

@@ -41,10 +41,7 @@ def write_recipe(config: BuildConfig, folder: Path) -> None:
 
 
 def _prompts(config: BuildConfig) -> Iterator[tuple[PromptName, str]]:
-    writer, verifier = (
-        Prompts(role.prompt_set, config.annotation.prompts).sources
-        for role in (config.writer, config.verifier)
-    )
+    writer, verifier = (Prompts.of(role, config).sources for role in (config.writer, config.verifier))
     for name in writer:
         if name not in _AGENT_PROMPTS:
             yield name, (verifier if name == "verify" else writer)[name]
@@ -62,6 +59,9 @@ def _config_text(config: BuildConfig) -> str:
         source["path"] = f"PATH_OF_{(source['name'] or source['kind']).upper()}"
     if not config.pseudo_labels_only:
         settings["annotation"]["prompts"] = "prompts"
+    for name, mode in config.modes.items():
+        table = settings["modes"][name] = mode.model_dump(exclude_none=True)
+        table |= {"template": f"prompts/{name}.jinja"} if mode.template else {}
     head = f"# The settings of this release, for ocsod {ocsod.__version__}. Add your own paths and servers.\n"
     return head + tomlkit.dumps(settings)
 

@@ -14,7 +14,8 @@ from ocsod.evaluate.fixations.recording import Recording
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.credits import Credit
-from ocsod.schemas.records import Annotation, LabelledPhoto, Outcome
+from ocsod.schemas.modes import MODES, if_custom
+from ocsod.schemas.records import Annotation, LabelledPhoto, Outcome, Pair
 from ocsod.schemas.review import Reviews
 from ocsod.schemas.summary import Audit, Proof, Summary
 from ocsod.tasks.annotation.stage import Annotated
@@ -101,11 +102,20 @@ def add_pairs(
             ledger.add_no_target(annotation.no_target)
         ledger.add_outcomes(outcomes_of(annotation, resolved))
         for each in resolved:
-            ledger.add_pair(each.pair, each.status.in_release(config.include_unreviewed))
+            pair = _reworded(each.pair, config) if decisions.texts else each.pair
+            ledger.add_pair(pair, each.status.in_release(config.include_unreviewed))
             if decisions.photo is None:
                 queue.add(each)
     ledger.enqueue(due := queue.in_order())
     return tuple(audit.results), len(due)
+
+
+def _reworded(pair: Pair, config: BuildConfig) -> Pair:
+    """Reviewers judge a text and not its mode's sentence, so a reviewed pair follows an edit of that."""
+    is_known = pair.mode in MODES or pair.mode in config.modes
+    if is_known and (pair.spec.language == config.language.code or not pair.text):
+        return replace(pair, custom_mode=if_custom(config.mode(pair.mode)))
+    return pair
 
 
 def _gaze_doubts(config: ReviewConfig, annotations: Iterable[Annotation]) -> dict[str, str]:

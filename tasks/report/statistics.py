@@ -35,7 +35,7 @@ def statistics(pairs: Iterable[Pair]) -> Statistics:
     objects: Counter[str] = Counter()
     areas: Counter[int] = Counter()
     targets: defaultdict[str, set[str]] = defaultdict(set)
-    texts: dict[Mode, Counter[str]] = {mode: Counter() for mode in WRITTEN_MODES}
+    texts: defaultdict[Mode, Counter[str]] = defaultdict(Counter, {mode: Counter() for mode in WRITTEN_MODES})
     for pair in pairs:
         target, of_photo = pair.target, targets[pair.photo.id]
         if target.id not in of_photo:

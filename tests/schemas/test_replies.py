@@ -6,12 +6,13 @@ from pydantic import ValidationError
 from ocsod.schemas import replies
 from ocsod.schemas.agent import Prediction, Reflection
 from ocsod.schemas.hashing import digest
+from ocsod.schemas.modes import MODES
 from ocsod.schemas.reading import TextReading
 
 REPLIES = [
     replies.analysis_of(3),
-    replies.writing_in("intent"),
-    replies.writing_in("preference"),
+    replies.writing_in(MODES["intent"]),
+    replies.writing_in(MODES["preference"]),
     replies.judgements_of(2),
     replies.judgements_of(4),
 ]
@@ -66,7 +67,7 @@ def test_a_writing_that_is_over_every_bound_is_trimmed_but_for_its_texts():
         "referring": endless[:240],
         "drafts": [{"text": endless, "analysis": "It holds tea. " + endless}] * 9,
     }
-    written = replies.writing_in("intent")(reasoning="", answer=answer).answer
+    written = replies.writing_in(MODES["intent"])(reasoning="", answer=answer).answer
     assert (written.object_name.split(), written.synonyms, written.referring) == (
         ["mug"] * 15,
         ["cup"] * 4,

@@ -33,8 +33,8 @@ def every_prompt(prompt_set, name="mug"):
         cases.append(("search", EXAMPLES["search"], Searches))
     for mode in ("intent", "preference"):
         for change in ({}, {"name": "", "kind": "saliency"}, {"rejected": [("I want a mug", "it says so")]}):
-            cases.append((mode, target | change, writing_in(mode)))
-    cases.append(("intent", target | {"name": f"{name} handle", "kind": "part"}, writing_in("intent")))
+            cases.append((mode, target | change, writing_in(MODES[mode])))
+    cases.append(("intent", target | {"name": f"{name} handle", "kind": "part"}, writing_in(MODES["intent"])))
     for template, variables, reply in cases:
         prompt = prompts.render(template, **variables)
         yield prompt, prompt.schema or json_schema(reply), reply

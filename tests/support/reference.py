@@ -7,6 +7,7 @@ from typing import Literal, get_args, get_origin
 from pydantic_core import to_jsonable_python
 
 from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.config.observers import ModeConfig
 from ocsod.schemas.config.section import Section
 from ocsod.schemas.config.sources import SourceConfig
 
@@ -18,6 +19,7 @@ One TOML file sets up every command. `ocsod init` writes it with all of these ke
 Prefect's `settings` win over the file. Relative paths start at the file's folder, and an unknown key is an
 error that suggests the nearest one. Keys and tokens come from the environment.
 """
+_REPEATED = {"sources": SourceConfig, "modes": ModeConfig}
 
 
 def reference():
@@ -32,10 +34,8 @@ def _tables(section, path, description, seen):
             field.get_default(call_default_factory=True),
             " ".join((field.description or "").split()),
         )
-        if name == "sources" or isinstance(default, Section):
-            inner.append(
-                (SourceConfig if name == "sources" else type(default), f"{path}.{name}".strip("."), about)
-            )
+        if (name in _REPEATED and not path) or isinstance(default, Section):
+            inner.append((_REPEATED.get(name, type(default)), f"{path}.{name}".strip("."), about))
             continue
         value = "required" if field.is_required() else "" if default is None else f"`{_toml(default)}`"
         choices = _choices(field.annotation)
@@ -55,7 +55,7 @@ def _tables(section, path, description, seen):
 
 
 def _title(path):
-    return {"": "Top level", "sources": "`[[sources]]`"}.get(path, f"`[{path}]`")
+    return {"": "Top level", "sources": "`[[sources]]`", "modes": "`[modes.NAME]`"}.get(path, f"`[{path}]`")
 
 
 def _choices(annotation):

@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from ocsod.core.text import read_text
 from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.config.observers import ModeConfig
 from ocsod.schemas.config.section import BACKSLASH_ADVICE, Section
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import OcsodError
@@ -132,6 +133,8 @@ def _table(section: type[Section], prefix: str, explained: set[str]) -> Iterator
         explained.add(description)
         if key == "sources":
             tables.append((f"{comment}[[{key}]]", key, SourceConfig))
+        elif key == "modes":
+            tables.append((f"{comment}# [modes.robot]", key, ModeConfig))
         elif isinstance(default, Section):
             tables.append((f"{comment}[{key}]", key, type(default)))
         elif key in _FILLED_IN:

@@ -23,9 +23,9 @@ from ocsod.schemas.config.models import public_name
 from ocsod.schemas.credits import Credit
 from ocsod.schemas.description import AUTHORS_SECTIONS, FILE_NAME, FORMAT_VERSION, Description, Figure
 from ocsod.schemas.hashing import digest
-from ocsod.schemas.modes import MODES
+from ocsod.schemas.modes import MODES, ModeSpec
 from ocsod.schemas.records import Split
-from ocsod.schemas.release import NO_PAIRS, PAIRS, PSEUDO_LABELS, QUESTION_COLUMNS, columns_of
+from ocsod.schemas.release import NO_PAIRS, PAIRS, PSEUDO_LABELS, QUESTION_COLUMNS, columns_of, is_mode
 from ocsod.schemas.summary import ONE_MODEL
 
 REPORT = "report.html"
@@ -76,7 +76,7 @@ class Contents:
                     kind = RowKind(*values)
                     self.rows[config] += count
                     licenses[kind.image_id] = kind.license
-                    if config in MODES:
+                    if is_mode(config):
                         self.pairs[split, kind] += count
         self.licenses = Counter(licenses.values())
         """The number of photos under each licence."""
@@ -143,7 +143,7 @@ def write_card(
         location=repository or "PATH_OF_THIS_FOLDER",
         has_report=has_report,
         has_recipe=(release.folder / RECIPE).is_dir(),
-        modes=MODES,
+        modes=_modes(release, description),
         question_columns=QUESTION_COLUMNS,
         columns=dict(_column_tables(release)),
     )
@@ -210,6 +210,11 @@ def _first_credits(sections: Mapping[str, str]) -> Iterator[Credit]:
         yield Credit(source, title, license, html.unescape(citation), homepage)
 
 
+def _modes(release: Release, description: Description) -> Sequence[ModeSpec]:
+    """Format 1 does not describe its modes, and has only the built-in ones."""
+    return description.modes or [MODES[name] for name in release.modes if name in MODES]
+
+
 def _column_tables(release: Release) -> Iterator[tuple[str, dict[str, str]]]:
     for config, title in (PAIRS, "pairs"), (PSEUDO_LABELS, "pseudo-labels"):
         if groups := release.groups(config):
@@ -228,7 +233,8 @@ def _header(release: Release, description: Description) -> dict[str, Any]:
     return {
         "pretty_name": about.title,
         "license": license if _HUB_LICENSE.fullmatch(license) else "other",
-        "language": ["en"],
+        "language": sorted({code for mode in _modes(release, description) for code in mode.languages})
+        or ["en"],
         "task_categories": ["image-segmentation"],
         "ocsod_format": release.format,
         **({"ocsod_withheld": sorted(release.withheld)} if release.withheld else {}),

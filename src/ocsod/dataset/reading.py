@@ -23,9 +23,17 @@ from ocsod.core.images.files import PackedFile
 from ocsod.core.images.png import decode_unfiltered
 from ocsod.schemas.errors import OcsodError, first_line
 from ocsod.schemas.hashing import digest
-from ocsod.schemas.modes import MODES, Mode
+from ocsod.schemas.modes import MODES, Mode, in_order
 from ocsod.schemas.records import Split
-from ocsod.schemas.release import FORMAT_VERSION, NO_PAIRS, PAIRS, PSEUDO_LABELS, ReleasedPhoto, Withheld
+from ocsod.schemas.release import (
+    FORMAT_VERSION,
+    NO_PAIRS,
+    PAIRS,
+    PSEUDO_LABELS,
+    ReleasedPhoto,
+    Withheld,
+    is_mode,
+)
 
 Row = dict[str, Any]
 ShardListing = Mapping[str, Mapping[Split, Sequence[str]]]
@@ -214,7 +222,7 @@ class Release:
         """Open shards that no card lists yet. `files` does not have the default config."""
         release = cls(folder, missing_ok=True)
         own = {name: {split: [*each[split]] for split in each if each[split]} for name, each in files.items()}
-        modes = [splits for name, splits in own.items() if name in MODES]
+        modes = [splits for name, splits in own.items() if is_mode(name)]
         union = {split: [name for each in modes for name in each.get(split, ())] for split in get_args(Split)}
         release.listed = {PAIRS: union} | {name: splits for name, splits in own.items() if splits}
         release.card, release.format, release.withheld = b"", format, frozenset(withheld)
@@ -222,10 +230,16 @@ class Release:
 
     def pairs(self, split: Split | None = None, mode: Mode | None = None) -> ReleaseRows:
         """Return the pairs of one split and one mode. All splits and all modes are the default."""
-        if mode is not None and mode not in MODES:
-            raise OcsodError(f"There is no mode {mode!r}. The modes are {', '.join(MODES)}.")
-        self.require(mode or PAIRS, split)
+        if mode is None:
+            self.require(PAIRS, split)
+        else:
+            self.require_mode(mode, split)
         return ReleaseRows(self.groups(mode or PAIRS, split))
+
+    @property
+    def modes(self) -> list[Mode]:
+        """The modes that it has pairs in, with those that its build's config added."""
+        return in_order(filter(is_mode, self.stored))
 
     def pseudo_labels(self, split: Split | None = None) -> ReleaseRows:
         """Return the photos of one split, or of all, with their boxes and the masks made from those."""
@@ -243,6 +257,11 @@ class Release:
         """`config` is `PAIRS`, a mode or `PSEUDO_LABELS`. No `split` means all splits."""
         splits = self.listed.get(config, {})
         return [self.folder / name for each in splits if split in (None, each) for name in splits[each]]
+
+    def require_mode(self, mode: Mode, split: Split | None = None) -> None:
+        if mode not in (known := in_order([*MODES, *self.modes])):
+            raise OcsodError(f"There is no mode {mode!r}. The modes are {', '.join(known)}.")
+        self.require(mode, split)
 
     def require(self, config: str = PAIRS, split: Split | None = None) -> None:
         """Refuse a release that has no such rows, and say what it does have."""

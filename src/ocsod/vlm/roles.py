@@ -44,7 +44,7 @@ async def open_models(config: BuildConfig) -> AsyncIterator[Models]:
     with closing(ReplyStore(Workspace(config.workspace).replies)) as store:
 
         async def model(role: str, settings: ModelConfig, backend: LimitedBackend) -> Model:
-            prompts = Prompts(settings.prompt_set, annotation.prompts)
+            prompts = Prompts.of(settings, config)
             is_needed = role == "writer" or config.until is None
             weights = await identify(role, settings, backend, store) if is_needed else ""
             attempts = annotation.attempts

@@ -22,7 +22,7 @@ from ocsod.cli.commands.options import (
 )
 from ocsod.core.environment import keep_libraries_to_one_thread
 from ocsod.schemas.errors import OcsodError
-from ocsod.schemas.modes import MODES, Mode
+from ocsod.schemas.modes import mode_named
 
 if TYPE_CHECKING:
     from ocsod.evaluate.masks.evaluation import MaskResult
@@ -54,8 +54,8 @@ def evaluate_masks(
         typer.Option(case_sensitive=False, help="The split of a release to score. The default is test."),
     ] = None,
     mode: Annotated[
-        Mode | None,
-        typer.Option(case_sensitive=False, help="Score only a release's pairs of this mode."),
+        str | None,
+        typer.Option(metavar="NAME", parser=mode_named, help="Score only a release's pairs of this mode."),
     ] = None,
     out: Annotated[
         Path | None,
@@ -158,7 +158,7 @@ def evaluate_agent(
         str | None, typer.Option(metavar="NAME", help="train, validation or test. The default is test.")
     ] = None,
     mode: Annotated[
-        list[str] | None, _many("NAME", f"Score only this mode: {', '.join(MODES)}. Repeatable.")
+        list[str] | None, _many("NAME", "Score only this mode, such as intent. Repeatable.")
     ] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="The most photos to score.")] = None,
     out: Annotated[
@@ -190,7 +190,7 @@ def evaluate_agent(
     evaluation = given(
         release=release.resolve(),
         split=split,
-        modes=mode and [each.lower().replace("-", "_") for each in mode],
+        modes=mode and list(map(mode_named, mode)),
         limit=limit,
         models=_model_tables(model or [], endpoint or []) or None,
         masks=masks and [folder.resolve() for folder in masks],

@@ -9,13 +9,12 @@ import typer
 
 from ocsod.cli.commands.options import ConfigOption, ReleaseArgument, WorkersOption
 from ocsod.cli.commands.train import example_builder
-from ocsod.schemas.modes import MODES
+from ocsod.schemas.modes import mode_named
 
 SKIPS_SHOWN = 10
 
 # Typer takes no list of literals.
 SplitChoice = StrEnum("SplitChoice", ["train", "validation", "test"])
-ModeChoice = StrEnum("ModeChoice", list(MODES))  # type: ignore[misc]
 
 
 def export(
@@ -35,7 +34,8 @@ def export(
         list[SplitChoice] | None, typer.Option(case_sensitive=False, help="Only this split; may be repeated.")
     ] = None,
     mode: Annotated[
-        list[ModeChoice] | None, typer.Option(case_sensitive=False, help="Only this mode; may be repeated.")
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this mode, such as intent; may be repeated."),
     ] = None,
     config: ConfigOption = None,
     workers: WorkersOption = None,
@@ -51,7 +51,7 @@ def export(
 
     cv2.setNumThreads(0)  # The workers already fill the cores.
     out = out or Path("exports", form)
-    chosen: dict[str, Any] = {"modes": [*map(str, mode or ())], "splits": [*map(str, split or ())]}
+    chosen: dict[str, Any] = {"modes": [*map(mode_named, mode or ())], "splits": [*map(str, split or ())]}
     chosen["open_builder"] = partial(example_builder, config, {}, {})
     opened, threads = Release(release), Threads(workers or cores(), 2)
     with terminal_progress() as progress:

@@ -41,6 +41,8 @@ def export(
     """No `modes` or `splits` means all of them."""
     if form == "pseudo-labels" and modes:
         raise OcsodError("Pseudo-labels have no modes. Leave out --mode.")
+    for mode in modes:
+        release.require_mode(mode)
     configs: list[str] = [*sorted(set(modes))] or [PSEUDO_LABELS if form == "pseudo-labels" else PAIRS]
     for config in configs:
         release.require(config)

@@ -10,7 +10,6 @@ from ocsod.core.pages import jpeg_url, write_page
 from ocsod.evaluate.agent.results import ALL, FAILED, MethodScores, ScoredPair, describe_endings
 from ocsod.evaluate.scoreboard import Scoreboard, legend, score_texts
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.modes import MODES
 
 SIDE = 720
 
@@ -23,7 +22,8 @@ def write_gallery(methods: Sequence[MethodScores], boards: Iterable[Scoreboard],
         "legend": legend,
         "score_texts": score_texts,
     }
-    write_page(template, path, filters, methods=methods, boards=boards, groups=(*MODES, ALL, FAILED))
+    groups = *methods[0].modes, ALL, FAILED
+    write_page(template, path, filters, methods=methods, boards=boards, groups=groups)
 
 
 def _pictures(scored: ScoredPair) -> list[str]:

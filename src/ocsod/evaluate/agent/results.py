@@ -13,7 +13,7 @@ from ocsod.evaluate.pairs.records import PairScore, PhotoPairs, TruePair
 from ocsod.evaluate.pairs.scores import PAIR_METRICS, PairScores
 from ocsod.evaluate.scoreboard import Contender, Metric, Scoreboard, ScoreRow, paired_differences
 from ocsod.metrics.bootstrap import RESAMPLES, Resampled, Statistic, statistics_of
-from ocsod.schemas.modes import MODES, WRITTEN_MODES
+from ocsod.schemas.modes import Mode, in_order
 
 ALL = "all"
 """Stands for all modes together."""
@@ -74,6 +74,12 @@ class MethodScores:
     def pairs(self) -> int:
         return self.endings.total()
 
+    @property
+    def modes(self) -> list[Mode]:
+        return [
+            mode for mode in in_order(mode for mode, _ in self.totals) if mode != ALL and self.count(mode)
+        ]
+
     def count(self, mode: str) -> int:
         return self.totals[mode, 1].masks.count if (mode, 1) in self.totals else 0
 
@@ -106,12 +112,12 @@ class MethodScores:
 def scoreboards(methods: Sequence[MethodScores]) -> dict[str, Scoreboard]:
     """Return the tables by their stem. A table with nothing to show or to compare is left out."""
     agents = [method for method in methods if method.rounds]
-    scored = [mode for mode in MODES if methods[0].count(mode)]
-    free = [_row(m, mode, m.last, m.name) for mode in scored if mode not in WRITTEN_MODES for m in methods]
+    scored = methods[0].modes
+    free = [_row(m, mode, m.last, m.name) for mode in scored if mode == "free_viewing" for m in methods]
     driven = [
         _row(method, mode, method.last, mode, method.name)
-        for mode in sorted(WRITTEN_MODES)
-        if mode in scored
+        for mode in sorted(scored)
+        if mode != "free_viewing"
         for method in methods
     ]
     rounds = [
@@ -137,7 +143,7 @@ def figures(methods: Sequence[MethodScores]) -> dict[str, float]:
     flat: dict[str, float] = {}
     for method in methods:
         own: dict[str, float] = {}
-        for mode in (each for each in (ALL, *MODES) if method.count(each)):
+        for mode in (each for each in (ALL, *method.modes) if method.count(each)):
             group = "" if mode == ALL else f"{mode}."
             own[f"{group}pairs"] = method.count(mode)
             own |= _values(group, _scores(method, mode, method.last), [*_METRIC, "failed"])

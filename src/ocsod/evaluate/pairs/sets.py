@@ -29,7 +29,7 @@ from ocsod.schemas.errors import OcsodError, first_line
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.modes import Mode
 from ocsod.schemas.records import Split
-from ocsod.schemas.release import NO_TARGET, PAIRS, PSEUDO_LABELS
+from ocsod.schemas.release import NO_TARGET, PAIRS
 
 _PHOTO = itemgetter("image_id")
 _TEXT_COLUMNS = "id", "instruction", "mode", "source", "text", "object_name", "target_id"
@@ -63,8 +63,9 @@ class ReleasePairs:
     limit: int | None = None
 
     def __post_init__(self) -> None:
-        for config in self.modes or (PAIRS,):
-            self.release.require(config, self.split)
+        for mode in self.modes:
+            self.release.require_mode(mode, self.split)
+        self.release.require(PAIRS, self.split)
 
     def photos(self, *, pictures: bool = False) -> Iterator[PhotoPairs]:
         columns = [*_TEXT_COLUMNS, "image_id", "mask", *(["image"] if pictures else [])]
@@ -72,8 +73,7 @@ class ReleasePairs:
         return islice((photo for split in splits for photo in self._photos(split, columns)), self.limit)
 
     def _photos(self, split: Split, columns: Sequence[str]) -> Iterator[PhotoPairs]:
-        modes = [mode for mode in self.release.stored if mode not in (NO_TARGET, PSEUDO_LABELS)]
-        modes = [mode for mode in modes if mode in (self.modes or modes)]
+        modes = [mode for mode in self.release.modes if not self.modes or mode in self.modes]
         extras = (row | {"extra": True} for row in self.release.rows(NO_TARGET, split, columns))
         # Each config has its own shards, and lists its photos in the order of their ids.
         merged = heapq.merge(*(self.release.rows(mode, split, columns) for mode in modes), extras, key=_PHOTO)
