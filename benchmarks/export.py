@@ -1,7 +1,7 @@
 """Each export's time and memory as a release grows: `python -m benchmarks.export DUTS`.
 
 The release repeats DUTS-TR's photos, each made distinct by a few bytes after its end, with three pairs a
-photo. The last row reads one epoch of the trainer's shuffled stream.
+photo. `stream` reads one epoch of the trainer's shuffled stream. The last rows publish it and hydrate it.
 """
 
 import argparse
@@ -20,6 +20,11 @@ from tests.support.releases import pair_of, write_release
 
 OBSERVERS = ("free_viewing", ""), ("intent", "I want a closer look"), ("intent", "I need a picture of it")
 FORMATS = ["masks", "coco", "reasonseg", "qwen-vl"]
+PUBLISHING = {
+    "publish": "publish release --out public",
+    "no photos": "publish release --out bare --without-photos",
+    "hydrate": "hydrate bare --photos . --out whole",
+}
 ONE_EPOCH = """
 import ocsod
 from ocsod.training.agent.batches import ExampleStream
@@ -49,7 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("duts", type=Path)
     parser.add_argument("--photos", type=int, nargs="+", default=[1000, 10_000])
-    parser.add_argument("--formats", nargs="+", choices=FORMATS, default=FORMATS)
+    parser.add_argument("--formats", nargs="*", choices=FORMATS, default=FORMATS)
     options = parser.parse_args()
     for photos in options.photos:
         with tempfile.TemporaryDirectory() as scratch:
@@ -59,6 +64,8 @@ def main() -> None:
                 measure(form, [OCSOD, "export", "release", "--format", form, "--out", "out"], folder, pairs)
                 shutil.rmtree(folder / "out")
             measure("stream", [sys.executable, "-c", ONE_EPOCH], folder, pairs)
+            for name, arguments in PUBLISHING.items():
+                measure(name, [OCSOD, *arguments.split()], folder, pairs)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,9 @@ from ocsod.schemas.config.models import public_name
 _PRIVATE = {
     *("workspace", "until", "retry_failed", "replace", "drop_curated"),
     *("dataset", "saliency", "agent", "finetune", "prefect", "ray"),
-    *("endpoints", "api_key_env", "same_roots", "url", "port", "exclude"),
+    *("endpoints", "api_key_env", "same_roots", "extra_body", "url", "port", "exclude"),
 }
-"""Keys, at any depth, that name a server or a removed photo, or that do not shape the rows."""
+"""Keys, at any depth, that may hold a server, a token or a removed photo, or that do not shape the rows."""
 _MODEL_OPTIONS = {"dtype", "quantization", "revision"}
 """A back end's other options may hold a path or a token."""
 _AGENT_PROMPTS = "predict", "reflect"

@@ -21,9 +21,11 @@ from typer.testing import CliRunner
 from ocsod.cli.main import app
 from ocsod.dataset.card import read_description, write_card
 from ocsod.dataset.publishing.folder import parts_of
+from ocsod.dataset.publishing.hidden_test import as_questions
 from ocsod.dataset.reading import Release
 from ocsod.dataset.writing import write_shards
 from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.release import ReleasedPhoto
 from tests.support import datasets
 from tests.support.command import OCSOD
 from tests.support.endpoint import Endpoint
@@ -199,28 +201,36 @@ def test_the_hidden_folder_scores_predictions_that_are_named_by_the_public_ids(b
         run("evaluate", "masks", tmp_path, blind)
 
 
-def test_the_questions_of_another_config_are_mixed_with_the_pairs(built, tmp_path):
-    """To be listed under a config of observers with no target would give the answer away."""
+def test_any_other_config_keeps_its_whole_test_split_hidden(built, tmp_path):
     release = Release(shutil.copytree(built.workspace.release, tmp_path / "more"))
-    part = next(part for part in parts_of(release) if (part.config, part.split) == ("intent", "test"))
-    rows = [
-        row | {"id": f"x{row['id']}", "instruction": row["id"][:4], "source": "zodiac"} for row in part.rows
-    ]
     files = {name: release.listed[name] for name in release.stored}
-    files["nothing"] = {"test": write_shards(release.folder, "nothing", "test", part.schema, rows)}
+    for part in (part for part in parts_of(release) if part.config == "intent"):
+        names = write_shards(release.folder, "other", part.split, part.schema, part.rows)
+        files.setdefault("other", {})[part.split] = names
     write_card(Release.draft(release.folder, files), read_description(release), {})
 
     run("publish", release.folder, "--out", tmp_path / "out", "--hide-test", "--without-photos")
-    public, hidden = stored_rows(tmp_path / "out"), stored_rows(tmp_path / "out-hidden")
-    assert "nothing" not in {config for config, _ in public}
-    answers = hidden["default", "test"] + hidden["nothing", "test"]
-    assert sorted(row["id"] for row in public["default", "test"]) == sorted(row["id"] for row in answers)
-    assert "zodiac" not in {row["source"] for row in public["default", "test"]}
-    assert all(row["image"] for row in answers)
-
     run("hydrate", tmp_path / "out", "--photos", *sources(built), "--out", tmp_path / "whole")
-    questions = stored_rows(tmp_path / "whole")["default", "test"]
-    assert all(row["image"] and not row["mask"] for row in questions)
+    before, public, hidden = (stored_rows(tmp_path / name) for name in ("more", "whole", "out-hidden"))
+    assert (public["other", "train"], hidden["other", "test"]) == (
+        before["other", "train"],
+        before["other", "test"],
+    )
+    assert ("other", "test") not in public
+    for question, answer in zip(public["default", "test"], hidden["default", "test"], strict=True):
+        assert (question["id"], question["image"], question["mask"]) == (answer["id"], answer["image"], None)
+
+
+def test_the_questions_on_a_photo_do_not_tell_which_share_a_target_or_a_source():
+    rows = [
+        {"id": f"{n}", "image_id": "a", "instruction": f"text {n}", "source": "lvis" if n < 3 else "paco"}
+        for n in range(6)
+    ]
+    photos = {"a": ReleasedPhoto("a", "lvis", "1", "CC0")}
+    renamed = [row | {"id": f"other {row['id']}"} for row in reversed(rows)]
+    assert list(as_questions(rows, photos)) == list(as_questions(renamed, photos))
+    assert {row["source"] for row in as_questions(rows, photos)} == {"lvis"}
+    assert len({row["id"] for row in as_questions(rows + rows, photos)}) == 12
 
 
 def test_the_config_of_the_release_is_read_again_and_its_exclusions_hold(built, tmp_path):

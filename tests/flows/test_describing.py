@@ -18,6 +18,7 @@ def test_a_release_describes_itself_through_rebuilds_and_a_takedown(project):
     project.tables["dataset"] = {"title": "Mugs & dogs", "authors": ["A. Author"], "license": "CC BY 4.0"}
     project.tables["dataset.sections"] = {"Ethics": "We *asked*.", "Funding": "None."}
     project.add_lvis(scenes(5)).add("masks", datasets.write_masks(project.folder / "m", 2))
+    project.tables["writer.extra_body"] = {"user": "a token"}
     first = project.build()
     rows = project.rows()
     assert first.changes == (Changes("default", added=len(rows)), Changes("pseudo_labels", added=2))
@@ -31,7 +32,7 @@ def test_a_release_describes_itself_through_rebuilds_and_a_takedown(project):
 
     recipe = (release / "recipe/ocsod.toml").read_text()
     assert ocsod.__version__ in recipe
-    assert not [word for word in (str(project.folder), "127.0.0.1") if word in recipe]
+    assert not [word for word in (str(project.folder), "127.0.0.1", "a token") if word in recipe]
     assert tomllib.loads(recipe)["proof"]["min_plants"] == 4
     again = load_config(release / "recipe/ocsod.toml", {})
     tags = {tag.partition("@")[0] for row in rows.values() for tag in row["prompts"]}

@@ -20,12 +20,13 @@ from msgspec.structs import replace
 from ocsod.core.progress import Progress
 from ocsod.dataset.card import RECIPE, REPORT, Contents, added_sections, write_card
 from ocsod.dataset.publishing.croissant import write_croissant
-from ocsod.dataset.publishing.hidden_test import HiddenTest
+from ocsod.dataset.publishing.hidden_test import as_questions, with_public_ids
 from ocsod.dataset.reading import CARD, Release, Row
 from ocsod.dataset.writing import released_photo, require_empty, staging, withholding, write_shards
 from ocsod.schemas.config.models import public_name
 from ocsod.schemas.description import Description
 from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import Split
 from ocsod.schemas.release import PAIRS, QUESTION_COLUMNS, Withheld
 
@@ -92,9 +93,8 @@ class Publisher:
         with ExitStack() as folders:
             public = folders.enter_context(staging(out, CARD))
             if "test_answers" in withhold:
-                test = HiddenTest(release)
-                self._write_answers(folders.enter_context(staging(hidden_folder(out), CARD)), parts, test)
-                parts = [part for part in parts if part.split != "test"] + self._questions(test)
+                self._write_answers(folders.enter_context(staging(hidden_folder(out), CARD)))
+                parts = list(self._without_answers(parts))
             if "photos" in withhold:
                 parts = [part._replace(null=part.null | {"image"}) for part in parts]
             return self.write(public, parts, withheld, report)
@@ -115,18 +115,21 @@ class Publisher:
             report(folder / REPORT)
         return contents
 
-    def _questions(self, test: HiddenTest) -> list[Part]:
-        null = frozenset(test.schema.names).difference(QUESTION_COLUMNS) | test.withheld
-        rows = ((mode, test.questions(mode)) for mode in test.modes)
-        return [
-            Part(mode, "test", test.schema, _cleaned(each) if self.release.format == 1 else each, null)
-            for mode, each in rows
-        ]
+    def _without_answers(self, parts: Iterable[Part]) -> Iterator[Part]:
+        photos = self.release.photos()
+        for part in parts:
+            if part.split != "test":
+                yield part
+            elif part.config in MODES:
+                null = part.null | set(part.schema.names).difference(QUESTION_COLUMNS)
+                yield part._replace(rows=as_questions(part.rows, photos), null=null)
 
-    def _write_answers(self, folder: Path, parts: Iterable[Part], test: HiddenTest) -> None:
+    def _write_answers(self, folder: Path) -> None:
         """The hidden folder is a release of the test split alone. It keeps its photos, for the scorers."""
         answers = [
-            part._replace(rows=map(test.with_public_id, part.rows)) for part in parts if part.split == "test"
+            part._replace(rows=with_public_ids(part.rows)) if part.config in MODES else part
+            for part in parts_of(self.release)
+            if part.split == "test"
         ]
         draft = self._write_rows(folder, answers, self.release.withheld, "Hiding the test")
         dataset = self.description.dataset | {"description": _KEEP_PRIVATE}
@@ -149,8 +152,7 @@ class Publisher:
             if names := write_shards(folder, part.config, part.split, schema, shown(part)):
                 files.setdefault(part.config, {})[part.split] = names
         self.progress(stage, written := next(done) - 1, written)
-        in_order = sorted(files.items(), key=lambda item: [*self.release.stored, item[0]].index(item[0]))
-        return Release.draft(folder, dict(in_order), self.release.format, withheld)
+        return Release.draft(folder, files, self.release.format, withheld)
 
     def _copy_recipe(self, folder: Path, *, with_seed: bool) -> None:
         """With the seed, anyone could work out which targets of a test photo the build chose."""
