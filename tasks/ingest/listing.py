@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Protocol, TypeVar, get_args
 
 from msgspec import Struct, msgpack
+from msgspec.structs import replace
 
 from ocsod.core.cache import DiskCache
 from ocsod.schemas.config.sources import SourceConfig
@@ -161,9 +162,11 @@ class Listing:
         else:
             self.fail(photo.origin.image_id, ItemError("bad_name", "Its file name is not UTF-8. Rename it."))
 
-    def fail(self, image_id: str, error: ItemError) -> None:
+    def fail(self, image_id: str, error: ItemError, state: State = "failed") -> None:
         image_id, error = _printable(image_id), ItemError(error.reason, _printable(error.detail))
-        self.outcomes.append(read_failure("photo", self.source.name, image_id, image_id, error))
+        self.outcomes.append(
+            replace(read_failure("photo", self.source.name, image_id, image_id, error), state=state)
+        )
 
 
 def read_failure(level: Level, source: str, image_id: str, label: str, error: ItemError) -> Outcome:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -77,6 +77,7 @@ class _SplitReader:
         self._roots = [_dataset_folder(path) for path in (source.path, source.photos) if path]
         self._names_in = cache(_names_in)
         self._stated_by_root = next(filter(None, map(self._stated_by, self._roots)), frozenset())
+        self._lists_for = cache(self._read_lists)
         self._stated_inside = cache(self._stated_in_folders)
 
     def request(self, opened: OpenedPhoto) -> SplitRequest:
@@ -90,7 +91,7 @@ class _SplitReader:
             allowed = (
                 self._stated_inside(listed.labels_path)
                 or self._stated_inside(file.parent)
-                or self._stated_in_lists(file)
+                or self._stated_in_lists(file, listed.labels_path)
                 or self._stated_by_root
                 or allowed
             )
@@ -132,8 +133,8 @@ class _SplitReader:
         inside = (step for step in (path, *path.parents) if any(root in step.parents for root in self._roots))
         return next(filter(None, map(self._stated_by, inside)), frozenset())
 
-    def _stated_in_lists(self, file: Path) -> frozenset[Split]:
-        lines = self._lists.get(folded(file.stem), [])
+    def _stated_in_lists(self, file: Path, labels: Path) -> frozenset[Split]:
+        lines = self._lists_for(labels).get(folded(file.stem), [])
         in_own_folder = [line for line in lines if line[0][-1:] == (folded(file.parent.name),)]
         stated = [splits for _, splits in in_own_folder or lines]
         # Pascal VOC lists a photo in both train.txt and trainval.txt. If lists disagree, test comes first.
@@ -143,11 +144,12 @@ class _SplitReader:
             default=frozenset(),
         )
 
-    @cached_property
-    def _lists(self) -> dict[str, list[tuple[tuple[str, ...], frozenset[Split]]]]:
+    def _read_lists(self, labels: Path) -> dict[str, list[tuple[tuple[str, ...], frozenset[Split]]]]:
         """For each stem in files such as `test.txt`, give the folders before it and that file's splits."""
         lines = defaultdict(list)
-        for folder in (root / name for root in self._roots for name in _LIST_FOLDERS):
+        # A download of Pascal VOC has its ImageSets some folders down, beside the labels.
+        beside = [labels.parent / name for name in _LIST_FOLDERS if name.startswith("ImageSets")]
+        for folder in (*(root / name for root in self._roots for name in _LIST_FOLDERS), *beside):
             for path in sorted(folder.glob("*.[tT][xX][tT]")):
                 name = _SplitName.parse(path.stem)
                 if not name.splits or name.other_words or not (splits := self._stated_by(path)):

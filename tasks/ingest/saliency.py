@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from ocsod.core.files import stamp
 from ocsod.core.images.folders import list_images
 from ocsod.core.images.masks import MaskReader, evenly_spaced
-from ocsod.core.layout import masks_beside
-from ocsod.core.names import NameIndex, bare_stem, folded
+from ocsod.core.layout import photos_beside_masks
+from ocsod.core.names import NameIndex, folded, without_ending
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Box, Mask
@@ -76,27 +76,33 @@ def paired_files(listing: Listing, pair: FolderPair) -> list[tuple[str, Path, Pa
     kind, files = listing.source.kind, list_images(pair.masks)
     photos = [photo for folder in pair.photos for photo in list_images(folder)]
     if pair.masks in pair.photos:
-        beside = set(masks_beside([path.name for path in files]))
-        # A PNG with no partner, among photos of another format, is a mask that has lost its photo.
-        used = {bare_stem(Path(name).stem) for name in beside}
-        has_png_photos = any(
-            _is_png(path) and path.name not in beside and bare_stem(path.stem) in used for path in files
-        )
-        files = [path for path in files if path.name in beside or (_is_png(path) and not has_png_photos)]
+        masked = {Path(name) for name in photos_beside_masks([path.name for path in files])}
+        stems, are_pngs = {folded(name.stem) for name in masked}, any(map(_is_png, masked))
+        # Among photos of another format, a PNG with no partner is a mask that has lost its photo.
+        files = [
+            path
+            for path in files
+            if Path(path.name) not in masked
+            and (without_ending(path.stem) in stems or (_is_png(path) and not are_pngs))
+        ]
         photos = sorted(set(photos) - set(files))
     # A JPEG among the masks of DUTS is a stray photo.
     masks = sorted(
         (path for path in files if kind != "duts" or _is_png(path)), key=lambda path: not _is_png(path)
     )
-    by_stem = NameIndex(((path.stem, path) for path in masks), (folded, bare_stem))
+    by_stem = NameIndex((path.stem, path) for path in masks)
+    by_bare_stem = NameIndex((without_ending(path.stem), path) for path in masks)
 
     users: dict[Path, list[Path]] = {}
     for photo in photos:
         image_id = pair.photos[photo.parent] + photo.stem
-        # A photo's own ending is part of its name: `a_mask.png` is not the mask of `a_gt.jpg`.
-        found = by_stem.matches(photo.stem)
-        if found := [mask for mask in found if _is_named_for(mask, photo)]:
+        # A photo's own ending is part of its name, so `a_mask.png` is not the mask of `a_gt.jpg`.
+        if found := by_stem.matches(photo.stem) or by_bare_stem.matches(photo.stem):
             users.setdefault(found[0], []).append(photo)
+        elif kind == "labels":  # Pascal VOC has class maps for only some of its photos.
+            listing.fail(
+                image_id, ItemError("no_annotations", f"{pair.masks} has no map for it."), "rejected"
+            )
         else:
             listing.fail(image_id, ItemError("missing_mask", f"{pair.masks} has no mask for {photo.name}."))
     paired, prefix = [], min(pair.photos.values(), key=len)
@@ -112,10 +118,6 @@ def paired_files(listing: Listing, pair: FolderPair) -> list[tuple[str, Path, Pa
                 for photo in rivals:
                     listing.fail(pair.photos[photo.parent] + photo.name, error)
     return paired
-
-
-def _is_named_for(mask: Path, photo: Path) -> bool:
-    return bare_stem(photo.stem, endings=False) in (bare_stem(mask.stem), bare_stem(mask.stem, endings=False))
 
 
 def _is_png(path: Path) -> bool:

@@ -10,19 +10,24 @@ from ocsod.core.images.drawing import shrunk_size
 from ocsod.core.images.files import photo_file
 from ocsod.core.pages import jpeg_url, write_page
 from ocsod.schemas.errors import ItemError
+from ocsod.schemas.geometry import Box
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Outcome, Scene, Target
 from ocsod.tasks.report.pictures import Overlay, decoded, overlay
 
 SHOWN = 48
 _SIDE = 640
+_LETTER = 12, 22
+"""The usual width of a letter of a name, and the height of its line, in the picture's pixels."""
 
 
 class _Mark(NamedTuple):
     name: str
     hue: int
-    shape: Overlay
-    is_box: bool
+    outlines: list[tuple[str, bool]]
+    """Each instance's SVG path, and whether it is only a box."""
+    tag: Box
+    """The place of the name."""
 
 
 class _SheetTile(NamedTuple):
@@ -75,11 +80,26 @@ def _varied(scenes: Sequence[Scene]) -> list[Scene]:
 def _marks(scene: Scene) -> list[_Mark]:
     """Small targets come last, so that they lie on top. Each hue is far from those before it."""
     targets = sorted(scene.targets, key=lambda target: -target.mask.area)
-    return [
-        _Mark(_name(target), 50 + 137 * number, overlay(mask, _SIDE, [mask.box]), index in target.boxed)
-        for number, target in enumerate(targets)
-        for index, mask in enumerate(target.masks)
-    ]
+    marks: list[_Mark] = []
+    for number, target in enumerate(targets):
+        shapes = [overlay(mask, _SIDE, [mask.box]) for mask in target.masks]
+        outlines = [(shape.outline, index in target.boxed) for index, shape in enumerate(shapes)]
+        tag = _tag(_name(target), shapes[0], [mark.tag for mark in marks])
+        marks.append(_Mark(_name(target), 50 + 137 * number, outlines, tag))
+    return marks
+
+
+def _tag(name: str, shape: Overlay, taken: Sequence[Box]) -> Box:
+    """Put the name above its object, or on the nearest line where it covers no other name."""
+    width, height, box = _LETTER[0] * len(name), _LETTER[1], shape.boxes[0]
+    left = max(0, min(box.x0, shape.width - width))
+    tops = sorted(range(0, shape.height - height, height // 2), key=lambda top: abs(top + height - box.y0))
+    places = [Box(left, top, left + width, top + height) for top in tops or [0]]
+    return next((place for place in places if not any(_overlap(place, other) for other in taken)), places[0])
+
+
+def _overlap(one: Box, other: Box) -> bool:
+    return one.x0 < other.x1 and other.x0 < one.x1 and one.y0 < other.y1 and other.y0 < one.y1
 
 
 def _name(target: Target) -> str:

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ocsod.core.images.folders import images_among, is_jpeg, subfolders
-from ocsod.core.names import bare_stem
+from ocsod.core.names import bare_stem, folded, without_ending
 from ocsod.core.text import listed
 from ocsod.schemas.errors import OcsodError
 
@@ -72,7 +72,10 @@ class Twins(NamedTuple):
 
     def prefix(self, photos: Folder) -> str:
         """Name the part of the dataset that a folder holds, such as `train/`."""
-        shared = [part for part in photos.parts if part in self.labels.parts or len(self.photos) > 1]
+        several = len(self.photos) > 1
+        shared = [
+            part for part in photos.parts if part in self.labels.parts or (several and not has_role(part))
+        ]
         return "".join(f"{part}/" for part in shared)
 
     @property
@@ -175,26 +178,18 @@ def mask_twins(folders: Sequence[Folder]) -> list[Twins]:
     named = {each: _stems(each.images) for each in pictured if any(map(MASK_FOLDER.search, each.parts))}
     found = _matched(pictured, named, _are_masks_of)
     taken = {each for twins in found for each in (twins.labels, *twins.photos)}
-    together = [Twins(each, (each,)) for each in pictured if each not in taken and masks_beside(each.images)]
+    together = [
+        Twins(each, (each,)) for each in pictured if each not in taken and photos_beside_masks(each.images)
+    ]
     return _outermost([*found, *together])
 
 
-def masks_beside(names: Sequence[str]) -> list[str]:
-    """Pick the masks among images that lie together, as `a.png` or `a_mask.png` does beside `a.jpg`."""
-
-    def is_mask(name: str) -> bool:
-        stem = name.rpartition(".")[0]
-        if (bare := bare_stem(stem)) in plain and bare != bare_stem(stem, endings=False):
-            return True
-        return name.lower().endswith(".png") and bare_stem(stem, endings=False) in others
-
-    plain = {bare_stem(name.rpartition(".")[0], endings=False) for name in names}
-    others = {
-        bare_stem(name.rpartition(".")[0], endings=False)
-        for name in names
-        if not name.lower().endswith(".png")
-    }
-    return list(filter(is_mask, names))
+def photos_beside_masks(names: Sequence[str]) -> set[str]:
+    """Pick the photos that have a mask among the same images, as `a.jpg` has in `a.png` or `a_mask.png`."""
+    split = [(name, *folded(name).rpartition(".")[::2]) for name in names]
+    pngs = {stem for _, stem, suffix in split if suffix == "png"}
+    masked = {bare for _, stem, _ in split if (bare := without_ending(stem)) != stem}
+    return {name for name, stem, suffix in split if stem in masked or (stem in pngs and suffix != "png")}
 
 
 def _matched(

@@ -31,9 +31,14 @@ def unpadded(name: str) -> str:
     return name.lstrip("0") or "0" if name.isdecimal() else folded(name)
 
 
-def bare_stem(stem: str, *, endings: bool = True) -> str:
-    """Give a photo's stem and its label's one spelling: `IMG_1` and `img_1_mask` both become `img_1`."""
-    return unpadded(_MASK_ENDING.sub("", folded(stem)) if endings else stem)
+def without_ending(stem: str) -> str:
+    """Fold a stem, and drop an ending such as `_mask`."""
+    return _MASK_ENDING.sub("", folded(stem))
+
+
+def bare_stem(stem: str) -> str:
+    """Give a photo's stem and its label's one spelling: `0042` and `42_mask` both become `42`."""
+    return unpadded(without_ending(stem))
 
 
 class NameIndex(Generic[T]):
@@ -134,17 +139,22 @@ def _split_of(folders: Sequence[str]) -> str | None:
 class StemFolder:
     """The files directly in a folder, found by their stem. A prediction and its truth share a stem."""
 
-    def __init__(self, folder: Path, suffixes: Container[str] = PHOTO_SUFFIXES) -> None:
+    def __init__(
+        self, folder: Path, suffixes: Container[str] = PHOTO_SUFFIXES, without: Container[str] = ()
+    ) -> None:
+        """The files that `without` names are left out."""
         self.folder = folder
         self._names: dict[str, str] = {}
         self._rivals: dict[str, str] = {}
         # A JPEG beside another file of its stem is the photo, as among the masks of DUTS.
         for name in sorted(image_names(folder, suffixes), key=is_jpeg):
+            if name in without:
+                continue
             stem = name.rpartition(".")[0]
             first = self._names.setdefault(stem, name)
             if first != name and is_jpeg(first) == is_jpeg(name):
                 self._rivals[stem] = name
-        self._index = NameIndex((stem, stem) for stem in self._names)
+        self._index = NameIndex(((stem, stem) for stem in self._names), (folded, without_ending))
 
     def __len__(self) -> int:
         return len(self._names)

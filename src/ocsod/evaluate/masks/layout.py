@@ -1,4 +1,4 @@
-"""Finding the methods and datasets in the given folders. Several of each lie in `METHOD/DATASET/`."""
+"""Finding the methods and datasets in the given folders."""
 
 import os
 import re
@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ocsod.core.images.folders import image_names, subfolders
+from ocsod.core.images.folders import image_names, is_jpeg, subfolders
+from ocsod.core.layout import PHOTO_FOLDER, contents, mask_twins, survey
 from ocsod.core.text import listed
 from ocsod.evaluate.maps import MAP_SUFFIXES
 from ocsod.evaluate.pairs.layout import holds_pairs
 from ocsod.schemas.errors import OcsodError
 
 _MASKS = re.compile(r"[-_ ]?(masks?|ground[-_ ]?truths?|(?<![a-z])gts?(?![a-z]))", re.IGNORECASE)
-_PHOTOS = re.compile(r"image|img|photo|rgb", re.IGNORECASE)
 
 
 class DatasetFolder(NamedTuple):
@@ -31,20 +31,26 @@ class MethodFolders(NamedTuple):
 
 def find_datasets(truth: Path, chosen: Sequence[str] = ()) -> list[DatasetFolder]:
     """`truth` is one dataset, or holds a folder for each. Return those `chosen` in order, or else all."""
-    if path := _truth_in(truth):
-        name = folder_name(truth)
-        found = [DatasetFolder(_MASKS.sub("", name).strip("-_ ") or folder_name(truth / ".."), path)]
+    if own := _truths_in(truth, whole=False):
+        name = _MASKS.sub("", folder_name(truth)).strip("-_ ") or folder_name(truth / "..")
+        found = [DatasetFolder(part if len(own) > 1 else name, path) for part, path in own.items()]
     else:
-        found = [DatasetFolder(folder.name, _truth_in(folder) or folder) for folder in subfolders(truth)]
+        inside = {child: _truths_in(child) or {"": child} for child in subfolders(truth)}
+        found = [
+            DatasetFolder(f"{child.name}-{part}" if len(own) > 1 else child.name, path)
+            for child, own in inside.items()
+            for part, path in own.items()
+        ]
     by_name = {dataset.name.casefold(): dataset for dataset in found}
     if unknown := [name for name in chosen if name.casefold() not in by_name]:
         has = listed([dataset.name for dataset in found]) or "none"
         raise OcsodError(f"{truth} has no dataset {listed(unknown)}. It has {has}.")
     datasets = list(dict.fromkeys(by_name[name.casefold()] for name in chosen)) or found
     for path in [dataset.path for dataset in datasets] or [truth]:
-        if not _truth_in(path):
+        if not (holds_pairs(path) or image_names(path)):
             raise OcsodError(
-                f"{path} holds no masks. TRUTH is a folder of masks, a release, or a folder of such datasets."
+                f"{path} holds no masks. {contents(survey(path))} TRUTH is a folder of masks, a release, "
+                "or a folder of such datasets."
             )
     return datasets
 
@@ -54,14 +60,15 @@ def find_methods(predictions: Sequence[Path], datasets: Sequence[DatasetFolder])
     found: dict[Path, dict[str, Path]] = {}
     for folder in predictions:
         if maps := _maps_in(folder, datasets):
-            found[folder] = maps
+            found |= _by_method(folder, maps)
             continue
         inside = {child: _maps_in(child, datasets) for child in subfolders(folder)}
         if not any(inside.values()):
             names = listed([dataset.name for dataset in datasets])
             raise OcsodError(
                 f"{folder} holds no maps for {names}. Save them as STEM.png for one dataset, as "
-                "DATASET/STEM.png for several, and as METHOD/DATASET/STEM.png for several methods."
+                "DATASET/STEM.png for several, and as METHOD/DATASET/STEM.png or DATASET/METHOD/STEM.png "
+                "for several methods."
             )
         found |= inside
 
@@ -76,14 +83,36 @@ def find_methods(predictions: Sequence[Path], datasets: Sequence[DatasetFolder])
     ]
 
 
-def _truth_in(folder: Path) -> Path | None:
+def _truths_in(folder: Path, *, whole: bool = True) -> dict[str, Path]:
+    """Find one dataset's folders of masks, by the part that each holds.
+
+    Unless the `whole` folder is known to be one dataset, what lies within one subfolder is another dataset.
+    """
     if holds_pairs(folder) or image_names(folder):
-        return folder
-    children = subfolders(folder)
-    masks = [child for child in children if _MASKS.search(child.name)]
+        return {"": folder}
     # Without photos beside it, a folder such as DUTS-TE-Mask may be one dataset among others.
-    alone_or_by_photos = len(children) == 1 or any(_PHOTOS.search(child.name) for child in children)
-    return masks[0] if len(masks) == 1 and alone_or_by_photos and image_names(masks[0]) else None
+    others = [
+        each for each in subfolders(folder) if _MASKS.search(each.name) or not PHOTO_FOLDER.search(each.name)
+    ]
+    if len(others) == 1 and _MASKS.search(others[0].name) and image_names(others[0]):
+        return {"": others[0]}
+    found = {}
+    for twins in mask_twins(survey(folder, 4 if whole else 3)):
+        photos = twins.photos[0]
+        # The numbered masks of two datasets share their stems too.
+        if (whole or not twins.home) and (PHOTO_FOLDER.search(str(photos)) or is_jpeg(photos.images[0])):
+            found[twins.prefix(photos).strip("/").replace("/", "-") or photos.path.name] = twins.labels.path
+    return found
+
+
+def _by_method(folder: Path, maps: dict[str, Path]) -> dict[Path, dict[str, Path]]:
+    """If the datasets' folders hold no maps themselves, they hold a folder for each method."""
+    methods: dict[Path, dict[str, Path]] = {}
+    if not any(image_names(path, MAP_SUFFIXES) for path in maps.values()):
+        for dataset, path in maps.items():
+            for child in subfolders(path):
+                methods.setdefault(folder / child.name, {})[dataset] = child
+    return methods or {folder: maps}
 
 
 def _maps_in(folder: Path, datasets: Sequence[DatasetFolder]) -> dict[str, Path]:

@@ -2,7 +2,9 @@
 
 from pathlib import Path
 
+from ocsod.core.images.folders import image_names, is_jpeg
 from ocsod.core.images.masks import MaskReader
+from ocsod.core.layout import photos_beside_masks
 from ocsod.core.names import StemFolder
 from ocsod.evaluate.pairs.layout import holds_pairs
 from ocsod.evaluate.pairs.records import PairSet
@@ -14,7 +16,10 @@ from ocsod.schemas.records import Split
 
 class FolderTruth:
     def __init__(self, folder: Path, foreground: str) -> None:
-        self._files = StemFolder(folder)
+        beside = photos_beside_masks(image_names(folder))
+        # Any other file with a mask's stem may be a second mask, which `StemFolder` refuses.
+        photos = {name for name in beside if is_jpeg(name) or name.lower().endswith(".png")}
+        self._files = StemFolder(folder, without=photos)
         self._reader = MaskReader.for_folder(self._files.paths, foreground)
 
     @property
