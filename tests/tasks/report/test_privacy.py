@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 from ocsod.cli.main import app
 from ocsod.tasks.ledger import open_ledger
 from ocsod.tasks.report.page import write_report
+from tests.support import datasets
 from tests.support.datasets import write_duts
 from tests.support.endpoint import Always
 from tests.support.project import scenes
@@ -15,6 +16,25 @@ def published(release):
     """All the text of the card, the report and the rows."""
     rows = [pq.read_table(shard).to_pylist() for shard in release.glob("data/*")]
     return "".join([*(path.read_text() for path in release.glob("*.*")), repr(rows)])
+
+
+def test_a_release_names_no_path_of_a_model_a_source_or_a_failure(project, tmp_path):
+    model = str(tmp_path / "runs/tuned")
+    project.endpoint.models = (model,)
+    project.tables["writer"]["name"] = project.tables["verifier"]["name"] = model
+    masks = datasets.write_masks(tmp_path / "mine", 3)
+    (masks / "images/0000.jpg").write_text("damaged")
+    boxes = datasets.write_boxes(tmp_path / "boxed", 2) / "boxes.csv"
+    boxes.write_text(f"{boxes.read_text()}\n{tmp_path}/a folder/lost.jpg,1,1,9,9")
+    summary = (
+        project.add("masks", masks).add("boxes", boxes).add_lvis(scenes(5)).build(include_unreviewed=True)
+    )
+
+    assert summary.count("photo", "failed") == 2
+    assert {row["writer"] for row in project.rows().values()} == {"tuned"}
+    text = published(project.workspace.release)
+    assert "lost" in text
+    assert not [part for part in (tmp_path.name, "runs/", "a folder") if part in text]
 
 
 def test_only_the_private_report_shows_the_text_of_pairs_that_are_not_released(project):
