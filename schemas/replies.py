@@ -15,6 +15,8 @@ from ocsod.schemas.modes import ModeSpec
 from ocsod.schemas.records import Verdict
 
 MAX_TEXT = 240
+CUT = "…"
+"""Ends a sentence that is unfinished. The compact grammars write it when a sentence has too many words."""
 
 _SENTENCE_END = re.compile(r"""[.!?]["')\]]*(?=\s*$|\s+[^\sa-z0-9])|[\u3002\uff01\uff1f\u0964\u061f]""")
 """A full stop before a small letter or a digit ends an abbreviation. The escapes are other scripts' stops."""
@@ -23,8 +25,8 @@ _CONTROL_CHARACTER = re.compile(r"[\0-\x1f]")
 
 
 def whole_sentences(text: str, most: int) -> str:
-    """Trim a text that reaches `most` characters to the sentences that end by then. There may be none."""
-    if len(text) < most:
+    """Trim a text that is cut or too long to the sentences that end within `most` characters, if any."""
+    if len(text) < most and not text.endswith(CUT):
         return text
     ends = (stop.end() for stop in _SENTENCE_END.finditer(text[: 2 * most]))
     return text[: max((end for end in ends if end <= most), default=0)]

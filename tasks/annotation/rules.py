@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ocsod.core.text import words_of
 from ocsod.schemas.records import Pair
-from ocsod.schemas.replies import MAX_TEXT
+from ocsod.schemas.replies import CUT, MAX_TEXT
 from ocsod.tasks.annotation.marks import mentions_outline
 
 _CHILD_WORDS = frozenset(
@@ -43,7 +43,7 @@ class TextFault(NamedTuple):
 
 def find_fault(pair: Pair, names: Iterable[str], earlier: Iterable[str]) -> TextFault | None:
     """`names` are all the target's English names, and `earlier` the texts that the photo already has."""
-    if len(pair.text) >= MAX_TEXT - 1:
+    if len(pair.text) >= MAX_TEXT - 1 or pair.text.endswith(CUT):
         return TextFault("too_long", "it is too long")
     if pair.spec.language != "en":
         return _fault_in_any_language(pair, earlier)

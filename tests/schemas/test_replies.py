@@ -55,6 +55,10 @@ def test_an_abbreviation_or_a_decimal_point_ends_no_sentence():
     )
 
 
+def test_a_sentence_that_ends_in_an_ellipsis_is_dropped():
+    assert judged("It fits. A mug is a mug is a…") == "It fits."
+
+
 def test_a_short_explanation_is_kept_even_without_a_full_stop():
     assert judged("only\tit will do") == "only it will do"
 

@@ -71,7 +71,7 @@ def test_a_repeat_is_found_despite_small_changes():
 
 
 def test_cut_off_or_empty_text_is_refused():
-    assert fault("I want " + "x" * 233) == "too_long"
+    assert fault("I want " + "x" * 233) == fault("I want to enjoy the fun and in the…") == "too_long"
     assert fault("") == fault("get_intent") == fault("I want \x1b[31m this") == "not_a_sentence"
 
 
