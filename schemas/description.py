@@ -59,5 +59,9 @@ class Description(Record, frozen=True):
     """The headings that ocsod put on the card. Any other section was added by hand."""
 
     @property
+    def languages(self) -> list[str]:
+        return sorted({code for mode in self.modes for code in mode.languages}) or ["en"]
+
+    @property
     def about(self) -> DatasetConfig:
         return DatasetConfig.model_validate(self.dataset)

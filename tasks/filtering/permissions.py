@@ -48,6 +48,16 @@ def keep_licensed(listings: Sequence[Listing], wanted: Sequence[str]) -> None:
         )
 
 
+def require_licensed(release: Release, wanted: Sequence[str]) -> None:
+    """The release may be older than the setting."""
+    stated = {photo.license for photo in release.photos().values()} if wanted else set()
+    if others := [each for each in sorted(stated) if not any(_is_license(each, name) for name in wanted)]:
+        raise OcsodError(
+            f"{release.folder} still holds photos that filter.licenses does not keep: {listed(others)}. Run "
+            "`ocsod build`, which removes them."
+        )
+
+
 def _is_license(stated: str, wanted: str) -> bool:
     """Case and punctuation do not matter. "CC BY" means each of its versions, but not "CC BY-NC"."""
     unversioned = re.sub(r"[ -]v?\d+(\.\d+)*$", "", stated)

@@ -201,22 +201,21 @@ def test_the_hidden_folder_scores_predictions_that_are_named_by_the_public_ids(b
         run("evaluate", "masks", tmp_path, blind)
 
 
-def test_any_other_config_keeps_its_whole_test_split_hidden(built, tmp_path):
+def test_an_own_mode_is_asked_and_no_target_is_hidden_whole(built, tmp_path):
     release = Release(shutil.copytree(built.workspace.release, tmp_path / "more"))
-    files = {name: release.listed[name] for name in release.stored}
-    for part in (part for part in parts_of(release) if part.config == "intent"):
-        names = write_shards(release.folder, "other", part.split, part.schema, part.rows)
-        files.setdefault("other", {})[part.split] = names
+    files = {name: release.listed[name] for name in release.stored} | {"robot": {}, "no_target": {}}
+    for config in "robot", "no_target":
+        for part in (part for part in parts_of(release) if part.config == "intent"):
+            rows = (row | {"instruction": f"{config} {row['text']}"} for row in part.rows)
+            files[config][part.split] = write_shards(release.folder, config, part.split, part.schema, rows)
     write_card(Release.draft(release.folder, files), read_description(release), {})
 
     run("publish", release.folder, "--out", tmp_path / "out", "--hide-test", "--without-photos")
     run("hydrate", tmp_path / "out", "--photos", *sources(built), "--out", tmp_path / "whole")
     before, public, hidden = (stored_rows(tmp_path / name) for name in ("more", "whole", "out-hidden"))
-    assert (public["other", "train"], hidden["other", "test"]) == (
-        before["other", "train"],
-        before["other", "test"],
-    )
-    assert ("other", "test") not in public
+    assert public["no_target", "train"] == before["no_target", "train"]
+    assert hidden["no_target", "test"] == before["no_target", "test"]
+    assert {("no_target", "test"), ("robot", "test")} & public.keys() == {("robot", "test")}
     for question, answer in zip(public["default", "test"], hidden["default", "test"], strict=True):
         assert (question["id"], question["image"], question["mask"]) == (answer["id"], answer["image"], None)
 
@@ -242,6 +241,9 @@ def test_the_config_of_the_release_is_read_again_and_its_exclusions_hold(built, 
         run("publish", built.workspace.root, "--out", "b")
         Path("ocsod.toml").write_text(f"{workspace}[filter]\nexclude = ['lvis:2']")
         with pytest.raises(OcsodError, match="still holds excluded photos"):
+            run("publish", built.workspace.root, "--out", "c")
+        Path("ocsod.toml").write_text(f"{workspace}[filter]\nlicenses = ['CC BY']")
+        with pytest.raises(OcsodError, match="does not keep: not stated"):
             run("publish", built.workspace.root, "--out", "c")
     assert "# Mugs" in (tmp_path / "a/README.md").read_text()
     assert not [name for name, content in files_of(tmp_path / "b").items() if b"A. Author" in content]

@@ -233,8 +233,7 @@ def _header(release: Release, description: Description) -> dict[str, Any]:
     return {
         "pretty_name": about.title,
         "license": license if _HUB_LICENSE.fullmatch(license) else "other",
-        "language": sorted({code for mode in _modes(release, description) for code in mode.languages})
-        or ["en"],
+        "language": description.languages,
         "task_categories": ["image-segmentation"],
         "ocsod_format": release.format,
         **({"ocsod_withheld": sorted(release.withheld)} if release.withheld else {}),

@@ -47,6 +47,7 @@ def publish(
     """Write the folder that others get."""
     from ocsod.cli.printing import say
     from ocsod.core.progress import terminal_progress
+    from ocsod.dataset.card import is_edited
     from ocsod.dataset.publishing.croissant import still_to_write
     from ocsod.dataset.publishing.folder import Publisher, check_publishing, hidden_folder
     from ocsod.dataset.reading import Release
@@ -72,6 +73,8 @@ def publish(
     say(f"Published {_counted(contents)} in {out}.", "bold")
     if hide_test:
         say(f"The test's answers are in {hidden_folder(out)}. Keep it private, and score against it.")
+    if opened.format > 1 and is_edited(opened):
+        say("The release's card was edited by hand. Only the whole sections that were added went along.")
     if not report:
         say("It has no report, which needs the workspace of a build by this version of ocsod.")
     limited = sum(photos for terms, photos in contents.licenses.items() if not _FREE_TO_SHARE.match(terms))
@@ -132,13 +135,13 @@ def hydrate(
 
 
 def _description(release: "Release", path: Path | None) -> "Description":
-    """The config may be newer than the build. Its description is used, and its exclusions must hold."""
+    """The config may be newer than the build. Its description is used, and the photos that it bars must be gone."""
     from msgspec.structs import replace
 
     from ocsod.core.configuration import find_config, load_config
     from ocsod.core.workspace import Workspace
     from ocsod.dataset.card import read_description
-    from ocsod.tasks.filtering.permissions import Exclusions
+    from ocsod.tasks.filtering.permissions import Exclusions, require_licensed
 
     description, folder = read_description(release), release.folder.resolve()
     excluded: tuple[str, ...] = ()
@@ -147,6 +150,7 @@ def _description(release: "Release", path: Path | None) -> "Description":
         if path or Workspace(config.workspace).release.resolve() == folder:
             description = replace(description, dataset=config.dataset.model_dump(mode="json"))
             excluded = config.filter.exclude
+            require_licensed(release, config.filter.licenses)
     Exclusions(Workspace(folder.parent), excluded).require_none_in(release.folder)
     return description
 

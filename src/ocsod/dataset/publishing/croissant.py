@@ -16,9 +16,8 @@ from ocsod.dataset.reading import Release
 from ocsod.dataset.writing import sha256_of
 from ocsod.schemas.config.dataset import DatasetConfig
 from ocsod.schemas.description import AUTHORS_SECTIONS, Description
-from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import Split
-from ocsod.schemas.release import PAIRS, PSEUDO_LABELS, columns_of
+from ocsod.schemas.release import PAIRS, PSEUDO_LABELS, columns_of, is_mode
 
 FILE_NAME = "croissant.json"
 
@@ -78,7 +77,7 @@ def write_croissant(release: Release, description: Description, contents: Conten
         "creator": [{"@type": "sc:Person", "name": name} for name in about.authors],
         "citeAs": about.citation,
         "datePublished": datetime.now(UTC).date().isoformat(),
-        "inLanguage": "en",
+        "inLanguage": description.languages,
         "keywords": ["saliency", "segmentation", "vision-language"],
         **_responsible_ai(description, contents),
         "distribution": list(_distribution(release, tables, home)),
@@ -126,7 +125,7 @@ def _responsible_ai(description: Description, contents: Contents) -> Json:
         "rai:dataLimitations": field(
             about.limitations,
             "No mask is a record of gaze. A mask that a model made is an estimate, and its row says so.",
-            "A language model imagined the observers, and wrote their instructions in English.",
+            "A language model imagined the observers, and wrote their instructions.",
         ),
         "rai:dataBiases": field(
             about.biases,
@@ -187,7 +186,7 @@ def _joined(*paragraphs: str) -> str:
 
 def _tables(release: Release) -> Iterator[tuple[str, str, Split]]:
     """Yield the name, the config and the split of each record set. The default config has all modes."""
-    for config in (name for name in release.listed if name not in MODES):
+    for config in (name for name in release.listed if not is_mode(name)):
         for split in release.listed[config]:
             if release.shards(config, split):
                 yield f"{'pairs' if config == PAIRS else config}-{split}", config, split

@@ -26,9 +26,8 @@ from ocsod.dataset.writing import released_photo, require_empty, staging, withho
 from ocsod.schemas.config.models import public_name
 from ocsod.schemas.description import Description
 from ocsod.schemas.errors import OcsodError
-from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import Split
-from ocsod.schemas.release import PAIRS, QUESTION_COLUMNS, Withheld
+from ocsod.schemas.release import PAIRS, QUESTION_COLUMNS, Withheld, is_mode
 
 ReportWriter = Callable[[Path], None]
 
@@ -120,14 +119,14 @@ class Publisher:
         for part in parts:
             if part.split != "test":
                 yield part
-            elif part.config in MODES:
+            elif is_mode(part.config):
                 null = part.null | set(part.schema.names).difference(QUESTION_COLUMNS)
                 yield part._replace(rows=as_questions(part.rows, photos), null=null)
 
     def _write_answers(self, folder: Path) -> None:
         """The hidden folder is a release of the test split alone. It keeps its photos, for the scorers."""
         answers = [
-            part._replace(rows=with_public_ids(part.rows)) if part.config in MODES else part
+            part._replace(rows=with_public_ids(part.rows)) if is_mode(part.config) else part
             for part in parts_of(self.release)
             if part.split == "test"
         ]
