@@ -60,12 +60,12 @@ def _differences(old: dict[str, _Row], new: dict[str, _Row]) -> Iterator[tuple[s
 
 def _rows(release: Release, config: str, skipped: Collection[Path]) -> dict[str, _Row]:
     columns = [name for name in ("id", "image_id", "mask", *_COMPARED) if name in columns_of(config)]
-    rows = {}
+    rows: dict[str, _Row] = {}
     for split in release.listed.get(config, ()):
         shards = [shard for shard in release.shards(config, split) if shard not in skipped]
         for row in readable_rows(shards, columns):
             # A mask's file is named by the digest of its pixels.
             values = split, row["mask"].name, *map(row.get, _COMPARED)
             hashes = tuple(map(hash, values))
-            rows[row.get("id", row["image_id"])] = _Row(row["image_id"], row.get("instruction", ""), hashes)
+            rows[row.get("id") or row["image_id"]] = _Row(row["image_id"], row.get("instruction", ""), hashes)
     return rows

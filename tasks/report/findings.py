@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import get_args
 
-from ocsod.core.tables import Table
+from ocsod.core.tables import Table, pairs_by_split
 from ocsod.core.text import spaced
-from ocsod.schemas.records import Level, Outcome, Split, Stage, State, Status
+from ocsod.schemas.records import Level, Outcome, Stage, State, Status
 from ocsod.schemas.summary import (
     NEVER_THINKS,
     ONE_MODEL,
@@ -51,12 +51,7 @@ def ending(item: FunnelRow | Outcome) -> str:
 
 def rows_table(summary: Summary, by: str) -> Table:
     """Count the released pairs in each split, by `mode`, `source` or `status`."""
-    counts: Counter[tuple[str, str]] = Counter()
-    for row in summary.rows:
-        counts[getattr(row, by), row.split] += row.count
-    lines = {name: [counts[name, split] for split in get_args(Split)] for name, _ in sorted(counts)}
-    rows: list[tuple[str | int, ...]] = [(name, *line, sum(line)) for name, line in lines.items()]
-    return Table(f"Pairs by {by}", (by, *get_args(Split), "all"), rows)
+    return pairs_by_split(by, ((getattr(row, by), row.split, row.count) for row in summary.rows))
 
 
 def usage_table(summary: Summary) -> Table:

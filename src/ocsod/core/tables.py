@@ -1,7 +1,12 @@
 """A table for people to read, and Markdown in which text from users and models stays text."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import get_args
+
+from ocsod.schemas.records import Split
 
 _SPECIAL = re.compile(r"[\\`*\[\]<>&|~$#!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
 
@@ -11,6 +16,16 @@ class Table:
     title: str
     header: tuple[str, ...]
     rows: list[tuple[str | int, ...]]
+
+
+def pairs_by_split(by: str, counted: Iterable[tuple[str, Split, int]]) -> Table:
+    """Add up numbers of pairs into a row for each name, and a column for each split."""
+    counts: Counter[tuple[str, Split]] = Counter()
+    for name, split, count in counted:
+        counts[name, split] += count
+    lines = {name: [counts[name, split] for split in get_args(Split)] for name, _ in sorted(counts)}
+    rows: list[tuple[str | int, ...]] = [(name, *line, sum(line)) for name, line in lines.items()]
+    return Table(f"Pairs by {by}", (by, *get_args(Split), "all"), rows)
 
 
 def escaped(text: object) -> str:

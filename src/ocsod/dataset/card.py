@@ -9,14 +9,14 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import jinja2
 import yaml
 from msgspec.structs import replace
 
 from ocsod.core.files import replacing
-from ocsod.core.tables import Table, escaped, markdown_table
+from ocsod.core.tables import Table, escaped, markdown_table, pairs_by_split
 from ocsod.core.versioned import decode_versioned, write_json
 from ocsod.dataset.reading import CARD, Release
 from ocsod.schemas.config.models import public_name
@@ -87,12 +87,10 @@ class Contents:
         return sorted(filter(None, {getattr(kind, role) for _, kind in self.pairs}))
 
     def pairs_table(self, by: str) -> Table:
-        counts: Counter[tuple[str, Split]] = Counter()
-        for (split, kind), count in self.pairs.items():
-            counts[getattr(kind, by) or "hidden", split] += count
-        lines = {name: [counts[name, split] for split in get_args(Split)] for name, _ in sorted(counts)}
-        rows: list[tuple[str | int, ...]] = [(name, *line, sum(line)) for name, line in lines.items()]
-        return Table(f"Pairs by {by}", (by, *get_args(Split), "all"), rows)
+        counted = (
+            (getattr(kind, by) or "hidden", split, count) for (split, kind), count in self.pairs.items()
+        )
+        return pairs_by_split(by, counted)
 
     def licenses_table(self) -> Table:
         ranked = sorted(self.licenses.items(), key=lambda item: (-item[1], item[0]))

@@ -135,7 +135,7 @@ def hydrate(
 
 
 def _description(release: "Release", path: Path | None) -> "Description":
-    """The config may be newer than the build. Its description is used, and the photos that it bars must be gone."""
+    """The config may be newer than the build. Its description is used, and what it bars must be gone."""
     from msgspec.structs import replace
 
     from ocsod.core.configuration import find_config, load_config

@@ -28,7 +28,7 @@ class HubRepository:
         self.name, self.url, self.is_private = url.repo_id, url.url, bool(found.private)
         if not (self.is_private or public):
             raise OcsodError(f"{self.url} exists and is public. To upload to it, add --public.")
-        header = found.card_data.to_dict() if found.card_data else {}
+        header = vars(found.card_data) if found.card_data else {}
         if "ocsod_format" in header and (held := set(withheld) - set(header.get("ocsod_withheld", ()))):
             what = " and the ".join(map(spaced, sorted(held)))
             raise OcsodError(f"{self.url} has the {what}, and its history would keep them. Name a new one.")
