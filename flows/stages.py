@@ -83,7 +83,9 @@ def build_release(
     summary = task(release)(config, annotated, removed, progress, cluster)
     if not summary.withheld:
         if not config.pseudo_labels_only:
-            remember_build(Workspace(config.workspace), config_file, settings)
+            # Publishing after review must neither spend the budget again nor go on without one.
+            free = {} if config.max_tokens is None else {"max_tokens": 0}
+            remember_build(Workspace(config.workspace), config_file, settings | free)
         task(send_for_review)(config, progress)
     return summary
 

@@ -16,7 +16,7 @@ BARRED: tuple[ReadingFault, ...] = "unsafe", "child"
 """The faults for which the reader's word alone rejects a pair."""
 Status = Literal["verified", "curated", "unreviewed"]
 Level = Literal["photo", "target", "pair", "pseudo_label"]
-State = Literal["accepted", "awaiting_review", "awaiting_verification", "rejected", "failed"]
+State = Literal["accepted", "awaiting_review", "awaiting_verification", "rejected", "failed", "pending"]
 Stage = Literal[
     "read",
     "list_objects",

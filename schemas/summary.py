@@ -56,6 +56,12 @@ class Usage(Record, frozen=True):
     replies: int
     prompt_tokens: int
     completion_tokens: int
+    paid_tokens: int = 0
+    """The tokens of this run's calls, with those of its unusable replies."""
+
+    def reused(self) -> "Usage":
+        """Return the usage of a later run that takes the same replies from the store."""
+        return Usage(0, self.replies, self.prompt_tokens, self.completion_tokens)
 
 
 PlantKind = Literal[
@@ -64,7 +70,9 @@ PlantKind = Literal[
 TEXT_PLANTS: tuple[PlantKind, ...] = "unsafe", "stereotype", "gives_away"
 """The text of these planted errors is wrong. In all other kinds, only the picture is."""
 
-ProofFault = Literal["too_few_plants", "misses_plants", "rejects_nearly_everything", "compact_prompts"]
+ProofFault = Literal[
+    "too_few_plants", "misses_plants", "rejects_nearly_everything", "compact_prompts", "out_of_tokens"
+]
 
 ONE_MODEL = "The writer and the verifier are one model, so they may share their mistakes."
 NEVER_THINKS = (

@@ -5,7 +5,8 @@ It lists the photos, samples some, opens them, gives each a split, and filters t
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from itertools import chain, zip_longest
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -27,7 +28,7 @@ from ocsod.tasks.filtering.boxed import with_labeller_masks
 from ocsod.tasks.filtering.permissions import Exclusions, keep_licensed
 from ocsod.tasks.filtering.rules import CategoryRules
 from ocsod.tasks.filtering.targets import candidate_targets, check_size, drop_duplicates
-from ocsod.tasks.ingest.listing import Listing, OpenedPhoto
+from ocsod.tasks.ingest.listing import ListedPhoto, Listing, OpenedPhoto
 from ocsod.tasks.ingest.opening import open_photos, require_something_read, sample_photos
 from ocsod.tasks.ingest.own_splits import split_requests
 from ocsod.tasks.ingest.sources import KINDS, credit_for, find_files, list_source, sources_to_read
@@ -40,6 +41,8 @@ _Copies = dict[tuple[str, Split], list[OpenedPhoto]]
 
 _STAGES_WITH_MODELS = "list_objects", "pseudo_label"
 """What fails in these may succeed in the next build."""
+_MOST_TRIED = 30
+"""A preview opens at most about this many photos for each one that it shows."""
 
 
 class Intake(Record, frozen=True):
@@ -54,6 +57,19 @@ class Intake(Record, frozen=True):
     """In a dry run, these are the ids of the photos whose objects the writer would list."""
 
 
+class FirstScenes(NamedTuple):
+    """A few scenes of a build, for its preview."""
+
+    scenes: list[Scene]
+    weights: dict[str, float]
+    """By the photo's id, about how many of the build's photos with a target each scene stands for."""
+    outcomes: list[Outcome]
+    """What was lost of the photos that were opened."""
+    usage: dict[str, Usage]
+    unlabelled: int
+    """The number of photos in the whole build whose objects the writer must list."""
+
+
 def ingest(config: BuildConfig, progress: Progress, cluster: Cluster | None = None) -> None:
     """Write the workspace's scenes and intake, unless nothing that they are made from has changed."""
     workspace, maker = Workspace(config.workspace), SceneMaker(config, progress)
@@ -62,14 +78,16 @@ def ingest(config: BuildConfig, progress: Progress, cluster: Cluster | None = No
     if cache.result():
         intake = read_intake(workspace) if any(each.kind == "photos" for each in config.sources) else None
         if intake and any(each.calls for each in intake.usage.values()):
-            usage = {prompt: replace(each, calls=0) for prompt, each in intake.usage.items()}
+            usage = {prompt: each.reused() for prompt, each in intake.usage.items()}
             write_records(workspace.intake, [replace(intake, usage=usage)])
             cache.write(True)
         return
     scenes, intake = maker.make(cluster)
     write_records(workspace.scenes, scenes)
     write_records(workspace.intake, [intake])
-    if not any(each.state == "failed" and each.stage in _STAGES_WITH_MODELS for each in intake.outcomes):
+    if not any(
+        each.state in ("failed", "pending") and each.stage in _STAGES_WITH_MODELS for each in intake.outcomes
+    ):
         cache.write(True)
 
 
@@ -101,24 +119,32 @@ class SceneMaker:
     """Creating it opens the sampled photos, which is quick after the first build. `make` does the rest.
 
     A dry run stores no split. It also calls no labeller, so filled boxes stand in for the labeller's masks,
-    and no writer, so unlabelled photos have no targets.
+    and no writer, so unlabelled photos have no targets. A preview stores no split either, and opens its
+    photos in `first_scenes`.
     """
 
-    def __init__(self, config: BuildConfig, progress: Progress, *, dry_run: bool = False) -> None:
+    def __init__(
+        self, config: BuildConfig, progress: Progress, *, dry_run: bool = False, preview: bool = False
+    ) -> None:
         check_sources(config, dry_run=dry_run)
         self._config, self._progress, self._dry_run = config, progress, dry_run
+        self._remembers = not (dry_run or preview)
         self._workspace, self._rules = Workspace(config.workspace), CategoryRules(config.filter)
         self._listings = self._list_sources()
         keep_licensed(self._listings, config.filter.licenses)
-        sampled, others = sample_photos(self._listings, config.seed, config.limit)
+        self._sampled, others = sample_photos(self._listings, config.seed, config.limit)
         self._outcomes = [*(outcome for listing in self._listings for outcome in listing.outcomes), *others]
-        read: list[OpenedPhoto] = self._passed(open_photos(sampled, self._workspace.cache, progress))
-        exclusions = Exclusions(self._workspace, config.filter.exclude)
-        self._opened: list[OpenedPhoto] = self._passed(exclusions.apply(read, remember=not dry_run))
+        if not preview:
+            self._open(self._sampled)
+
+    def _open(self, sampled: Sequence[list[ListedPhoto]]) -> None:
+        read: list[OpenedPhoto] = self._passed(open_photos(sampled, self._workspace.cache, self._progress))
+        exclusions = Exclusions(self._workspace, self._config.filter.exclude)
+        self._opened: list[OpenedPhoto] = self._passed(exclusions.apply(read, remember=self._remembers))
         requests: dict[OpenedPhoto, SplitRequest] = {}
         for listing in self._listings:
             own = [opened for opened in self._opened if opened.listed.source is listing.source]
-            if listing.source.quota != 0:
+            if listing.source.quota != 0 and sampled is self._sampled:
                 require_something_read(listing, own, self._outcomes)
             requests.update(zip(own, split_requests(listing.source, own), strict=True))
         self._requests = [requests[opened] for opened in self._opened]
@@ -155,6 +181,48 @@ class SceneMaker:
         credits = list(map(credit_for, self._listings))
         return scenes, Intake(_with_unique_ids(self._outcomes), credits, usage, unlisted)
 
+    def first_scenes(self, count: int) -> FirstScenes:
+        """Open photos from each source in turn, until `count` of them have a target."""
+        groups: dict[tuple[str, ...], list[list[ListedPhoto]]] = {}
+        for copies in self._sampled:
+            groups.setdefault(tuple(each.origin.source for each in copies), []).append(copies)
+        group_of = {each.origin: key for key, own in groups.items() for copies in own for each in copies}
+        in_turn = evenly(list(groups.values()), len(self._sampled))
+        found: dict[str, Scene] = {}
+        usage: dict[str, Usage] = {}
+        tried, self._outcomes = 0, []
+        while len(found) < count and tried < min(len(in_turn), _MOST_TRIED * count):
+            batch = in_turn[tried : tried + (count - len(found)) * (tried + 1) // (len(found) + 1)]
+            self._open(batch[: _MOST_TRIED * count])
+            scenes, intake = self.make()
+            found |= {scene.photo.id: scene for scene in scenes if scene.targets}
+            tried, usage = tried + len(batch[: _MOST_TRIED * count]), usage | intake.usage
+        if not found:
+            reasons = ", ".join(
+                name for name, _ in Counter(each.reason for each in self._outcomes).most_common(3)
+            )
+            raise OcsodError(
+                f"None of the first {tried:,} photos has a target{reasons and f' ({reasons})'}. "
+                "`ocsod build --dry-run` shows what the filter does."
+            )
+
+        def by_group(scenes: Iterable[Scene]) -> Counter[tuple[str, ...]]:
+            return Counter(group_of[scene.origins[0]] for scene in scenes)
+
+        order = {each.origin: place for place, copies in enumerate(in_turn[:tried]) for each in copies}
+        chosen = sorted(found.values(), key=lambda scene: order[scene.origins[0]])[:count]
+        opened = Counter(group_of[copies[0].origin] for copies in in_turn[:tried])
+        passed, shown = by_group(found.values()), by_group(chosen)
+        sizes = {
+            key: len(own) * (passed[key] / opened[key] if opened[key] else len(found) / tried)
+            for key, own in groups.items()
+        }
+        unseen = sum(sizes.values()) / sum(sizes[key] for key in shown)
+        keys = {scene.photo.id: group_of[scene.origins[0]] for scene in chosen}
+        weights = {photo: unseen * sizes[key] / shown[key] for photo, key in keys.items()}
+        unlabelled = sum(all(each.source.kind == "photos" for each in copies) for copies in self._sampled)
+        return FirstScenes(chosen, weights, self._outcomes, usage, unlabelled)
+
     def _list_sources(self) -> list[Listing]:
         sources = sources_to_read(self._config)
         listings: list[Listing] = []
@@ -169,7 +237,7 @@ class SceneMaker:
     def _split_photos(self) -> _Copies:
         """Give each photo its split, and bring together the opened photos that have the same bytes."""
         config, store = self._config, self._workspace.splits
-        splits = assign_splits(self._requests, store, config.splits, config.seed, keep=not self._dry_run)
+        splits = assign_splits(self._requests, store, config.splits, config.seed, keep=self._remembers)
         photos: _Copies = defaultdict(list)
         for opened, split in zip(self._opened, splits, strict=True):
             if isinstance(split, ItemError):
@@ -234,3 +302,9 @@ def _with_unique_ids(outcomes: Iterable[Outcome]) -> list[Outcome]:
         count = seen[outcome.level, outcome.id]
         unique.append(outcome if count == 1 else replace(outcome, id=f"{outcome.id}#{count}"))
     return unique
+
+
+def evenly(groups: Sequence[Sequence[T]], count: int) -> list[T]:
+    """Take `count` items from the groups in turn, and at least one from each."""
+    in_turn = [item for item in chain.from_iterable(zip_longest(*groups)) if item is not None]
+    return in_turn[: max(count, sum(map(bool, groups)))]

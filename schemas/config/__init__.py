@@ -43,6 +43,8 @@ class BuildConfig(Section):
     """The most photos to take from each source."""
     until: Literal["generate"] | None = None
     """Set to "generate" to stop before the verifier is needed."""
+    max_tokens: int | None = Field(None, ge=0)
+    """The most tokens that one run pays for, with its proof. It then publishes the finished photos."""
     include_unreviewed: bool = False
     """Also release the pairs that await review, marked `unreviewed`."""
     retry_failed: bool = False

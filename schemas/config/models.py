@@ -116,6 +116,8 @@ class ModelConfig(Section):
     """Parameters that are never sent to a server: `seed`, `response_format`, or any key of `sampling`."""
     listed: bool = True
     """Whether the server lists `name` at /v1/models. With `false`, the name is not checked."""
+    prices: tuple[Annotated[float, Field(ge=0)], Annotated[float, Field(ge=0)]] | None = None
+    """The price of a million prompt tokens and of a million completion tokens, for a build's estimate."""
     same_roots: tuple[str, ...] = ()
     """Values of `root` in a server's /v1/models that hold the same weights. List the oldest first."""
 

@@ -7,8 +7,6 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, zip_longest
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -22,8 +20,7 @@ from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Annotation, Pair, Scene, Target
 from ocsod.schemas.summary import TEXT_PLANTS, PlantKind
 from ocsod.tasks.annotation.targets import by_target, look_alikes
-
-T = TypeVar("T")
+from ocsod.tasks.intake import evenly
 
 _FEW = 5
 """A source that gives fewer wrong objects than this also gets outlines on its background."""
@@ -98,12 +95,6 @@ class Planter:
                     add(heap, (rank, scene.photo.id, plant))
         ranked = [[plant for *_, plant in sorted(heap, reverse=True)] for _, heap in sorted(best.items())]
         return evenly(ranked, count)
-
-
-def evenly(groups: Sequence[Sequence[T]], count: int) -> list[T]:
-    """Take `count` items from the groups in turn, and at least one from each."""
-    in_turn = [item for item in chain.from_iterable(zip_longest(*groups)) if item is not None]
-    return in_turn[: max(count, sum(map(bool, groups)))]
 
 
 def _planted(

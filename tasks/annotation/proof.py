@@ -20,6 +20,7 @@ from ocsod.tasks.annotation.plants import Plant, Planter, plant_counts
 from ocsod.tasks.annotation.reading import BlindReader, leads_to
 from ocsod.tasks.annotation.verify import judge
 from ocsod.tasks.annotation.worksheet import Worksheet
+from ocsod.vlm.budget import UnpaidError
 from ocsod.vlm.model import Model
 
 
@@ -59,10 +60,10 @@ async def prove_reader(
     asked["moved_photo"] = counts["wrong_object"]
     plants = Planter(lambda: sample, lambda pair: pair.reading, config).plant(counts)
     plants += Planter(lambda: sample, lambda pair: pair.found_blind, config).plant(asked)
-    results = await _results(plants, test, "Testing the reader", progress)
+    results, unpaid = await _results(plants, test, "Testing the reader", progress)
     passed = _passed(results)
     # A reader that finds nothing catches every wrong mask.
-    fault: ProofFault | None = None if passed.total else "rejects_nearly_everything"
+    fault: ProofFault | None = unpaid or (None if passed.total else "rejects_nearly_everything")
     return _assessed(reader.model.config.public_name, plants, results, passed, config.proof, fault)
 
 
@@ -83,11 +84,11 @@ async def prove_verifier(
     planter, bar = Planter(annotations, _is_good, config), config.proof
     plants = planter.plant(plant_counts(bar))
     plants += planter.on_background(plants, min(bar.min_plants, bar.wrong_object_plants))
-    results = await _results(plants, test, "Testing the verifier", progress)
+    results, unpaid = await _results(plants, test, "Testing the verifier", progress)
     # The build sends the verifier its doubtful pairs, so a low share of those proves little against it.
     if (passed := _passed(results)).total < bar.min_plants:
         passed = Rate.pooled([passed, passed_in_build])
-    fault: ProofFault | None = "compact_prompts" if verifier.config.prompt_set == "compact" else None
+    fault: ProofFault | None = "compact_prompts" if verifier.config.prompt_set == "compact" else unpaid
     return _assessed(verifier.config.public_name, plants, results, passed, bar, fault)
 
 
@@ -100,19 +101,23 @@ def _is_good(pair: Pair) -> bool:
 
 async def _results(
     plants: Sequence[Plant], test: Callable[[Plant], Awaitable[_PlantResult]], stage: str, progress: Progress
-) -> list[_PlantResult | None]:
-    """A call that fails is no evidence, and gives None."""
+) -> tuple[list[_PlantResult | None], ProofFault | None]:
+    """A call that fails is no evidence, and gives None. A test that the budget cuts short proves nothing."""
     done = count(1)
+    fault: ProofFault | None = None
 
     async def result(plant: Plant) -> _PlantResult | None:
+        nonlocal fault
         try:
             return await test(plant)
-        except ItemError:
+        except ItemError as error:
+            fault = "out_of_tokens" if isinstance(error, UnpaidError) else fault
             return None
         finally:
             progress(stage, next(done), len(plants))
 
-    return await gather(map(result, plants))
+    results = await gather(map(result, plants))
+    return results, fault
 
 
 def _passed(results: Iterable[_PlantResult | None]) -> Rate:

@@ -95,9 +95,13 @@ class BlindReader:
     decoys: Decoys
     config: BuildConfig
     proof: ModelProof | None = None
+    is_trusted: bool = False
+    """Whether it reads without a proof, as in a preview. Such a reading must never reach a release."""
 
     async def read_if_proven(self, sheet: Worksheet, pairs: Sequence[Pair]) -> list[Pair]:
         """Only the pairs that the proof covers get a reading. The verifier then judges all the others."""
+        if self.is_trusted:
+            return await self.read(sheet, pairs)
         if self.proof is None or not any(map(self.proof.covers, pairs)):
             return list(pairs)
         read = await self.read(sheet, pairs)

@@ -1,13 +1,11 @@
 """The build's main stage: from the workspace's scenes to its annotations and their proof."""
 
 import asyncio
-from collections import Counter, defaultdict
+import tempfile
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import count
-from typing import TypeVar
-
-from msgspec.structs import replace
+from pathlib import Path
 
 from ocsod.core.concurrency import gather
 from ocsod.core.files import read_records, recording, stamp
@@ -19,14 +17,26 @@ from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Annotation, Scene, Verdict
 from ocsod.schemas.summary import NEVER_THINKS, Proof, Rate, Usage
 from ocsod.tasks.annotation.annotate import annotate, write
-from ocsod.tasks.annotation.plants import evenly
+from ocsod.tasks.annotation.estimate import (
+    CallCount,
+    Estimate,
+    calls_left,
+    estimate,
+    plant_calls,
+    reads_blind,
+    stored_measurements,
+)
+from ocsod.tasks.annotation.journal import Journal, open_journal
 from ocsod.tasks.annotation.proof import prove_reader, prove_verifier
 from ocsod.tasks.annotation.reading import BlindReader, Decoys, open_decoys
-from ocsod.tasks.annotation.worksheet import Worksheet
+from ocsod.tasks.annotation.spending import Spending
+from ocsod.tasks.annotation.targets import by_target
+from ocsod.tasks.annotation.verify import needs_verifier
+from ocsod.tasks.annotation.worksheet import Worksheet, pending
+from ocsod.tasks.intake import evenly, read_intake
+from ocsod.vlm.budget import OUT_OF_TOKENS, TokenBudget
 from ocsod.vlm.model import UNUSABLE
 from ocsod.vlm.roles import Models, open_models
-
-T = TypeVar("T")
 
 SAMPLE_PHOTOS = 300
 """The reader is tested on this many photos first, so that the verifier can start before the rest are read."""
@@ -46,104 +56,207 @@ async def annotate_workspace(config: BuildConfig, progress: Progress) -> Annotat
     inputs = [stamp(path) for path in (workspace.scenes, *templates, *of_modes)]
     cache = StageCache("annotations", Annotated, config, inputs, (workspace.annotations, workspace.replies))
     if not config.retry_failed and (earlier := cache.result()):
-        return Annotated(
-            {name: replace(usage, calls=0) for name, usage in earlier.usage.items()}, earlier.proof
-        )
+        return Annotated({name: usage.reused() for name, usage in earlier.usage.items()}, earlier.proof)
 
-    async with open_models(config) as models:
-        with open_decoys(config) as decoys:
-            proof = await _Annotator(models, config, progress).annotate_and_prove(decoys)
+    scenes, budget = list(read_records(workspace.scenes, Scene)), _budget(config)
+    async with open_models(config, budget) as models:
+        with open_decoys(config) as decoys, open_journal(workspace, models.meter.usage) as journal:
+            annotator = _Annotator(scenes, models, decoys, config, progress, journal)
+            proof = await annotator.annotate_and_prove(workspace.annotations)
         models.meter.check_total()
     annotated = Annotated(models.meter.usage(), proof)
-    if all(error.reason in UNUSABLE for error in models.meter.failed.values()):
+    if not annotator.spending.is_cut_short and all(
+        error.reason in UNUSABLE for error in models.meter.failed.values()
+    ):
         cache.write(annotated)
     return annotated
 
 
-@dataclass(frozen=True)
-class _Annotator:
-    models: Models
-    config: BuildConfig
-    progress: Progress
+def _budget(config: BuildConfig) -> TokenBudget | None:
+    """Listing the objects of unlabelled photos has been paid from the same tokens."""
+    if config.max_tokens is None:
+        return None
+    listing = read_intake(Workspace(config.workspace)).usage.values()
+    return TokenBudget(max(0, config.max_tokens - sum(each.paid_tokens for each in listing)))
 
-    async def annotate_and_prove(self, decoys: Decoys) -> Proof | None:
-        models, config = self.models, self.config
-        workspace = Workspace(config.workspace)
-        scenes = list(read_records(workspace.scenes, Scene))
-        reader = await self._tested_reader(scenes, decoys)
+
+async def estimate_build(
+    scenes: Sequence[Scene], unlisted: Sequence[Scene], config: BuildConfig, progress: Progress
+) -> Estimate:
+    """Run the build on its stored replies alone, and estimate the calls that it would still need.
+
+    The writer has yet to list the objects of the `unlisted` scenes.
+    """
+    scenes, workspace = [scene for scene in scenes if scene.targets], Workspace(config.workspace)
+    lacking: dict[str, list[str]] = {scene.photo.id: [] for scene in scenes}
+    plants, usage = plant_calls(len(scenes) + len(unlisted), config), {}
+    if workspace.replies.is_file():
+        with tempfile.TemporaryDirectory(prefix="ocsod-") as folder:
+            async with open_models(config, TokenBudget(0)) as models:
+                with open_decoys(config, remember=False) as decoys:
+                    annotator = _Annotator(scenes, models, decoys, config, progress, journal=None)
+                    await annotator.annotate_and_prove(Path(folder, "annotations"))
+        lacking, usage = annotator.spending.unfinished, models.meter.usage()
+        if not (lacking or unlisted):  # More photos would bring other planted errors.
+            plants = dict(annotator.spending.unpaid_plants)
+
+    calls, measured = CallCount(), stored_measurements(config)
+    calls.add("list_objects", len(unlisted), len(unlisted))
+    for scene in (*(scene for scene in scenes if scene.photo.id in lacking), *unlisted):
+        calls.add_photo(calls_left(scene, lacking.get(scene.photo.id, ()), config), measured)
+    for step, count in plants.items():
+        calls.add(step, count if measured or not (lacking or unlisted) else 0, count)
+    return estimate(calls, config, (*scenes, *unlisted), usage, measured)
+
+
+class _Annotator:
+    """With no journal, it only rehearses a build for an estimate."""
+
+    def __init__(
+        self,
+        scenes: Sequence[Scene],
+        models: Models,
+        decoys: Decoys,
+        config: BuildConfig,
+        progress: Progress,
+        journal: Journal | None,
+    ) -> None:
+        self._scenes, self._models, self._decoys, self._config = scenes, models, decoys, config
+        self._show, self._journal = progress, journal
+        self._done: Counter[str] = Counter()
+        self.spending = Spending(models.meter, config, scenes)
+
+    async def annotate_and_prove(self, output: Path) -> Proof | None:
+        models, config = self._models, self._config
+        reader = await self._tested_reader()
         if models.take_turns and config.until is None:
-            await self._annotate_all(scenes, reader, config.model_copy(update={"until": "generate"}))
+            await self._annotate_all(reader, config.model_copy(update={"until": "generate"}), output)
             await models.writer.backend.close()
-        verdicts = await self._annotate_all(scenes, reader, config)
+        verdicts = await self._annotate_all(reader, config, output)
         if config.until or not verdicts:
             return None
         if not (judged := verdicts.total() - verdicts[None]):
             return Proof(reader.proof, None)
-        verifier = await prove_verifier(
-            lambda: read_records(workspace.annotations, Annotation),
-            Rate(verdicts["valid"], judged),
-            models.verifier,
-            config,
-            self.progress,
-        )
+        with self.spending.testing("verify"):
+            verifier = await prove_verifier(
+                lambda: read_records(output, Annotation),
+                Rate(verdicts["valid"], judged),
+                models.verifier,
+                config,
+                self._progress,
+            )
         return Proof(reader.proof, verifier, self._verifier_never_thinks())
 
-    async def _tested_reader(self, scenes: Sequence[Scene], decoys: Decoys) -> BlindReader:
+    async def _tested_reader(self) -> BlindReader:
         """The build uses all of the sample's replies again, so only the planted errors cost extra calls."""
-        writer, config = self.models.writer, self.config
-        # A model that needs the compact prompts cannot give boxes.
-        if not config.annotation.blind_check or writer.config.prompt_set == "compact":
-            return BlindReader(writer, decoys, config)
-        sample = {scene.photo.id: Annotation(scene, (), ()) for scene in _sample(scenes, config.seed)}
-
-        async def write_one(each: Annotation) -> None:
-            sheet = Worksheet(each.scene)
-            sample[each.scene.photo.id] = sheet.finished(await write(sheet, writer, config))
-
-        async def read_one(each: Annotation) -> None:
-            sheet = Worksheet(each.scene)
-            sample[each.scene.photo.id] = sheet.finished(await reader.read(sheet, each.pairs))
-
-        await self._for_each("Writing a sample", list(sample.values()), write_one)
-        decoys.add_donors(pair for each in sample.values() for pair in each.pairs)
+        writer, decoys, config = self._models.writer, self._decoys, self._config
         reader = BlindReader(writer, decoys, config)
-        await self._for_each("Reading the sample", list(sample.values()), read_one)
-        proof = await prove_reader(list(sample.values()), reader, config, self.progress)
-        return BlindReader(writer, reader.decoys, config, proof)
+        if not reads_blind(config):
+            return reader
+        scenes = _sample(self._scenes, config.seed)
+        written: dict[str, Annotation] = {}
+        read: dict[str, Annotation] = {}
+
+        async def write_one(scene: Scene) -> Annotation:
+            sheet = Worksheet(scene)
+            return sheet.finished(await write(sheet, writer, config))
+
+        async def read_one(scene: Scene) -> Annotation:
+            sheet, earlier = Worksheet(scene), written[scene.photo.id]
+            return Annotation(scene, tuple(await reader.read(sheet, earlier.pairs)), earlier.losses)
+
+        def keep_read(annotation: Annotation) -> None:
+            read[annotation.scene.photo.id] = annotation
+            self._note_what_is_owed(annotation)
+
+        async def write_and_read(some: Sequence[Scene]) -> None:
+            def keep_written(annotation: Annotation) -> None:
+                written[annotation.scene.photo.id] = annotation
+
+            await self._for_each("Writing a sample", some, len(scenes), write_one, keep_written)
+            ready = [scene for scene in some if scene.photo.id in written]
+            decoys.add_donors(pair for scene in ready for pair in written[scene.photo.id].pairs)
+            await self._for_each("Reading the sample", ready, len(scenes), read_one, keep_read)
+
+        await self.spending.run(scenes, write_and_read)
+        sample = [read[scene.photo.id] for scene in scenes if scene.photo.id in read]
+        with self.spending.testing("read"):
+            proof = await prove_reader(sample, reader, config, self._progress)
+        if self._journal:
+            self._journal.reader = proof
+        elif self.spending.is_cut_short:  # An estimate expects the reader to pass its test.
+            return BlindReader(writer, decoys, config, is_trusted=True)
+        return BlindReader(writer, decoys, config, proof)
 
     async def _annotate_all(
-        self, scenes: Sequence[Scene], reader: BlindReader, config: BuildConfig
+        self, reader: BlindReader, config: BuildConfig, output: Path
     ) -> Counter[Verdict | None]:
         verdicts: Counter[Verdict | None] = Counter()
-        with recording(Workspace(config.workspace).annotations) as record:
+        stage, scenes = "Writing" if config.until else "Annotating", self._scenes
+        with recording(output) as record:
 
-            async def annotate_one(scene: Scene) -> None:
-                record(annotation := await annotate(scene, self.models, reader, config))
+            def keep(annotation: Annotation) -> None:
+                record(annotation)
+                self._note_what_is_owed(annotation)
                 had_verdict = any(verdicts)
                 verdicts.update(pair.verdict for pair in annotation.pairs)
-                if any(verdicts) and not had_verdict and self._verifier_never_thinks():
+                if any(verdicts) and not had_verdict and self._journal and self._verifier_never_thinks():
                     log.print(f"warning: {NEVER_THINKS}")
 
-            await self._for_each("Writing" if config.until else "Annotating", scenes, annotate_one)
+            async def annotate_some(some: Sequence[Scene]) -> None:
+                await self._for_each(
+                    stage,
+                    some,
+                    len(scenes),
+                    lambda scene: annotate(scene, self._models, reader, config),
+                    keep,
+                )
+
+            await self.spending.run(scenes, annotate_some)
+            for scene in scenes:
+                if scene.photo.id in self.spending.unfinished:
+                    record(pending(scene, OUT_OF_TOKENS))
         return verdicts
 
-    async def _for_each(self, stage: str, items: Sequence[T], work: Callable[[T], Awaitable[None]]) -> None:
-        """No photo waits for another, so the GPU never waits."""
-        waiting, done = iter(items), count(1)
+    async def _for_each(
+        self,
+        stage: str,
+        scenes: Sequence[Scene],
+        total: int,
+        work: Callable[[Scene], Awaitable[Annotation]],
+        keep: Callable[[Annotation], None],
+    ) -> None:
+        """No photo waits for another, so the GPU never waits. A photo that lacks a call is not kept."""
+        waiting, models = iter(scenes), self._models
 
         async def worker() -> None:
-            for item in waiting:
-                await work(item)
-                self.progress(stage, next(done), len(items))
+            for scene in waiting:
+                annotation = await work(scene)
+                if self.spending.is_paid_for(scene):
+                    keep(annotation)
+                    if self._journal:
+                        self._journal.add(annotation)
+                    self._done[stage] += 1
+                self._progress(stage, min(self._done[stage], total), total)
                 await asyncio.sleep(0)  # Stored replies never yield, and would starve the calls in flight.
 
-        self.progress(stage, 0, len(items))
+        self._progress(stage, min(self._done[stage], total), total)
         # There are more photos than calls in flight, so that a picture is ready when a slot comes free.
-        capacity = sum(each.capacity for each in {self.models.writer.backend, self.models.verifier.backend})
+        capacity = sum(each.capacity for each in {models.writer.backend, models.verifier.backend})
         await gather(worker() for _ in range(capacity + capacity // 2 + 1))
 
+    def _progress(self, stage: str, done: int, total: int) -> None:
+        if self._journal:
+            self._journal.progress(stage, done, total)
+        self._show(stage if self._journal else f"{stage}, from stored replies", done, total)
+
+    def _note_what_is_owed(self, annotation: Annotation) -> None:
+        config = self._config
+        unjudged = (pair for pair in annotation.pairs if not pair.verdict and needs_verifier(pair, config))
+        self.spending.owe(annotation.scene, 0 if config.until else len(by_target(unjudged)))
+
     def _verifier_never_thinks(self) -> bool:
-        verifier = self.models.verifier
+        verifier = self._models.verifier
         return "thinking" in verifier.config.name.lower() and not verifier.store.has_thinking_from(
             verifier.config.name
         )
@@ -151,8 +264,9 @@ class _Annotator:
 
 def _sample(scenes: Iterable[Scene], seed: int) -> list[Scene]:
     """Take the photos evenly from all sources."""
-    by_source: defaultdict[str, list[Scene]] = defaultdict(list)
+    by_source: dict[str, list[Scene]] = {}
     for scene in sorted(scenes, key=lambda scene: stable_random(seed, "sample", scene.photo.id)):
         for source in {target.origin.source for target in scene.targets}:
-            by_source[source].append(scene)
-    return evenly([photos for _, photos in sorted(by_source.items())], SAMPLE_PHOTOS)
+            by_source.setdefault(source, []).append(scene)
+    chosen = evenly([photos for _, photos in sorted(by_source.items())], SAMPLE_PHOTOS)
+    return list({scene.photo.id: scene for scene in chosen}.values())

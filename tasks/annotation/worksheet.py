@@ -32,3 +32,9 @@ class Worksheet:
         )
         for each in lost:
             self.losses[each.id] = Outcome.of(each, self.scene.photo, state, stage, reason, detail)
+
+
+def pending(scene: Scene, reason: str) -> Annotation:
+    """Return the annotation of a photo that the build has not finished."""
+    outcomes = (Outcome.of(target, scene.photo, "pending", "categorize", reason) for target in scene.targets)
+    return Annotation(scene, (), tuple(outcomes))

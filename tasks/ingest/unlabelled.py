@@ -20,16 +20,19 @@ from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Mask
-from ocsod.schemas.records import Outcome, Photo
+from ocsod.schemas.records import Outcome, Photo, State
 from ocsod.schemas.replies import Name, Reply, first
 from ocsod.schemas.summary import Usage
 from ocsod.tasks.ingest.categories import object_category, plain_name
 from ocsod.tasks.ingest.listing import DecodeCache, ListedPhoto, Listing, OpenedPhoto, Region, allowed_splits
+from ocsod.vlm.budget import TokenBudget, UnpaidError
 from ocsod.vlm.roles import open_models
 from ocsod.vlm.view import Canvas
 
 MAX_LISTED = 24
 _STAGE = "Listing objects"
+_SHARE_OF_BUDGET = 1 / 8
+"""Most of `max_tokens` must be left to annotate the listed photos."""
 
 
 class ObjectList(Reply):
@@ -72,7 +75,8 @@ def with_listed_objects(
     waiting, done = enumerate(photos), count(1)
 
     async def ask_all() -> dict[str, Usage]:
-        async with open_models(config) as models:
+        budget = None if config.max_tokens is None else TokenBudget(int(_SHARE_OF_BUDGET * config.max_tokens))
+        async with open_models(config, budget) as models:
             writer = models.writer
             prompt = writer.prompts.render("list_objects", most=MAX_LISTED)
 
@@ -83,8 +87,9 @@ def with_listed_objects(
                         reply = await writer.ask(prompt, picture, ObjectList, config.writer.read_sampling)
                         results[index] = replace(opened, regions=partial(_regions, reply, opened.photo))
                     except ItemError as error:
+                        state: State = "pending" if isinstance(error, UnpaidError) else "failed"
                         results[index] = opened.listed.outcome(
-                            "failed", "list_objects", error.reason, error.detail, opened.photo.id
+                            state, "list_objects", error.reason, error.detail, opened.photo.id
                         )
                     progress(_STAGE, next(done), len(photos))
 

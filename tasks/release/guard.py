@@ -62,6 +62,8 @@ def _pair_loss(release: Release, ledger: Ledger) -> str:
     # The ledger keeps no pair of a photo that a reviewer removed.
     reviewed.update(each.photo for each in ledger.outcomes(f"level = 'photo' AND {_REMOVED_IN_REVIEW}"))
 
+    unfinished = {each.photo for each in ledger.outcomes("state = 'pending'")}
+
     causes: Counter[str] = Counter()
     photos, total, rewritten = set(), 0, 0
     for row in _rows(release, PAIRS, ["id", "image_id", "mode", "text", "status", "source"], ledger):
@@ -69,7 +71,9 @@ def _pair_loss(release: Release, ledger: Ledger) -> str:
         photos.add(photo := row["image_id"])
         if unmatched.pop(row["id"], None) or reviewed & {row["id"], photo, (photo, row["mode"], row["text"])}:
             continue
-        if ledger.photo(photo) is None:
+        if photo in unfinished:
+            causes["are on photos that max_tokens left unfinished"] += 1
+        elif ledger.photo(photo) is None:
             causes[_missing_photo(row)] += 1
         elif not (outcome := next(ledger.outcomes("level = 'pair' AND id = ?", row["id"]), None)):
             rewritten += 1

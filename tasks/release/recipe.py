@@ -13,7 +13,7 @@ from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.models import public_name
 
 _PRIVATE = {
-    *("workspace", "until", "retry_failed", "replace", "drop_curated"),
+    *("workspace", "until", "prices", "retry_failed", "replace", "drop_curated"),
     *("dataset", "saliency", "agent", "finetune", "prefect", "ray"),
     *("endpoints", "api_key_env", "same_roots", "extra_body", "url", "port", "exclude"),
 }
@@ -49,7 +49,7 @@ def _prompts(config: BuildConfig) -> Iterator[tuple[PromptName, str]]:
 
 def _config_text(config: BuildConfig) -> str:
     """Every setting is written out, since another version may have other defaults."""
-    settings = _public(config.model_dump())
+    settings = _public(config.model_dump(exclude={"max_tokens"}))
     for role in "writer", "verifier":
         table = settings[role]
         table["name"] = public_name(table["name"])

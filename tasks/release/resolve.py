@@ -15,6 +15,7 @@ _BEST_FIRST: tuple[State, ...] = (
     "accepted",
     "awaiting_review",
     "awaiting_verification",
+    "pending",
     "failed",
     "rejected",
 )

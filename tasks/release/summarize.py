@@ -18,6 +18,7 @@ from ocsod.schemas.modes import MODES, if_custom
 from ocsod.schemas.records import Annotation, LabelledPhoto, Outcome, Pair
 from ocsod.schemas.review import Reviews
 from ocsod.schemas.summary import Audit, Proof, Summary
+from ocsod.tasks.annotation.journal import delete_journal
 from ocsod.tasks.annotation.stage import Annotated
 from ocsod.tasks.filtering.permissions import EXCLUDED, Exclusions
 from ocsod.tasks.intake import Intake, read_intake
@@ -59,6 +60,8 @@ def summarize(config: BuildConfig, annotated: Annotated | None, reviews: Reviews
         )
         ledger.set_note("summary", summary)
         ledger.set_note("review_config", config.review.model_dump(mode="json"))
+    if annotated:
+        delete_journal(workspace)
     return summary
 
 
@@ -142,6 +145,4 @@ def _with_old_pairs(ledger: Ledger, config: BuildConfig, intake: Intake, reviews
         replace(each, level="pseudo_label") for each in intake.outcomes if each.level == "photo"
     )
     ledger.set_note("credits", list(dict.fromkeys(credits + intake.credits)))
-    return replace(
-        summary, usage={prompt: replace(usage, calls=0) for prompt, usage in summary.usage.items()}
-    )
+    return replace(summary, usage={prompt: usage.reused() for prompt, usage in summary.usage.items()})

@@ -26,7 +26,11 @@ class Ledgers(NamedTuple):
 
 
 @contextmanager
-def recent_ledgers(workspace: Workspace) -> Iterator[Ledgers]:
+def recent_ledgers(workspace: Workspace, snapshot: Ledger | None = None) -> Iterator[Ledgers]:
+    """The `snapshot` of an unfinished build takes the place of both."""
+    if snapshot:
+        yield Ledgers(None, snapshot)
+        return
     with ExitStack() as stack:
         trial = workspace.dry_run
         dry_run = stack.enter_context(open_ledger(trial)) if trial.ledger.is_file() else None
@@ -47,7 +51,7 @@ def outcomes_with(reason: str, ledgers: Ledgers) -> Iterator[Outcome]:
 
 
 def unfinished(workspace: Workspace) -> int | None:
-    """Count the stored replies if the first build has begun but not ended. Otherwise, return None."""
+    """Count the stored replies if there are some, but no build has ended. Otherwise, return None."""
     if workspace.ledger.is_file() or workspace.draft_ledger.is_file() or not workspace.replies.is_file():
         return None
     with closing(ReplyStore(workspace.replies)) as store:
@@ -65,6 +69,7 @@ def flat_status(summary: Summary) -> dict[str, object]:
         "released_pairs": 0 if summary.withheld else summary.released,
         "due_for_review": summary.queued,
         "calls": sum(each.calls for each in usage),
+        "paid_tokens": sum(each.paid_tokens for each in usage),
         "prompt_tokens": sum(each.prompt_tokens for each in usage),
         "completion_tokens": sum(each.completion_tokens for each in usage),
         "reader_proven": reader and reader.fault is None,
@@ -75,9 +80,9 @@ def flat_status(summary: Summary) -> dict[str, object]:
     }
 
 
-def explanation(workspace: Workspace, id: str) -> Iterator[str]:
+def explanation(workspace: Workspace, id: str, snapshot: Ledger | None = None) -> Iterator[str]:
     """Yield every outcome on each photo that `id` belongs to. The item itself is marked with `>`."""
-    with recent_ledgers(workspace) as (dry_run, build):
+    with recent_ledgers(workspace, snapshot) as (dry_run, build):
         runs = {name: ledger for name, ledger in (("dry run", dry_run), ("build", build)) if ledger}
         photos = {name: found for name, ledger in runs.items() if (found := _photos_of(ledger, id))}
         if not photos:

@@ -192,6 +192,7 @@ def _model_proof(role: str, proof: ModelProof, consequence: str) -> list[str]:
             "too_few_plants": f"{proof.caught().total} planted errors are too few to test it",
             "misses_plants": f"it caught too few of some kind. In all it caught {caught}",
             "compact_prompts": "the compact prompts check no uniqueness, safety or mask",
+            "out_of_tokens": "max_tokens did not pay for all of its planted errors",
             "rejects_nearly_everything": "it passes hardly any good pair",
         }
         return [f"The {role}, {proof.model}, is unproven, so {consequence}: {why[proof.fault]}."]
@@ -221,5 +222,17 @@ def headline(summary: Summary) -> str:
     labels = summary.count("pseudo_label", "accepted")
     released = f"Released {labels:,} pseudo-labels." if labels else ""
     if summary.released:
-        return f"Released {summary.released:,} pairs on {summary.photos:,} photos. {released}".strip()
-    return released if labels and not summary.writer else f"{why_empty(summary)} {released}".strip()
+        pairs = f"Released {summary.released:,} pairs on {summary.photos:,} photos."
+    else:
+        pairs = "" if labels and not summary.writer else why_empty(summary)
+    return " ".join(filter(None, (pairs, released, _cut_short(summary))))
+
+
+def _cut_short(summary: Summary) -> str:
+    if not (left := summary.count("photo", "pending")):
+        return ""
+    paid = sum(each.paid_tokens for each in summary.usage.values())
+    return (
+        f"This run paid for {paid:,} tokens, and max_tokens left {counted(left, 'photo')} unfinished. Build "
+        "again to go on."
+    )

@@ -1,18 +1,21 @@
 """The dry run, which shows what a build would accept and what it would cost."""
 
+import asyncio
 import shlex
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ocsod.cli.printing import print_table, say
+from ocsod.core.files import read_records
 from ocsod.core.progress import terminal_progress
-from ocsod.core.tables import Table
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.records import Outcome, Scene
-from ocsod.tasks.annotation.estimate import estimate
+from ocsod.tasks.annotation.estimate import Estimate
+from ocsod.tasks.annotation.stage import estimate_build
 from ocsod.tasks.intake import Intake, SceneMaker
 from ocsod.tasks.ledger import new_ledger
+from ocsod.tasks.report import cost
 from ocsod.tasks.report.contact_sheet import write_dry_run_sheet
 from ocsod.tasks.report.findings import count_outcomes, funnel_table
 
@@ -40,22 +43,31 @@ def print_dry_run(config: BuildConfig) -> None:
         say(f"{sum(bool(scene.salient_boxes) for scene in scenes):,} photos would get a pseudo-label.")
     if config.pseudo_labels_only:
         return
-    stages = estimate(scenes, config, intake.unlisted)
-    costs = [
-        (each.fewest_calls, each.most_calls, each.prompt_tokens, each.completion_tokens) for each in stages
+    earlier = _with_masks_of_last_build(scenes, intake, workspace)
+    built = [earlier.get(scene.photo.id, scene) for scene in scenes]
+    unlisted = [
+        scene for scene in scenes if scene.photo.id in intake.unlisted and scene.photo.id not in earlier
     ]
-    rows: list[tuple[str | int, ...]] = [
-        (each.stage, *cost) for each, cost in zip(stages, costs, strict=True)
-    ]
-    rows.append(("all", *map(sum, zip(*costs, strict=True))))
+    with terminal_progress() as progress:
+        expected = asyncio.run(estimate_build(built, unlisted, config, progress))
+    print_cost("Expected cost, without the stored replies", expected)
+
+
+def print_cost(title: str, estimate: Estimate) -> None:
     say()
-    header = "stage", "fewest calls", "most calls", "prompt tokens", "completion tokens"
-    print_table(Table("Expected cost", header, rows))
-    say(
-        "Simple scenes need the fewest calls, and complex scenes the most. The tokens are for the most calls."
-    )
-    say("Stored replies cost nothing, and a target whose text the rules reject costs one call more.")
-    say("The length of a reply is a guess. `ocsod build --limit 50` measures it for your models.")
+    print_table(cost.cost_table(title, estimate))
+    for line in cost.cost_lines(estimate):
+        say(line)
+
+
+def _with_masks_of_last_build(
+    scenes: Sequence[Scene], intake: Intake, workspace: Workspace
+) -> dict[str, Scene]:
+    """A dry run lists no objects and makes no mask from a box, but stored replies are about those masks."""
+    unmade = {scene.photo.id for scene in scenes if any(target.boxed for target in scene.targets)}
+    unmade |= intake.unlisted
+    earlier = read_records(workspace.scenes, Scene) if unmade and workspace.scenes.is_file() else ()
+    return {scene.photo.id: scene for scene in earlier if scene.photo.id in unmade}
 
 
 def _outcomes(scenes: Sequence[Scene], intake: Intake, config: BuildConfig) -> Iterator[Outcome]:

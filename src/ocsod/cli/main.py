@@ -79,6 +79,7 @@ app = _group(
         "demo": build.demo,
         "init": build.init,
         "download": download.download,
+        "preview": build.preview,
         "build": build.build,
         "serve": build.serve,
         "review": review.review,

@@ -20,6 +20,7 @@ _IGNORED_SETTINGS: dict[str, Any] = {
     "review": True,
     "ray": True,
     "include_unreviewed": True,
+    "max_tokens": True,
     "replace": True,
     "drop_curated": True,
     "writer": {"endpoints"},

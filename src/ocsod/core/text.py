@@ -62,3 +62,10 @@ def spaced(word: str) -> str:
 
 def words_of(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
+
+
+def duration(seconds: float) -> str:
+    """Write a rough length of time, such as `40 minutes`."""
+    if seconds < 100:
+        return f"{max(2, round(seconds))} seconds"
+    return f"{seconds / 60:.0f} minutes" if seconds < 100 * 60 else f"{seconds / 3600:,.1f} hours"

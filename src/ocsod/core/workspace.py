@@ -72,6 +72,18 @@ class Workspace:
         return self.build / "annotations.jsonl"
 
     @property
+    def journal(self) -> Path:
+        return self.build / "journal.jsonl"
+
+    @property
+    def build_state(self) -> Path:
+        return self.build / "state.json"
+
+    @property
+    def preview(self) -> Path:
+        return self.root / "preview.html"
+
+    @property
     def pseudo_labels(self) -> Path:
         return self.build / "pseudo-labels.jsonl"
 

@@ -10,9 +10,10 @@ _PIXELS_PER_TOKEN = 32 * 32
 """As in Qwen3-VL."""
 
 
-def likely_prompt_tokens(config: ModelConfig, instructions: str) -> int:
-    """Estimate a prompt's length without a tokenizer, for a 4:3 photo of the largest size."""
-    picture = config.image_side**2 * 3 // 4 // _PIXELS_PER_TOKEN
+def likely_prompt_tokens(config: ModelConfig, instructions: str, size: tuple[int, int] | None = None) -> int:
+    """Estimate a prompt's length without a tokenizer. The default photo is 4:3, and of the largest size."""
+    width, height = size or (config.image_side, config.image_side * 3 // 4)
+    picture = int(width * height * min(1, config.image_side / max(width, height)) ** 2) // _PIXELS_PER_TOKEN
     return len(instructions) // _CHARACTERS_PER_TOKEN + picture + _QUESTION_TOKENS
 
 

@@ -1,6 +1,7 @@
 """Asking a model for a validated reply. A stored reply is used in place of a call."""
 
 import asyncio
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 
 from ocsod.core.progress import log
@@ -10,7 +11,8 @@ from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.replies import R, Reply, json_schema
 from ocsod.vlm.backend import Backend, Completion, Request
-from ocsod.vlm.context import room_for_reply, shortened
+from ocsod.vlm.budget import UnpaidError
+from ocsod.vlm.context import likely_prompt_tokens, room_for_reply, shortened
 from ocsod.vlm.meter import Meter
 from ocsod.vlm.parsing import parse
 from ocsod.vlm.store import Call, ReplyStore
@@ -91,6 +93,8 @@ class Model:
             raise self.meter.failed[key]
         try:
             completion = self.store.reply(call) or await self._fetch(call, prompt, view, reply, sampling)
+        except UnpaidError:
+            raise
         except ItemError as error:
             # The error is copied, since its traceback would keep the photo's pixels in memory.
             self.meter.failed[key] = ItemError(error.reason, error.detail)
@@ -106,6 +110,11 @@ class Model:
         tries = range(len(unusable), self.attempts + (len(unusable) if self.retry_failed else 0))
         if not tries:
             raise ItemError(unusable[-1].reason, unusable[-1].detail)
+        if budget := self.meter.budget:
+            # A run that may pay for nothing must finish the same photos as the last one did.
+            if not budget.limit and failures and failures[-1].text is None:
+                raise ItemError(failures[-1].reason, failures[-1].detail)
+            budget.check(call)
         try:
             await self.backend.start()
         except OcsodError as error:
@@ -131,11 +140,12 @@ class Model:
             request = replace(request, seed=(int(call.key[:8], 16) + attempt) % 2**31)
             if reason == "unparsable":  # A server may take the schema and then ignore it.
                 request = request.with_schema_in_prompt()
-            self.meter.called(call)
             completion = None
             try:
-                completion = await self.backend.complete(request)
+                completion = await self._call(call, request)
                 parse(completion, reply)
+            except UnpaidError:
+                raise
             except ItemError as error:
                 self.store.add_failure(call, last := error, completion)
                 reason = error.reason
@@ -148,3 +158,11 @@ class Model:
         if not failures:
             self.meter.first_try(last)
         raise last
+
+    async def _call(self, call: Call, request: Request) -> Completion:
+        budget, prompt = self.meter.budget, likely_prompt_tokens(self.config, request.instructions)
+        async with budget.holding(call, prompt, request.sampling.max_tokens) if budget else nullcontext():
+            with self.meter.calling(call):
+                completion = await self.backend.complete(request)
+            self.meter.paid(call, completion, prompt)
+        return completion

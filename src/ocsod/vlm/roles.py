@@ -13,6 +13,7 @@ from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.models import ModelConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.vlm.backend import Backend
+from ocsod.vlm.budget import TokenBudget
 from ocsod.vlm.context import room_for_reply
 from ocsod.vlm.meter import Meter
 from ocsod.vlm.model import LimitedBackend, Model
@@ -34,13 +35,13 @@ class Models:
 
 
 @asynccontextmanager
-async def open_models(config: BuildConfig) -> AsyncIterator[Models]:
+async def open_models(config: BuildConfig, budget: TokenBudget | None = None) -> AsyncIterator[Models]:
     if _address(config.writer) == _address(config.verifier):
         writer = verifier = LimitedBackend(backend_for(_for_both_roles(config.writer, config.verifier)))
     else:
         writer, verifier = (LimitedBackend(backend_for(role)) for role in (config.writer, config.verifier))
     annotation = config.annotation
-    meter = Meter(annotation.max_failure_rate)
+    meter = Meter(annotation.max_failure_rate, budget)
     with closing(ReplyStore(Workspace(config.workspace).replies)) as store:
 
         async def model(role: str, settings: ModelConfig, backend: LimitedBackend) -> Model:

@@ -1,4 +1,4 @@
-"""The commands that start a build: `ocsod demo`, `init`, `build` and `serve`."""
+"""The commands that start a build: `ocsod demo`, `init`, `preview`, `build` and `serve`."""
 
 import shlex
 import shutil
@@ -19,44 +19,49 @@ def _flag(name: str, help: str) -> Any:
     return typer.Option(name, help=help)
 
 
+_SourceOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="KIND=PATH",
+        help="A source, such as duts=data/DUTS or coco=instances.json. Repeat it for more. It replaces the "
+        "config's sources.",
+    ),
+]
+_EndpointOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="URL", help="An OpenAI-style base URL ending in /v1. Repeat it for replicas."),
+]
+_ModelOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The writer and the verifier. With no endpoint, it runs in this process."
+    ),
+]
+_LimitOption = Annotated[
+    int | None, typer.Option(metavar="N", help="The build takes at most N photos from each source.")
+]
+_UntilOption = Annotated[
+    Literal["generate"] | None, typer.Option(metavar="generate", help="Stop before the verifier is needed.")
+]
+
+
 def build(
     config: ConfigArgument = None,
-    source: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="KIND=PATH",
-            help="A source, such as duts=data/DUTS or coco=instances.json. Repeat it for more. It replaces "
-            "the config's sources.",
-        ),
-    ] = None,
+    source: _SourceOption = None,
     foreground: ForegroundOption = None,
-    endpoint: Annotated[
-        list[str] | None,
-        typer.Option(metavar="URL", help="An OpenAI-style base URL ending in /v1. Repeat it for replicas."),
-    ] = None,
-    model: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NAME",
-            help="The writer and the verifier. With no endpoint, it runs in this process.",
-        ),
-    ] = None,
+    endpoint: _EndpointOption = None,
+    model: _ModelOption = None,
     workspace: WorkspaceOption = None,
-    limit: Annotated[
+    limit: _LimitOption = None,
+    max_tokens: Annotated[
         int | None,
-        typer.Option(
-            metavar="N",
-            help="Take at most N photos from each source.",
-        ),
+        typer.Option(metavar="N", min=0, help="Pay for at most N tokens, and publish the finished photos."),
     ] = None,
     include_unreviewed: Annotated[
         bool, _flag("--include-unreviewed", "Release pairs that await review.")
     ] = False,
     dry_run: Annotated[bool, _flag("--dry-run", "Show the filter's funnel and the expected cost.")] = False,
-    until: Annotated[
-        Literal["generate"] | None,
-        typer.Option(metavar="generate", help="Stop before the verifier is needed."),
-    ] = None,
+    until: _UntilOption = None,
     retry_failed: Annotated[bool, _flag("--retry-failed", "Ask again where replies were unusable.")] = False,
     pseudo_labels_only: Annotated[bool, _flag("--pseudo-labels-only", "Only make masks from boxes.")] = False,
     replace: Annotated[bool, _flag("--replace", "Publish even if the release would lose rows.")] = False,
@@ -73,6 +78,7 @@ def build(
         "sources": _sources(source or [], foreground) or None,
         "workspace": workspace,
         "limit": limit,
+        "max_tokens": max_tokens,
         "until": until,
         "include_unreviewed": include_unreviewed or None,
         "retry_failed": retry_failed or None,
@@ -97,6 +103,60 @@ def build(
     print_summary(summary, Workspace(loaded.workspace))
     if summary.withheld and loaded.until is None:
         raise typer.Exit(LEFT_ALONE)
+
+
+def preview(
+    config: ConfigArgument = None,
+    photos: Annotated[int, typer.Option(metavar="N", min=1, max=100, help="How many photos to show.")] = 10,
+    compare: Annotated[
+        Path | None, typer.Option(metavar="CONFIG", help="Show this config's prompts and models beside them.")
+    ] = None,
+    source: _SourceOption = None,
+    foreground: ForegroundOption = None,
+    endpoint: _EndpointOption = None,
+    model: _ModelOption = None,
+    workspace: WorkspaceOption = None,
+    limit: _LimitOption = None,
+    until: _UntilOption = None,
+    retry_failed: Annotated[bool, _flag("--retry-failed", "Ask again where replies were unusable.")] = False,
+    show: Annotated[bool, _flag("--open", "Open the page in the browser.")] = False,
+) -> None:
+    """Show what the models make of a few photos, and what the whole build would cost."""
+    from ocsod.cli.dryrun import print_cost
+    from ocsod.cli.printing import print_table, say
+    from ocsod.core.configuration import find_config, load_config, overrides
+    from ocsod.core.progress import terminal_progress
+    from ocsod.core.workspace import Workspace
+    from ocsod.tasks.preview import run
+
+    path = find_config(config)
+    flags = {
+        "sources": _sources(source or [], foreground) or None,
+        "workspace": workspace,
+        "limit": limit,
+        "until": until,
+        "retry_failed": retry_failed or None,
+    }
+    loaded = load_config(path, overrides(path, flags, endpoint, model))
+    configs = {(name := str(config or "This config")): loaded}
+    if compare:
+        other = run.compared_with(loaded, load_config(compare.resolve(), {}))
+        configs[str(compare) if str(compare) != name else f"{compare}, with no flags"] = other
+    with terminal_progress() as progress:
+        result = run.preview(configs, photos, progress)
+
+    page = Workspace(loaded.workspace).preview.as_uri()
+    for column in result.columns:
+        if compare:
+            say(column.name, "bold")
+        print_table(column.endings)
+        say(column.paid)
+    say(f"Look at them:  {page}", "bold")
+    for column in result.columns:
+        title = f"The whole build of about {result.photos:,} photos"
+        print_cost(f"{title}, with {column.name}" if compare else title, column.whole_build)
+    if show:
+        typer.launch(page)
 
 
 def _sources(flags: list[str], foreground: str | None) -> list[dict[str, str]]:
@@ -149,7 +209,7 @@ def init(
         print(f"Wrote the templates to {prompts}. Set `prompts` under [annotation] to that folder.")
     else:
         target.write_text(starter_config(), encoding="utf-8")
-        print(f"Wrote {target}. Name your sources and servers in it, then run `ocsod build --dry-run`.")
+        print(f"Wrote {target}. Name your sources and servers in it, then run `ocsod preview`.")
 
 
 def serve(config: ConfigArgument = None) -> None:
