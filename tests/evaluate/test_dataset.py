@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -13,9 +14,10 @@ from typer.testing import CliRunner
 from ocsod.cli.main import app
 from ocsod.dataset.card import write_card
 from ocsod.dataset.reading import Release
+from ocsod.evaluate.dataset import texts
 from ocsod.evaluate.dataset.evaluation import audit_figures
 from ocsod.evaluate.dataset.portraits import Portrayal, strong_ties
-from ocsod.evaluate.dataset.texts import near_pairs
+from ocsod.evaluate.dataset.texts import with_a_near_match
 from ocsod.schemas.description import Description
 from ocsod.schemas.summary import Audit, Rate
 from tests.support.datasets import HEIGHT, WIDTH, bitmap, photo, save
@@ -102,15 +104,14 @@ def test_the_ceiling_and_every_format(release, figures, tmp_path):
     assert "recurs.exactly" not in shown(release, "--split", "train", "--json")
 
 
-WORD_SETS = st.lists(st.frozensets(st.sampled_from("abcdefghijk"), min_size=1), max_size=12)
+WORDS = st.lists(st.frozensets(st.sampled_from("abcdefghijk"), min_size=1).map(tuple), max_size=12)
 
 
-@given(WORD_SETS, WORD_SETS)
-def test_the_search_finds_what_comparing_all_pairs_does(queries, known):
-    close = [
-        (i, j) for i, a in enumerate(queries) for j, b in enumerate(known) if 3 * len(a & b) >= 2 * len(a | b)
-    ]
-    assert sorted(near_pairs(queries, known)) == close
+@given(WORDS, WORDS, st.sampled_from([1, 1000]))
+def test_the_search_finds_what_comparing_all_pairs_does(queries, known, at_once):
+    close = {a for a in queries for b in known if 3 * len({*a} & {*b}) >= 2 * len({*a, *b})}
+    with mock.patch.object(texts, "_PAIRS_AT_ONCE", at_once):
+        assert with_a_near_match(queries, known) == close
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ def print_scoreboard(board: Scoreboard, form: TableFormat | None = None) -> None
         out.print(one_line(under))
     if board.differences:
         say()
+        if len(board.differences.rows) == 1:
+            say(board.differences.title, "bold")
         print_scoreboard(board.differences)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import NamedTuple, get_args
 
 from ocsod.core.text import spaced
@@ -10,7 +11,7 @@ from ocsod.evaluate.dataset import baselines
 from ocsod.evaluate.dataset.portraits import Portrayal, Trait, strong_ties
 from ocsod.evaluate.dataset.texts import DIVERSITY_SAMPLE, Recurrence, TextOnObject, diversity, recurrences
 from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
-from ocsod.metrics.bootstrap import Bootstrap, Statistic, statistics_of
+from ocsod.metrics.bootstrap import Bootstrap, Statistic
 from ocsod.schemas.description import Figure, Question
 from ocsod.schemas.records import Split
 from ocsod.schemas.release import PAIRS
@@ -23,9 +24,9 @@ VALUE = Metric("value", "value")
 QUESTIONS: dict[Question, tuple[str, str]] = {
     "instruction": (
         "Is the instruction needed?",
-        "These baselines ignore the text. All but the first are handed the true masks of the photo's "
-        "pairs, so a model that beats them must read the text. A look-alike is an instance of a target's "
-        "kind outside its mask.",
+        "These baselines ignore the text, and all but the first are handed the true masks of the photo's "
+        "pairs. A model that does not beat them has not shown that it reads the text. A look-alike is an "
+        "instance of a target's kind outside its mask.",
     ),
     "text": (
         "Does the text leak?",
@@ -134,16 +135,16 @@ def _photo_figures(pairs: Sequence[_PairFacts], knows_look_alikes: bool) -> Iter
 def _leak_figures(
     scored: Sequence[_PairFacts], train: Sequence[_PairFacts], split: Split
 ) -> Iterator[Figure]:
-    asked = [(pair.image_id, TextOnObject(pair.text, pair.object_name)) for pair in scored if pair.text]
-    known = {TextOnObject(pair.text, pair.object_name) for pair in train if pair.text}
+    asked = [TextOnObject(pair.text, pair.object_name) for pair in scored if pair.text]
+    known = [TextOnObject(pair.text, pair.object_name) for pair in train if pair.text]
     if not (asked and known):
         return
-    found = recurrences({text for _, text in asked}, known)
-    shares = _shares_by_photo([(photo, found[text]) for photo, text in asked], Recurrence._fields)
+    found = recurrences(asked, known)
     ways = "word for word", "at least nearly", "at least nearly, for the same object"
-    for key, way in zip(Recurrence._fields, ways, strict=True):
+    for place, (key, way) in enumerate(zip(Recurrence._fields, ways, strict=True)):
+        share = Statistic(fmean(found[each][place] for each in asked))
         label = f"{split.capitalize()} texts that recur in train {way}"
-        yield _figure("text", f"recurs.{key}", label, len(asked), shares[key], key != "with_its_object")
+        yield _figure("text", f"recurs.{key}", label, len(asked), share, key != "with_its_object")
 
 
 def _diversity_figures(pairs: Sequence[_PairFacts]) -> Iterator[Figure]:
@@ -206,25 +207,16 @@ def _portrait_figures(pairs: Sequence[_PairFacts]) -> Iterator[Figure]:
 
 
 def _reading_figures(scored: Sequence[_PairFacts], split: Split) -> Iterator[Figure]:
-    if read := [
-        (pair.image_id, (pair.found_blind,)) for pair in scored if isinstance(pair.found_blind, bool)
-    ]:
-        (share,) = _shares_by_photo(read, ["found"]).values()
-        label = f"{split.capitalize()} pairs that the blind reader, a model, found"
-        yield _figure("ceiling", "found_blind", label, len(read), share, True)
-
-
-def _shares_by_photo(
-    items: Sequence[tuple[str, Sequence[bool]]], keys: Sequence[str]
-) -> dict[str, Statistic]:
-    """Each item has a photo, and a truth value for each key. The intervals resample the photos."""
-    by_photo = defaultdict(list)
-    for photo, values in items:
-        by_photo[photo].append((*values, True))
+    read = Counter(pair.image_id for pair in scored if isinstance(pair.found_blind, bool))
+    found = Counter(pair.image_id for pair in scored if pair.found_blind)
     totals = Bootstrap()
-    for photo, rows in sorted(by_photo.items()):
-        totals.add(photo, list(map(sum, zip(*rows, strict=True))))
-    return statistics_of(totals.ratios(keys))
+    for photo, count in sorted(read.items()):
+        totals.add(photo, (found[photo], count))
+    if read:
+        label = f"{split.capitalize()} pairs that the blind reader, a model, found"
+        yield _figure(
+            "ceiling", "found_blind", label, read.total(), totals.ratios([""])[""].statistic(), True
+        )
 
 
 def _commonest(counts: Mapping[str, int], most: int) -> list[str]:

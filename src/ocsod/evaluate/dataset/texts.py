@@ -1,28 +1,27 @@
 """Which texts recur in the train split, and how varied the texts are."""
 
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import chain, pairwise
+from collections.abc import Collection, Iterable, Sequence
+from fractions import Fraction
+from itertools import chain, pairwise, product
 from math import ceil
 from random import Random
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ocsod.core.text import COMMON_WORDS, words_of
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-NEAR = 2 / 3
+NEAR = Fraction(2, 3)
 """Two texts are nearly the same if they share this much of the content words that either has."""
 DIVERSITY_SAMPLE = 1000
 """The share of distinct words falls as a set grows, so it is measured on this many texts."""
 OPENING_WORDS = 4
-_BLOCK = 128
-_SLACK = 1e-9
+_PAIRS_AT_ONCE = 1 << 21
 
-WordSet = frozenset[str]
+Words = tuple[str, ...]
+"""The distinct content words of a text."""
 
 
 class TextOnObject(NamedTuple):
@@ -41,61 +40,88 @@ class Recurrence(NamedTuple):
 def recurrences(
     held_out: Collection[TextOnObject], train: Iterable[TextOnObject]
 ) -> dict[TextOnObject, Recurrence]:
-    said, objects = set(), defaultdict(set)
+    asked = {each: words_of(each.text) for each in held_out}
+    wordings, repeated, known = set(map(tuple, asked.values())), set(), []
     for text, name in train:
-        said.add(" ".join(words := words_of(text)))
-        objects[_content(words)].add(name)
-    contents = {each: _content(words_of(each.text)) for each in held_out}
-    queries, known = list(set(contents.values())), list(objects)
-    near: defaultdict[WordSet, set[str]] = defaultdict(set)
-    for query, match in near_pairs(queries, known):
-        near[queries[query]] |= objects[known[match]]
+        if (words := tuple(words_of(text))) in wordings:
+            repeated.add(words)
+        known.append((name, _content(words)))
+    contents = {each: _content(words) for each, words in asked.items()}
+    near = with_a_near_match(contents.values(), [words for _, words in known])
+
+    # Words that carry their object's name can match only within that object.
+    def on_object(name: str, words: Words) -> Words:
+        return tuple(sys.intern(f"{name}:{word}") for word in words)
+
+    again = {each: on_object(each.object_name, words) for each, words in contents.items() if words in near}
+    names = {each.object_name for each in again}
+    same = with_a_near_match(again.values(), [on_object(*each) for each in known if each[0] in names])
     return {
-        each: Recurrence(
-            " ".join(words_of(each.text)) in said, content in near, each.object_name in near.get(content, ())
-        )
-        for each, content in contents.items()
+        each: Recurrence(tuple(words) in repeated, each in again, again.get(each) in same)
+        for each, words in asked.items()
     }
 
 
-def near_pairs(queries: Sequence[WordSet], known: Sequence[WordSet]) -> Iterator[tuple[int, int]]:
-    """Yield the places of each query and each known set whose Jaccard index is `NEAR` or more.
+def with_a_near_match(queries: Collection[Words], known: Collection[Words]) -> set[Words]:
+    """Return the queries whose Jaccard index with some known text is `NEAR` or more. None is missed.
 
-    This is prefix filtering. With the words ordered from rare to common, two such sets share two of their
-    first few words. So only sets that share rare words are compared, and none is missed.
+    A text counts only by its length and by the words that both sides use, so templates with ids collapse.
     """
-    if not (queries and known):
-        return
-    counts = Counter(chain(*queries, *known))
-    ranks = {word: rank for rank, (word, _) in enumerate(reversed(counts.most_common()))}
-    (asked, asked_first), (held, held_first) = (_matrices(each, ranks) for each in (queries, known))
-    asked_sizes, held_sizes, by_word = np.diff(asked.indptr), np.diff(held.indptr), held_first.T.tocsr()
-    for start in range(0, len(queries), _BLOCK):
-        candidates = (asked_first[start : start + _BLOCK] @ by_word).tocoo()
-        rows = candidates.row + start
-        likely = candidates.data >= np.minimum(2, asked_sizes[rows])
-        rows, columns = rows[likely], candidates.col[likely]
-        shared = asked[rows].multiply(held[columns]).sum(axis=1)
-        close = shared >= NEAR * (asked_sizes[rows] + held_sizes[columns] - shared) - _SLACK
-        yield from zip(rows[close].tolist(), columns[close].tolist(), strict=True)
+    counts, wanted = Counter(chain(*known)), set(chain(*queries))
+    rare_first = sorted(wanted & counts.keys(), key=counts.__getitem__)
+    ranks = {word: rank for rank, word in enumerate(rare_first)}
+
+    def ranked(words: Words) -> tuple[int, ...]:
+        return tuple(sorted([ranks[word] for word in words if word in ranks]))
+
+    waiting: defaultdict[int, set[tuple[int, ...]]] = defaultdict(set)
+    held: defaultdict[int, set[tuple[int, ...]]] = defaultdict(set)
+    for by_length, texts in (waiting, queries), (held, known):
+        for words in texts:
+            by_length[len(words)].add(ranked(words))
+    for length, other in product(waiting, held):
+        if (needed := ceil((length + other) * NEAR / (1 + NEAR))) <= min(length, other):
+            waiting[length] -= _sharing(waiting[length], held[other], needed, len(ranks))
+    return {words for words in queries if ranked(words) not in waiting[len(words)]}
 
 
-def _matrices(sets: Sequence[WordSet], ranks: dict[str, int]) -> "tuple[csr_array, csr_array]":
-    """Return a row for each set: with all its words, and with its first few."""
+def _sharing(
+    queries: Iterable[tuple[int, ...]], known: Iterable[tuple[int, ...]], needed: int, vocabulary: int
+) -> set[tuple[int, ...]]:
+    """Return the queries that share `needed` words with some known text.
+
+    This is prefix filtering. With their words ordered from rare to common, two such texts share two of their
+    first few. So only texts with rare words in common are compared, and a query stops at its first match.
+    """
     from scipy.sparse import csr_array  # SciPy is slow to import.
 
     def matrix(rows: Sequence[Sequence[int]]) -> csr_array:
         columns = np.fromiter(chain.from_iterable(rows), np.int32)
         starts = np.cumsum([0, *map(len, rows)], dtype=np.int32)
-        return csr_array((np.ones_like(columns), columns, starts), (len(rows), len(ranks)))
+        return csr_array((np.ones_like(columns), columns, starts), (len(rows), vocabulary))
 
-    rows = [sorted(map(ranks.__getitem__, each)) for each in sets]
-    return matrix(rows), matrix([row[: len(row) - ceil(NEAR * len(row) - _SLACK) + 2] for row in rows])
+    asked, held = ([row for row in rows if len(row) >= needed] for rows in (queries, known))
+    if not (asked and held):
+        return set()
+    asked_all, held_all = matrix(asked), matrix(held)
+    asked_first, held_first = (
+        matrix([row[: len(row) - needed + 2] for row in rows]) for rows in (asked, held)
+    )
+    waiting, start = np.arange(len(asked)), 0
+    while len(waiting) and start < len(held):
+        stop = start + ceil(_PAIRS_AT_ONCE / len(waiting))
+        candidates = (asked_first[waiting] @ held_first[start:stop].T).tocoo()
+        likely = candidates.data >= min(2, needed)
+        rows, columns = waiting[candidates.row[likely]], candidates.col[likely] + start
+        shared = asked_all[rows].multiply(held_all[columns]).sum(axis=1)
+        waiting, start = np.setdiff1d(waiting, rows[shared >= needed]), stop
+    return set(asked) - {asked[row] for row in waiting}
 
 
-def _content(words: Sequence[str]) -> WordSet:
+def _content(words: Sequence[str]) -> Words:
     """A final s is dropped, so that a plural equals its singular. A text of common words alone keeps them."""
-    return frozenset([word.removesuffix("s") for word in words if word not in COMMON_WORDS] or words or [""])
+    content = {sys.intern(word.removesuffix("s")) for word in words if word not in COMMON_WORDS}
+    return tuple(content or {*words} or {""})
 
 
 class Diversity(NamedTuple):

@@ -9,7 +9,7 @@ from ocsod.metrics.bootstrap import Bootstrap, Resampled
 from ocsod.metrics.mask_scores import MaskScores
 
 PAIR_METRICS = (
-    Metric("switch", "switch", "of two observers with different masks, each gets a mask nearer their own"),
+    Metric("switch", "switch", "two observers of a photo each get a mask that is nearer their own"),
     Metric("no_target", "no target", "nothing is marked where nothing fits"),
     Metric("has_target", "has target", "something is marked where something fits"),
 )
