@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
+from scipy.stats import hypergeom
 from typer.testing import CliRunner
 
 from ocsod.cli.main import app
@@ -16,7 +17,7 @@ from ocsod.dataset.card import write_card
 from ocsod.dataset.reading import Release
 from ocsod.evaluate.dataset import texts
 from ocsod.evaluate.dataset.evaluation import audit_figures
-from ocsod.evaluate.dataset.portraits import Portrayal, strong_ties
+from ocsod.evaluate.dataset.portraits import Portrayal, chance_of_at_least, strong_ties
 from ocsod.evaluate.dataset.texts import with_a_near_match
 from ocsod.schemas.description import Description
 from ocsod.schemas.summary import Audit, Rate
@@ -148,3 +149,9 @@ def test_chance_makes_no_tie_and_a_rarely_stated_gender_can():
     assert [(tie.value, tie.partner, tie.portraits) for tie in strong_ties(people, "gender")] == [
         ("woman", "handbag", 20)
     ]
+
+
+@pytest.mark.parametrize("table", [(5, 20, 10, 5), (10, 20, 10, 10), (1, 9, 9, 1), (60, 200_000, 9000, 700)])
+def test_fishers_test_is_scipys(table):
+    count, *margins = table
+    assert chance_of_at_least(*table) == pytest.approx(hypergeom.sf(count - 1, *margins), rel=1e-6)

@@ -48,6 +48,7 @@ def test_confirmed_decoys_are_released_apart_from_the_pairs(project):
 
     rows, pairs = project.dataset("no_target"), project.rows()
     assert len(rows) == len(searches(project)) >= 6
+    assert [row["id"] for row in release.no_target()] == list(rows["id"])
     assert rows.features == project.dataset().features
     for row in rows:
         (donor,) = [pair for pair in pairs.values() if pair["text"] == row["text"]]

@@ -28,6 +28,7 @@ from ocsod.schemas.records import Split
 from ocsod.schemas.release import (
     FORMAT_VERSION,
     NO_PAIRS,
+    NO_TARGET,
     PAIRS,
     PSEUDO_LABELS,
     ReleasedPhoto,
@@ -241,6 +242,11 @@ class Release:
         """The modes that it has pairs in, with those that its build's config added."""
         return in_order(filter(is_mode, self.stored))
 
+    def no_target(self, split: Split | None = None) -> ReleaseRows:
+        """Return the observers for whom nothing in the photo fits. Their masks are empty."""
+        self.require(NO_TARGET, split)
+        return ReleaseRows(self.groups(NO_TARGET, split))
+
     def pseudo_labels(self, split: Split | None = None) -> ReleaseRows:
         """Return the photos of one split, or of all, with their boxes and the masks made from those."""
         self.require(PSEUDO_LABELS, split)
@@ -272,10 +278,11 @@ class Release:
             raise OcsodError(
                 f"{self.folder} has no {what} in its {split} split, only in {', '.join(others)}."
             )
-        advice = (
-            "Build from a duts, masks or boxes source, with pseudo_labels.enabled left on"
-            if config == PSEUDO_LABELS
-            else "Its README.md says why; pairs that await review need `ocsod build --include-unreviewed`"
+        advice = {
+            PSEUDO_LABELS: "Build from a duts, masks or boxes source, with pseudo_labels.enabled left on",
+            NO_TARGET: "They need a proven blind reader, and annotation.no_target left on",
+        }.get(
+            config, "Its README.md says why; pairs that await review need `ocsod build --include-unreviewed`"
         )
         raise OcsodError(f"{self.folder} has no {what}. {advice}.")
 

@@ -7,6 +7,7 @@ import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from math import exp, lgamma
 from typing import Literal, NamedTuple
 
 from ocsod.core.text import words_of
@@ -150,12 +151,24 @@ def _ties(
             continue
         elsewhere = (values[value] - count) / (everyone - total)
         is_strong = count * (1 - elsewhere) >= LEAST_ODDS_RATIO * elsewhere * (total - count)
-        if is_strong and _chance(count, everyone, values[value], total) * len(cells) < FALSE_ALARMS:
+        if (
+            is_strong
+            and chance_of_at_least(count, everyone, values[value], total) * len(cells) < FALSE_ALARMS
+        ):
             yield Tie(trait, value, field, partner, count, total, elsewhere)
 
 
-def _chance(count: int, everyone: int, with_value: int, with_partner: int) -> float:
-    """Fisher's one-sided exact test."""
-    from scipy.stats import hypergeom  # SciPy is slow to import.
+def chance_of_at_least(count: int, everyone: int, with_value: int, with_partner: int) -> float:
+    """Apply Fisher's one-sided exact test. Importing SciPy's would add a second to every build."""
 
-    return float(hypergeom.sf(count - 1, everyone, with_value, with_partner))
+    def log_ways(items: int, taken: int) -> float:
+        return lgamma(items + 1) - lgamma(taken + 1) - lgamma(items - taken + 1)
+
+    return sum(
+        exp(
+            log_ways(with_value, both)
+            + log_ways(everyone - with_value, with_partner - both)
+            - log_ways(everyone, with_partner)
+        )
+        for both in range(count, min(with_value, with_partner) + 1)
+    )
