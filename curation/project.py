@@ -1,7 +1,7 @@
 """A workspace's project on a Label Studio server."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
@@ -151,8 +151,8 @@ class ReviewProject:
         for start in range(0, len(ids), _IDS):
             yield self._page(ServerTask, _selected(ids[start : start + _IDS]), _IDS).tasks
 
-    def upload(self, jpegs: Mapping[str, bytes]) -> Iterator[dict[str, str]]:
-        """Copy the pictures to the server. After each request, yield their addresses by name."""
+    def upload(self, jpegs: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, str]]:
+        """Copy the named pictures to the server. After each request, yield their addresses by name."""
         for batch in _requests(jpegs, _MAX_FILES):
             files = {f"{n}.jpg": (f"{n}.jpg", jpeg, "image/jpeg") for n, jpeg in enumerate(batch.values())}
             ids = self._call("POST", "import?commit_to_project=false", files=files).json()["file_upload_ids"]
@@ -162,7 +162,7 @@ class ReviewProject:
 
     def append(self, tasks: Mapping[str, object]) -> Iterator[dict[str, int]]:
         """Import the tasks in order. After each request, yield their ascending ids by name."""
-        for batch in _requests({name: msgspec.json.encode(task) for name, task in tasks.items()}, PAGE):
+        for batch in _requests(((name, msgspec.json.encode(task)) for name, task in tasks.items()), PAGE):
             body = list(map(msgspec.Raw, batch.values()))
             imported = self._call("POST", "import?return_task_ids=true", body=body).json()
             if "task_ids" not in imported:
@@ -217,11 +217,11 @@ class ReviewProject:
         return msgspec.json.decode(response.content, type=_TaskPage[kind])  # type: ignore[valid-type]
 
 
-def _requests(items: Mapping[str, bytes], most: int) -> Iterator[dict[str, bytes]]:
+def _requests(items: Iterable[tuple[str, bytes]], most: int) -> Iterator[dict[str, bytes]]:
     """Split the items, in order, into batches that each fit in one request."""
     batch: dict[str, bytes] = {}
     size = 0
-    for name, content in items.items():
+    for name, content in items:
         if batch and (size + len(content) > MAX_REQUEST_BYTES or len(batch) == most):
             yield batch
             batch, size = {}, 0

@@ -9,7 +9,6 @@ import numpy as np
 
 from ocsod.core.images.drawing import close_up, fitted, is_small, outlined, shrunk
 from ocsod.core.images.encoding import jpeg_bytes
-from ocsod.core.images.files import read_photo
 from ocsod.curation import brush
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Mask, Pixels
@@ -51,9 +50,9 @@ def picture_names(screen: Screen) -> list[str]:
     return [name, f"{name}/close-up"] if is_small(_outline(screen)) else [name]
 
 
-def pictures(screen: Screen) -> dict[str, bytes]:
+def pictures(screen: Screen, pixels: Pixels) -> dict[str, bytes]:
     """Return the JPEGs by name. They are upright, so that no browser turns them under the brush."""
-    pixels, outline = read_photo(screen.photo), _outline(screen)
+    outline = _outline(screen)
     if pixels.shape[:2] != (outline.height, outline.width):
         raise ItemError("changed_photo", f"{screen.photo.path} has changed its size since the build.")
     if screen.repairs:

@@ -4,11 +4,14 @@ import math
 import time
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import groupby
 
 from msgspec.structs import replace
 
+from ocsod.core.concurrency import Threads
 from ocsod.core.files import transaction
+from ocsod.core.images.files import read_photo
 from ocsod.core.progress import Progress
 from ocsod.curation.agenda import Agenda
 from ocsod.curation.mirror import refresh, warn_once
@@ -23,7 +26,6 @@ MAY_BE_OPEN = 100
 """The server does not tell which tasks reviewers have open, but it hands out the first untouched ones.
 So this many of those are closed instead of deleted, and an answer to one still counts."""
 KEEP_CLOSED_SECONDS = 24 * 3600
-_RENDERED_AT_ONCE = 100
 
 
 def send(
@@ -112,26 +114,25 @@ def _upload(
     """Upload the pictures that the server lacks, and return the addresses of all that it has."""
     urls = store.pictures()
     missing = [screen for screen in screens if picture_names(screen)[-1] not in urls]
-    for start in range(0, len(missing), _RENDERED_AT_ONCE):
-        for uploaded in project.upload(render(missing[start : start + _RENDERED_AT_ONCE])):
+    total, known = len({name for screen in missing for name in picture_names(screen)}), len(urls)
+    by_photo = (list(each) for _, each in groupby(missing, key=lambda screen: screen.photo))
+    with closing(Threads().map(_rendered, by_photo)) as rendered:  # The threads work during each upload.
+        for uploaded in project.upload(jpeg for jpegs in rendered for jpeg in jpegs.items()):
             with transaction(store.database):
                 store.add_pictures(uploaded)
             urls |= uploaded
-        progress("Uploading photos", min(start + _RENDERED_AT_ONCE, len(missing)), len(missing))
+            progress("Uploading photos", len(urls) - known, total)
     return urls
 
 
-def render(screens: Iterable[Screen]) -> dict[str, bytes]:
-    """Return the pictures of the screens whose photos can be read."""
-    with ThreadPoolExecutor() as threads:
-        jobs = [threads.submit(pictures, screen) for screen in screens]
-    jpegs = {}
-    for job in jobs:
-        try:
-            jpegs |= job.result()
-        except ItemError as error:
-            warn_once(f"A target was not sent to review: {error}")
-    return jpegs
+def _rendered(screens: Sequence[Screen]) -> dict[str, bytes]:
+    """Return the pictures of one photo's screens, or none if the photo cannot be read."""
+    try:
+        pixels = read_photo(screens[0].photo)
+        return {name: jpeg for screen in screens for name, jpeg in pictures(screen, pixels).items()}
+    except ItemError as error:
+        warn_once(f"A photo was not sent to review: {error}")
+        return {}
 
 
 def _append(

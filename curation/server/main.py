@@ -16,6 +16,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import lru_cache
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -37,6 +39,7 @@ def main(address: list[str]) -> None:
         return
     application = set_up()
     admit(**owner)
+    parse_layouts_once()
 
     from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
 
@@ -103,6 +106,13 @@ def admit(email: str, password: str, token: str) -> None:
     )
     user.save()
     apps.get_model("authtoken.Token").objects.filter(user=user).update(key=token)
+
+
+def parse_layouts_once() -> None:
+    """Label Studio parses a project's layout whenever it loads the project, so once for each file or task."""
+    models: Any = import_module("projects.models")
+    parsed = lru_cache(models.extract_data_types)
+    models.extract_data_types = lambda layout: dict(parsed(layout))
 
 
 def without_tips(application: Any) -> Any:

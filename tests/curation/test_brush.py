@@ -11,7 +11,7 @@ from label_studio_sdk.converter.brush import encode_rle, mask2rle
 from msgspec.structs import replace
 from PIL import Image
 
-from ocsod.core.images.files import probe_photo
+from ocsod.core.images.files import probe_photo, read_photo
 from ocsod.curation import brush, screen
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.review import Repair
@@ -78,7 +78,7 @@ def test_a_rotated_photo_is_shown_upright_in_the_frame_of_its_mask(tmp_path):
     pair = made_pair(tmp_path, 0)
     upright = datasets.photo(0, [datasets.BOX])
     path = datasets.save(upright.transpose(Image.Transpose.ROTATE_90), tmp_path / "turned.jpg", orientation=6)
-    (jpeg,) = screen.pictures(screen_of(replace(pair, photo=probe_photo(path)))).values()
+    (jpeg,) = screen.pictures(screen_of(replace(pair, photo=probe_photo(path))), read_photo(path)).values()
     picture = Image.open(io.BytesIO(jpeg))
     assert (picture.size, dict(picture.getexif())) == (upright.size, {})
     assert np.median(abs(np.asarray(picture, int) - np.asarray(upright))) < 8
