@@ -23,6 +23,8 @@ PAGE = 500
 """One call reads or deletes at most this many tasks."""
 MAX_REQUEST_BYTES = 900_000
 """A team's server often stands behind nginx, which by default refuses a request of over 1 MB."""
+_OWN_REQUEST_BYTES = 20_000_000
+"""ocsod's own server has no such limit, and larger requests cost it much less time."""
 _MAX_FILES = 100
 """Label Studio takes at most this many files in one call."""
 _IDS = 200
@@ -67,8 +69,8 @@ class _TaskPage(msgspec.Struct, Generic[S]):
 
 
 class LabelStudioServer:
-    def __init__(self, url: str, token: str, http: httpx.Client) -> None:
-        self.url, self.http = url, http
+    def __init__(self, url: str, token: str, http: httpx.Client, request_bytes: int) -> None:
+        self.url, self.http, self.request_bytes = url, http, request_bytes
         self.sdk = LabelStudio(base_url=url, api_key=token, httpx_client=http, timeout=300, max_retries=0)
         hello = self.call("GET", "api/current-user/whoami", timeout=_FIRST_PATIENCE)
         self.prefix = httpx.URL(url).path.rstrip("/")
@@ -153,7 +155,7 @@ class ReviewProject:
 
     def upload(self, jpegs: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, str]]:
         """Copy the named pictures to the server. After each request, yield their addresses by name."""
-        for batch in _requests(jpegs, _MAX_FILES):
+        for batch in _requests(jpegs, _MAX_FILES, self.server.request_bytes):
             files = {f"{n}.jpg": (f"{n}.jpg", jpeg, "image/jpeg") for n, jpeg in enumerate(batch.values())}
             ids = self._call("POST", "import?commit_to_project=false", files=files).json()["file_upload_ids"]
             stored = self._call("GET", "file-uploads", params={"ids": json.dumps(ids)}).json()
@@ -162,7 +164,8 @@ class ReviewProject:
 
     def append(self, tasks: Mapping[str, object]) -> Iterator[dict[str, int]]:
         """Import the tasks in order. After each request, yield their ascending ids by name."""
-        for batch in _requests(((name, msgspec.json.encode(task)) for name, task in tasks.items()), PAGE):
+        encoded = ((name, msgspec.json.encode(task)) for name, task in tasks.items())
+        for batch in _requests(encoded, PAGE, self.server.request_bytes):
             body = list(map(msgspec.Raw, batch.values()))
             imported = self._call("POST", "import?return_task_ids=true", body=body).json()
             if "task_ids" not in imported:
@@ -217,12 +220,12 @@ class ReviewProject:
         return msgspec.json.decode(response.content, type=_TaskPage[kind])  # type: ignore[valid-type]
 
 
-def _requests(items: Iterable[tuple[str, bytes]], most: int) -> Iterator[dict[str, bytes]]:
+def _requests(items: Iterable[tuple[str, bytes]], most: int, most_bytes: int) -> Iterator[dict[str, bytes]]:
     """Split the items, in order, into batches that each fit in one request."""
     batch: dict[str, bytes] = {}
     size = 0
     for name, content in items:
-        if batch and (size + len(content) > MAX_REQUEST_BYTES or len(batch) == most):
+        if batch and (size + len(content) > most_bytes or len(batch) == most):
             yield batch
             batch, size = {}, 0
         batch[name] = content
@@ -253,7 +256,7 @@ def connect(url: str, token: str, *, own: bool) -> Iterator[LabelStudioServer]:
     try:
         # A cluster's HTTP_PROXY cannot reach our own server, and must not see its token.
         with httpx.Client(timeout=_FIRST_PATIENCE, trust_env=not own) as http:
-            server = LabelStudioServer(url, token, http)
+            server = LabelStudioServer(url, token, http, _OWN_REQUEST_BYTES if own else MAX_REQUEST_BYTES)
             http.timeout = _PATIENCE
             yield server
     except httpx.HTTPStatusError as error:

@@ -10,6 +10,7 @@ import msgspec
 
 from ocsod.core.files import replacing
 from ocsod.core.workspace import Workspace
+from ocsod.schemas.config.sources import MASK_FILE_KINDS
 
 _FOR_ONE_RUN = ("drop_curated", "replace", "retry_failed")
 """Repeating these settings could lose rows or cost calls."""
@@ -44,14 +45,26 @@ def _flags(settings: Mapping[str, Any]) -> list[str] | None:
                 flags += [f"--{key}", str(value)]
             case "include_unreviewed" if value:
                 flags.append("--include-unreviewed")
-            case "sources" if all(source.keys() == {"kind", "path"} for source in value):
-                flags += [word for each in value for word in ("--source", f"{each['kind']}={each['path']}")]
+            case "sources" if given := _source_flags(value):
+                flags += given
             case "writer" | "verifier" if settings.get("verifier") == models and models.keys() <= _MODEL_KEYS:
                 pass
             case _:
                 return None
     flags += ["--model", models["name"]] if "name" in models else []
     return flags + [word for url in models.get("endpoints", ()) for word in ("--endpoint", url)]
+
+
+def _source_flags(sources: list[dict[str, Any]]) -> list[str] | None:
+    """One `--foreground` applies to all sources that have mask files."""
+    given = (item for each in sources for item in each.items())
+    if not all(key in ("kind", "path", "foreground") and isinstance(value, str) for key, value in given):
+        return None
+    foregrounds = {each.get("foreground") for each in sources if each["kind"] in MASK_FILE_KINDS}
+    if len(foregrounds) > 1:
+        return None
+    flags = [word for each in sources for word in ("--source", f"{each['kind']}={each['path']}")]
+    return flags + [word for each in foregrounds if each for word in ("--foreground", each)]
 
 
 def _file(workspace: Workspace) -> Path:

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from ocsod.core.concurrency import Threads
+from ocsod.core.concurrency import Threads, cores
 from ocsod.core.files import transaction
 from ocsod.core.images.files import read_photo
 from ocsod.core.progress import Progress
@@ -116,7 +116,8 @@ def _upload(
     missing = [screen for screen in screens if picture_names(screen)[-1] not in urls]
     total, known = len({name for screen in missing for name in picture_names(screen)}), len(urls)
     by_photo = (list(each) for _, each in groupby(missing, key=lambda screen: screen.photo))
-    with closing(Threads().map(_rendered, by_photo)) as rendered:  # The threads work during each upload.
+    # During each upload, the threads render enough photos for the next one.
+    with closing(Threads(min(cores(), 4), lookahead=50).map(_rendered, by_photo)) as rendered:
         for uploaded in project.upload(jpeg for jpegs in rendered for jpeg in jpegs.items()):
             with transaction(store.database):
                 store.add_pictures(uploaded)

@@ -1,5 +1,6 @@
 import json
 import re
+import shlex
 
 import pytest
 from datasets import concatenate_datasets, load_dataset
@@ -7,6 +8,8 @@ from datasets import concatenate_datasets, load_dataset
 from ocsod.cli.demo import write_project
 from ocsod.core.configuration import load_config
 from ocsod.core.progress import silent
+from ocsod.core.workspace import Workspace
+from ocsod.curation.rebuild import build_command
 from ocsod.schemas.credits import NOT_STATED
 from ocsod.schemas.errors import OcsodError
 from ocsod.tasks.intake import SceneMaker
@@ -52,6 +55,8 @@ def test_the_demo_shows_rows_and_ends_with_what_to_do_next(tmp_path, endpoint):
     assert "spoon" in shown
     assert f"load_dataset({str(config.parent / 'release')!r})" in ending
     assert ending.endswith("ocsod review --workspace 'my demo'\n")
+    after_review = shlex.split(build_command(Workspace(config.parent)))
+    assert after_review == ["ocsod", "build", str(config), "--workspace", str(config.parent)]
 
 
 @pytest.mark.slow
