@@ -16,6 +16,7 @@ from ocsod.core.concurrency import Cluster
 from ocsod.core.files import stamp, write_records
 from ocsod.core.progress import Progress, log
 from ocsod.core.stage_cache import StageCache
+from ocsod.core.text import printable
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.credits import Credit
@@ -31,7 +32,14 @@ from ocsod.tasks.filtering.targets import candidate_targets, check_size, drop_du
 from ocsod.tasks.ingest.listing import ListedPhoto, Listing, OpenedPhoto
 from ocsod.tasks.ingest.opening import open_photos, require_something_read, sample_photos
 from ocsod.tasks.ingest.own_splits import split_requests
-from ocsod.tasks.ingest.sources import KINDS, credit_for, find_files, list_source, sources_to_read
+from ocsod.tasks.ingest.sources import (
+    KINDS,
+    credit_for,
+    find_files,
+    list_source,
+    source_warnings,
+    sources_to_read,
+)
 from ocsod.tasks.ingest.unlabelled import is_unlabelled, with_listed_objects
 from ocsod.tasks.splits.assignment import SplitRequest, assign_splits
 
@@ -230,6 +238,8 @@ class SceneMaker:
         for source in sources:
             listings.append(list_source(source))
             self._progress("Reading annotations", len(listings), len(sources))
+        for warning in (each for listing in listings for each in source_warnings(listing)):
+            log.print(f"warning: {printable(warning)}")
         for warning in self._rules.misspelt(each for listing in listings for each in listing.categories):
             log.print(warning)
         return listings

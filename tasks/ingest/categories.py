@@ -1,11 +1,14 @@
 """The categories of a source, named in the words that people use."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
+
+from ocsod.core.text import one_line
 
 _QUALIFIER = re.compile(r"\([^()]*\)")
 
@@ -79,12 +82,13 @@ def part_category(name: str) -> SourceCategory:
 
 def own_categories(names: Iterable[str]) -> dict[str, SourceCategory]:
     """Give each name of a user's own vocabulary its category. `cup:handle` is a part if `cup` is listed."""
-    known = dict.fromkeys(name for name in names if name.strip())
+    # Each accent is stored in one way, and a control character counts as a space.
+    known = {name: clean for name in names if (clean := one_line(unicodedata.normalize("NFC", name)))}
     categories = {
-        name: part_category(name)
+        name: part_category(clean)
         if ":" in name and name.partition(":")[0] in known
-        else object_category(name)
-        for name in known
+        else object_category(clean)
+        for name, clean in known.items()
     }
     qualified = with_needed_qualifiers([categories.values()])
     return {name: qualified[category] for name, category in categories.items()}

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import yaml
 
+from ocsod.core.images.drawing import Colour
 from ocsod.core.layout import has_role, split_words
 from ocsod.core.spreadsheets import find_column, read_rows
 from ocsod.core.text import read_text
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import OcsodError, first_line
-
-Colour = tuple[int, int, int]
+from ocsod.tasks.ingest.labelfiles.entries import number
 
 MAX_BYTES = 4 << 20
 
@@ -29,7 +29,7 @@ _FILE_NAMES = (
 )
 """The usual names, with the likeliest first."""
 _HAS_NAMES = re.compile(r"^names\s*:", re.MULTILINE)
-_CVAT_LINE = re.compile(r"(?P<name>.+):(?P<colour>\d+,\d+,\d+)?:[^:]*:[^:]*")
+_CVAT_LINE = re.compile(r"(?P<name>.+?)\s*:\s*(?P<colour>\d+\s*,\s*\d+\s*,\s*\d+)?\s*:[^:]*:[^:]*")
 _CAMVID_LINE = re.compile(r"(?P<colour>\d+\s+\d+\s+\d+)\s+(?P<name>.+)")
 _NUMBERED_LINE = re.compile(r"(?P<value>\d{1,9})(?P<separator>\s*[:=,;\t]\s*|\.?\s+)(?P<name>.+)")
 _VOC_NAMES = (
@@ -132,11 +132,9 @@ def _from_value(path: Path, value: object) -> ClassList:
         pairs = [(other, key) if by_name else (key, other) for key, other in value.items()]
     else:
         pairs = [(None, None)]
-    if not all(isinstance(number, int | str) and isinstance(name, str) for number, name in pairs):
+    if not all(isinstance(key, int | str) and isinstance(name, str) for key, name in pairs):
         raise ValueError("it needs a list of names, or a name for each number")
-    return ClassList(
-        str(path), _by_value([(str(number), str(name)) for number, name in pairs]), numbered=True
-    )
+    return ClassList(str(path), _by_value([(str(key), str(name)) for key, name in pairs]), numbered=True)
 
 
 class _Columns(NamedTuple):
@@ -173,26 +171,39 @@ def _from_table(path: Path) -> ClassList | None:
 def _from_lines(path: Path, text: str, any_values: bool) -> ClassList:
     lines = [line for each in text.splitlines() if (line := each.strip()) and not line.startswith("#")]
     for pattern in _CVAT_LINE, _CAMVID_LINE:
-        if len(found := list(filter(None, map(pattern.fullmatch, lines)))) == len(lines):
+        if found := _all_of_form(pattern, lines):
             names = dict(enumerate(line["name"] for line in found))
             colours = {_colour(line["colour"]): line["name"] for line in found if line["colour"]}
             return ClassList(str(path), names, colours=colours)
-    if len(found := list(filter(None, map(_NUMBERED_LINE.fullmatch, lines)))) == len(lines):
+    # Names such as `1 euro` may stand among others, so only a list from 0 must number all its lines.
+    from_zero = any(re.match(r"0\b", line) for line in lines[:3])
+    if found := _all_of_form(_NUMBERED_LINE, lines, strict=from_zero):
         counts_up = all(int(line["value"]) == place for place, line in enumerate(found))
         if any_values or counts_up or all(line["separator"].strip(" .") for line in found):
             pairs = [(line["value"], line["name"]) for line in found]
             return ClassList(str(path), _by_value(pairs), numbered=True)
+    if len(lines) == 1:
+        lines = re.split(r"\s*[,;]\s*", lines[0])
     # LabelMe's list begins with the name for -1.
-    return ClassList(str(path), dict(enumerate(lines[lines[0] == "__ignore__" :])))
+    return ClassList(str(path), dict(enumerate(lines[lines[:1] == ["__ignore__"] :])))
+
+
+def _all_of_form(form: re.Pattern[str], lines: Sequence[str], *, strict: bool = True) -> list[re.Match[str]]:
+    """Match all the lines, or none. If only most have the form, reading them as names would be wrong."""
+    found = list(filter(None, map(form.fullmatch, lines)))
+    if strict and len(lines) / 2 <= len(found) < len(lines):
+        odd = next(line for line in lines if not form.fullmatch(line))
+        raise ValueError(f"the line {odd!r:.80} is not like the others, such as {found[0][0]!r:.80}")
+    return found if len(found) == len(lines) else []
 
 
 def _by_value(pairs: Sequence[tuple[str, str]]) -> dict[int, str]:
     names: dict[int, str] = {}
     for value, name in pairs:
-        if not re.fullmatch(r"-?\d+", value):
+        if not (key := number(value)).is_integer():
             raise ValueError(f"{name!r:.80} has {value!r:.80} for its number")
-        if names.setdefault(int(value), name) != name:
-            raise ValueError(f"it gives {value} to both {names[int(value)]!r:.80} and {name!r:.80}")
+        if names.setdefault(int(key), name) != name:
+            raise ValueError(f"it gives {value} to both {names[int(key)]!r:.80} and {name!r:.80}")
     return names
 
 

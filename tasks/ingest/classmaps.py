@@ -18,19 +18,20 @@ from numpy.typing import NDArray
 from PIL import ImageOps
 
 from ocsod.core.files import stamp
+from ocsod.core.images.drawing import Colour
 from ocsod.core.images.files import is_deep, opened_image
 from ocsod.core.images.foreground import VOID
 from ocsod.core.images.masks import evenly_spaced, turn_of_labels
 from ocsod.core.images.orientation import turned
 from ocsod.core.names import StemFolder
-from ocsod.core.text import listed, read_text
+from ocsod.core.text import listed, one_line, read_text
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Bitmap, Mask
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.records import Outcome
 from ocsod.tasks.ingest.categories import SourceCategory, normal_name, own_categories
-from ocsod.tasks.ingest.classlists import ClassList, Colour, find_class_list
+from ocsod.tasks.ingest.classlists import ClassList, find_class_list
 from ocsod.tasks.ingest.layout import FolderPair, ade_record, instance_folder
 from ocsod.tasks.ingest.listing import (
     MAX_ANNOTATIONS,
@@ -240,7 +241,7 @@ class _MapLabels:
             image, instances, names = _split_ade(self.path, image)
         if self.instances and (instances := _read_map(self.instances).numbers).shape != image.numbers.shape:
             raise ItemError("size_mismatch", f"{self.instances} and {self.path} differ in size.")
-        classes = {value: name for value, name in names.items() if name.strip()}
+        classes = {value: name for value, name in names.items() if one_line(name)}
         unknown = [_spelt(image, value) for value in image.values if value not in names]
         if not classes and not unknown:
             held = listed([_spelt(image, value) for value in image.values])

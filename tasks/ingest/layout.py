@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +46,11 @@ _PICTURE_FOLDER = re.compile(r"visuali[sz]|preview|overlay", re.IGNORECASE)
 _COCO = re.compile(r'"(images|annotations)"\s*:\s*\[')
 _EGOOBJECTS = re.compile(r'"(category_freeform|main_category|video_id)"')
 _CVAT = re.compile(r"<annotations[\s>]")
-_PER_PHOTO = {".txt": None, ".xml": re.compile(r"<annotation[\s>]"), ".json": re.compile(r'"shapes"\s*:')}
+_PER_PHOTO = {
+    ".txt": re.compile(r"^\s*\d[\d.]*[\s,]+[-+.\d]", re.MULTILINE),
+    ".xml": re.compile(r"<annotation[\s>]"),
+    ".json": re.compile(r'"shapes"\s*:'),
+}
 """The suffixes of the files that each label one photo, and what such a file holds."""
 _LABELME_XML = re.compile(r"<(pt|nrows)>")
 _HEAD = 4 << 20
@@ -199,7 +204,7 @@ def ade_record(class_map: Path) -> Path:
 def unlabelled_folders(source: SourceConfig) -> list[Folder]:
     folders = survey(source.path)
     masks = {twins.labels for twins in mask_twins(folders) if twins.labels not in twins.photos}
-    return [folder for folder in folders if folder.images and folder not in masks]
+    return [folder for folder in folders if folder.images and not (folder in masks or folder.is_output)]
 
 
 def yolo_places(source: SourceConfig) -> list[LabelPlace]:
@@ -262,13 +267,14 @@ def _folder_pairs(source: SourceConfig, find: Callable[[list[Folder]], list[Twin
 def _label_folders(
     source: SourceConfig, suffix: str, mark: re.Pattern[str] | None = None
 ) -> list[LabelPlace]:
-    found = _twins(source, partial(file_twins, suffix=suffix), lambda folder: folder.with_suffix(suffix))
-    if mark := mark or _PER_PHOTO[suffix]:
-        found = [
-            twins
-            for twins in found
-            if any(_holds(twins.labels.path / name, mark) for name in twins.labels.with_suffix(suffix)[:10])
-        ]
+    def files(folder: Folder) -> list[str]:
+        """A folder may hold other files with this suffix, such as captions."""
+        paths = (folder.path / name for name in folder.with_suffix(suffix))
+        filled = (path for path in paths if path.is_file() and path.stat().st_size > 4)
+        has_format = any(_holds(path, mark or _PER_PHOTO[suffix]) for path in islice(filled, _MOST_FILES))
+        return folder.with_suffix(suffix) if has_format else []
+
+    found = _twins(source, partial(file_twins, files=files), files)
     prefixes = _distinct(
         {each: _plain(twins.prefix(each).split("/")) for twins in found for each in twins.photos}
     )
@@ -336,7 +342,7 @@ def _holds(path: Path, mark: re.Pattern[str]) -> bool:
 
 def _no_class_list(labels: Path, lines: str) -> OcsodError:
     return OcsodError(
-        f"The classes in {labels} have numbers and no names: no data.yaml, classes.txt or labelmap.txt lies "
-        f"in or above it. Put a classes.txt there with {lines}, one on each line, or set the "
-        "source's `classes`."
+        f"The classes in {labels} have numbers and no names. No list of names, such as classes.txt, "
+        "labelmap.txt or a data.yaml with `names`, lies in or above it. Put a classes.txt there with "
+        f"{lines}, one on each line, or set the source's `classes`."
     )

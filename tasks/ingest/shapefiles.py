@@ -3,14 +3,17 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from msgspec.structs import replace
 
 from ocsod.core.files import stamp
 from ocsod.core.images.folders import list_images, stem_clashes
+from ocsod.core.images.masks import evenly_spaced
 from ocsod.core.images.orientation import UPRIGHT
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import ItemError, OcsodError
@@ -48,6 +51,8 @@ class _ShapeLabels:
     frames: BoxFrames
     categories: dict[str, SourceCategory]
     """It is empty if the boxes of each photo make one saliency mask."""
+    outlines: bool
+    """Whether an outline is its object's mask. Otherwise, it only gives a box."""
 
     def attach(self, opened: OpenedPhoto, cache: DecodeCache) -> OpenedPhoto:
         photo, only_boxes = opened.photo, opened.listed.source.kind == "boxes"
@@ -93,7 +98,7 @@ class _ShapeLabels:
                 fault = ItemError("no_category", f"{first.where}: {cause}.")
                 yield read_failure("target", source.name, listed.origin.image_id, first.id, fault)
                 continue
-            outlines = [entry for entry in entries if entry.has_outline and source.kind != "boxes"]
+            outlines = [entry for entry in entries if entry.has_outline and self.outlines]
             rasterize = partial(_outlined, outlines, canvas) if outlines else partial(_boxed, entries, canvas)
             yield Region(first.id, self.categories[name], rasterize, first.crowd, boxed=not outlines)
 
@@ -121,11 +126,13 @@ def list_shapes(source: SourceConfig, places: Sequence[LabelPlace]) -> Listing:
     has_names = source.kind != "boxes" or not all(map(_NO_NAME.fullmatch, map(normal_name, names)))
     categories = own_categories(names) if has_names and source.names else {}
     listing.categories += categories.values()
+    outlines = source.kind != "boxes" and not (source.kind == "yolo" and _are_rotated_boxes(indexes))
 
     labelled: dict[Path, tuple[LabelPlace, _ShapeLabels]] = {}
     folders: dict[Path, tuple[str, LabelPlace, _ShapeLabels]] = {}
     for place, index in zip(places, indexes, strict=True):
-        labels = _ShapeLabels(index, BoxFrames(index, list(index.listed), source.label_frame), categories)
+        frames = BoxFrames(index, list(index.listed), source.label_frame)
+        labels = _ShapeLabels(index, frames, categories, outlines)
         for photo in index.listed:
             if (other := labelled.setdefault(photo, (place, labels))[0]) is not place:
                 raise OcsodError(
@@ -164,6 +171,21 @@ def _read(listing: Listing, place: LabelPlace, photos: Sequence[Path]) -> LabelI
         classes = YoloClasses(found.names, found.has_key_points)
         listing.files += filter(None, [class_list_file(source, place.labels)])
     return read_labels(place.labels, photos, place.suffix, classes, place.likely, source.iscrowd)
+
+
+def _are_rotated_boxes(indexes: Sequence[LabelIndex]) -> bool:
+    """YOLO writes a rotated box as a polygon of four corners. Nobody draws only exact parallelograms."""
+    rings = []
+    for index in indexes:
+        for photo in evenly_spaced(list(index.listed)):
+            with suppress(ItemError):  # The fault is reported when the photo is read.
+                rings += [entry.values() for entry in index.entries(photo) if entry.has_outline]
+    if len(rings) < 3 or any(len(ring) != 8 for ring in rings):
+        return False
+    a, b, c, d = np.reshape(rings, (-1, 4, 2)).swapaxes(0, 1)
+    # A tool may clip a box at the photo's edge.
+    is_regular = np.mean(abs(a + c - b - d).max(axis=1) < 1e-3) > 0.75
+    return bool(is_regular and np.any(abs(a - b).min(axis=1) > 1e-3))
 
 
 def _require_a_match(

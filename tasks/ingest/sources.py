@@ -5,7 +5,7 @@ To add a kind, add its name to `SourceKind`, and give it a row in `KINDS`.
 
 import shlex
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 from msgspec.structs import replace
 
 from ocsod.core.layout import contents, survey
+from ocsod.core.text import listed
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.pseudolabels import Method
 from ocsod.schemas.config.sources import BOX_KINDS, MIXED_KINDS, SourceConfig, SourceKind
@@ -168,10 +169,10 @@ def find_files(source: SourceConfig) -> list[Any]:
     )
 
 
-def readable_kinds(source: SourceConfig) -> list[SourceKind]:
+def readable_kinds(source: SourceConfig, among: Sequence[SourceKind] = _BY_DETAIL) -> list[SourceKind]:
     """Return the kinds, other than its own, that find their labels in the source's path."""
     kinds: list[SourceKind] = []
-    for kind in _BY_DETAIL:
+    for kind in among:
         with suppress(OcsodError):
             other = source.model_copy(update={"kind": kind})
             if kind != source.kind and source.path.is_dir() and KINDS[kind].find_files(other):
@@ -191,13 +192,28 @@ def _advice(source: SourceConfig) -> str:
     )
     if source.kind == "duts":
         return "Name the unpacked folder, or run `ocsod download duts`."
-    if any(folder.images for folder in survey(source.path)) and source.kind != "photos":
+    if any(folder.holds_photos for folder in survey(source.path)) and source.kind != "photos":
         return f"{advice} For photos with no labels, use --source {shlex.quote(f'photos={source.path}')}"
     return advice
 
 
 def list_source(source: SourceConfig) -> Listing:
     return KINDS[source.kind].list_photos(source, find_files(source))
+
+
+def source_warnings(listing: Listing) -> Iterator[str]:
+    """Say what a source's folder holds that its kind does not read."""
+    source = listing.source
+    if source.kind in _PUBLISHED or not source.path.is_dir() or source.photos:
+        return
+    if source.kind == "photos" and (kinds := readable_kinds(source)):
+        yield f"{source.path} has labels, which `photos` does not use. The kind `{kinds[0]}` reads them."
+    if source.kind == "masks" and readable_kinds(source, ["labels"]):
+        yield f"{source.path} has a list of classes. The kind `labels` makes a named target of each class."
+    read = {path for photo in listing.photos for path in (*photo.folders, photo.labels_path)}
+    if left := [each for each in survey(source.path) if each.holds_photos and each.path not in read]:
+        names = listed([f"{folder}/ ({len(folder.images):,})" for folder in left])
+        yield f"The source '{source.name}' leaves out the images in {names}."
 
 
 def credit_for(listing: Listing) -> Credit:

@@ -13,6 +13,8 @@ from ocsod.tasks.ingest.sources import list_source
 from ocsod.tasks.pseudolabels.folder import photos_with_masks
 from tests.support.datasets import BOX, bitmap, photo, save
 
+SIDES = ("images", "jpg"), ("labels", "txt")
+
 
 def touch(root, *names):
     for name in names:
@@ -64,12 +66,9 @@ def test_three_commands_find_the_same_mask(tmp_path, photo_name, mask_name, othe
 def test_folders_with_the_same_stems_never_cross(tmp_path):
     names = [f"{side}/{part}/0.{end}" for part in ("train", "val", "v1") for side, end in SIDES]
     folders = touch(tmp_path, *names, "images/v2/0.jpg", "labels/v3/0.txt", "test_images/0.jpg")
-    assert pairs(file_twins(folders, ".txt")) == {
+    assert pairs(file_twins(folders, lambda each: each.with_suffix(".txt"))) == {
         f"images/{n}": f"labels/{n}" for n in ("train", "val", "v1")
     }
-
-
-SIDES = ("images", "jpg"), ("labels", "txt")
 
 
 def test_named_halves_and_one_folder_of_masks_for_all(tmp_path):

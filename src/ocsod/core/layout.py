@@ -8,7 +8,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import takewhile
 from pathlib import Path
@@ -19,7 +19,7 @@ from ocsod.core.names import bare_stem, folded, without_ending
 from ocsod.core.text import listed
 from ocsod.schemas.errors import OcsodError
 
-MAX_DEPTH = 6
+MAX_DEPTH = 12
 MAX_FOLDERS = 200_000
 
 PHOTO_FOLDER = re.compile(r"image(?!sets)|img|photo|picture|jpe?g|rgb|(?<![a-z])im(?![a-z])", re.IGNORECASE)
@@ -30,9 +30,11 @@ MASK_FOLDER = re.compile(
 LABEL_FOLDER = re.compile(rf"{MASK_FOLDER.pattern}|box|xml|json|txt|yolo|voc", re.IGNORECASE)
 SPLIT_WORD = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation|set|data|dataset|(?=val))?(?![a-z])")
 
-_OUTPUT_MARKS = {"build.lock", "labels.jsonl", "probes.sqlite", "dry-run.html"}
-"""A folder with one of these files is ocsod's own output."""
-_NOT_DATA = {"__macosx", "__pycache__", "node_modules", "runs", "site-packages", "venv", "wandb"}
+_WORKSPACE_MARKS = {"build.lock", "probes.sqlite", "dry-run.html"}
+_NOT_DATA = re.compile(
+    r"(?i)(.*/)?(__macosx|node_modules|site-packages|wandb|runs/(detect|segment|obb|pose))"
+)
+"""Tools write these folders beside a dataset. Ultralytics keeps its predictions in `runs`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +45,8 @@ class Folder:
     parts: tuple[str, ...]
     """The way to it from the folder that was surveyed."""
     names: list[str]
+    is_output: bool = False
+    """Whether `ocsod pseudolabel` wrote it."""
 
     @cached_property
     def images(self) -> list[str]:
@@ -55,7 +59,11 @@ class Folder:
 
     @property
     def holds_photos(self) -> bool:
-        return bool(self.images) and (_maskness(self.parts) < 2 or is_jpeg(self.images[0]))
+        return (
+            bool(self.images)
+            and not self.is_output
+            and (_maskness(self.parts) < 2 or is_jpeg(self.images[0]))
+        )
 
     def with_suffix(self, *suffixes: str) -> list[str]:
         return [name for name in self.names if name.lower().endswith(suffixes)]
@@ -90,10 +98,10 @@ def split_words(name: str) -> frozenset[str]:
 
 
 def survey(root: Path, depth: int = MAX_DEPTH) -> list[Folder]:
-    """List the folders with files in and below `root`. Hidden ones and the output of tools are left out."""
+    """List the folders with files in and below `root`. Hidden ones and workspaces are left out."""
     folders: list[Folder] = []
-    waiting: list[tuple[tuple[str, ...], tuple[Path, ...]]] = [((), (root.resolve(),))]
-    for count, (parts, way) in enumerate(waiting):
+    waiting: list[tuple[tuple[str, ...], tuple[Path, ...], bool]] = [((), (root.resolve(),), False)]
+    for count, (parts, way, is_output) in enumerate(waiting):
         if count > MAX_FOLDERS:
             raise OcsodError(f"{root} has over {MAX_FOLDERS:,} folders. Name the dataset's own folder.")
         path = root.joinpath(*parts)
@@ -105,15 +113,16 @@ def survey(root: Path, depth: int = MAX_DEPTH) -> list[Folder]:
                 continue
             raise OcsodError(f"Cannot list {path}: {error.strerror}.") from None
         names = [entry.name for entry in entries if not entry.is_dir()]
-        if parts and not _OUTPUT_MARKS.isdisjoint(names):
+        if parts and not _WORKSPACE_MARKS.isdisjoint(names):
             continue
+        is_output = is_output or ("labels.jsonl" in names and (path / ".cache").is_dir())
         if names:
-            folders.append(Folder(path, parts, names))
+            folders.append(Folder(path, parts, names, is_output))
         for entry in entries if len(parts) < depth else ():
-            if entry.is_dir() and entry.name.lower() not in _NOT_DATA:
+            if entry.is_dir() and not _NOT_DATA.fullmatch("/".join((*parts, entry.name))):
                 real = Path(entry.path).resolve() if entry.is_symlink() else way[-1] / entry.name
                 if not any(step.is_relative_to(real) for step in way):  # A link back up would never end.
-                    waiting.append(((*parts, entry.name), (*way, real)))
+                    waiting.append(((*parts, entry.name), (*way, real), is_output))
     return folders
 
 
@@ -144,7 +153,7 @@ def search(path: Path, find: Callable[[list[Folder]], list[Twins]]) -> list[Twin
         if LABEL_FOLDER.search(side.name):
             neighbours = [each for each in subfolders(side.parent) if _maskness([each.name]) < 0]
             near = [*own, *(each for other in neighbours if other != side for each in survey(other))]
-            near = [Folder(each.path, each.path.relative_to(side.parent).parts, each.names) for each in near]
+            near = [replace(each, parts=each.path.relative_to(side.parent).parts) for each in near]
             if found := [each for each in find(near) if each.labels.path.is_relative_to(path)]:
                 return found
     return []
@@ -161,13 +170,13 @@ def across(photos: Path, labels: Path, files: Callable[[Folder], list[str]]) -> 
     return found
 
 
-def file_twins(folders: Sequence[Folder], suffix: str) -> list[Twins]:
-    """Find the folders of label files such as `STEM.txt`, each with its photos."""
-    stems = {each: _stems(each.with_suffix(suffix)) for each in folders}
+def file_twins(folders: Sequence[Folder], files: Callable[[Folder], list[str]]) -> list[Twins]:
+    """Find the folders whose label `files` are named like `STEM.txt`, each with its photos."""
+    stems = {each: _stems(files(each)) for each in folders}
     photos = [each for each in folders if each.holds_photos or stems[each]]
     together = [each for each in photos if not stems[each].isdisjoint(_stems(each.images))]
-    apart = {each: own for each, own in stems.items() if own and not each.images}
     taken = set(together)
+    apart = {each: own for each, own in stems.items() if own and each not in taken}
     found = _matched([each for each in photos if each not in taken], apart, lambda *_: True)
     return _outermost([*(Twins(each, (each,)) for each in together), *found])
 
@@ -245,9 +254,13 @@ def _nearest(folder: Folder, others: Sequence[Folder], what: str) -> Folder:
 
 
 def _outermost(found: Sequence[Twins]) -> list[Twins]:
-    """What lies deeper in a dataset with folders for photos and labels is a copy or a result."""
+    """What lies deeper in a dataset with folders for photos and labels is a copy, unless it is a split."""
     homes = {each.home for each in found if each.labels not in each.photos and each.labels.parts}
-    kept = (each for each in found if not any(each.home[:n] in homes for n in range(len(each.home))))
+
+    def is_copy(home: tuple[str, ...]) -> bool:
+        return any(home[:depth] in homes and not split_words(part) for depth, part in enumerate(home))
+
+    kept = (each for each in found if not is_copy(each.home))
     return sorted(kept, key=lambda each: each.photos[0].parts)
 
 

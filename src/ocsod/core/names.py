@@ -98,14 +98,19 @@ class FileMatcher:
     """
 
     def __init__(self, files: Iterable[Path], all_names: Iterable[str] = ()) -> None:
+        files = list(files)
         self._index = NameIndex(((file.stem, file) for file in files), (folded, unpadded))
-        self._named_folders = {FileName.parse(name).folders for name in all_names}
+        self._in_folder = NameIndex((f"{folded(file.parent.name)}/{file.stem}", file) for file in files)
+        named = {FileName.parse(name).folders for name in all_names}
+        self._named_endings = {folders[start:] for folders in named for start in range(len(folders))}
         self._folders: dict[Path, tuple[tuple[str, ...], int]] = {}
 
     def matches(self, name: str) -> list[Path]:
         """Return the files that fit the name best. More than one means that the name is ambiguous."""
         folders, stem = FileName.parse(name)
-        fits = {file: self._fit(folders, file.parent) for file in self._index.matches(stem)}
+        # Every clip of a video dataset has the same stems, so the name's own folder is tried first.
+        near = self._in_folder.matches(f"{folders[-1]}/{stem}") if folders else []
+        fits = {file: self._fit(folders, file.parent) for file in near or self._index.matches(stem)}
         best = max([0, *fits.values()])
         return [file for file, fit in fits.items() if fit == best]
 
@@ -118,7 +123,9 @@ class FileMatcher:
         """Count the last folders of a name that lead to `folder`. Return -1 if it means another folder."""
         if folder not in self._folders:
             parts = tuple(map(folded, folder.absolute().parts))
-            depths = (_shared_depth(each, parts) for each in self._named_folders)
+            depths = (
+                len(parts) - start for start in range(len(parts)) if parts[start:] in self._named_endings
+            )
             self._folders[folder] = parts, max(depths, default=0)
         parts, best_depth = self._folders[folder]
         depth = _shared_depth(named, parts)

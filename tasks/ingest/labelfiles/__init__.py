@@ -114,7 +114,7 @@ def read_labels(
 
 
 def _kept_entries(index: LabelIndex, file: Path) -> Iterable[Entry]:
-    if file.suffix.lower() != ".json" and file.stat().st_size > MAX_TEXT_BYTES:
+    if (index.is_folder or file.suffix.lower() != ".json") and file.stat().st_size > MAX_TEXT_BYTES:
         raise OcsodError(f"{file} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Split it.")
     entries = list(index.read(file))
     index.names.update(dict.fromkeys(entry.name for entry in entries if entry.name))

@@ -86,7 +86,7 @@ class Entry(NamedTuple):
         box, (width, height) = self.box(photo), (photo.width, photo.height)
         if self.paint is None:
             scale = (width, height) if self.fractions else (1, 1)
-            ring = [value * scale[index % 2] for index, value in enumerate(self._values())]
+            ring = [value * scale[index % 2] for index, value in enumerate(self.values())]
             if max(map(abs, ring)) > MAX_POINT:
                 raise self._bad(f"it has a point beyond {MAX_POINT:,} pixels")
             return polygon_mask([ring], width, height)
@@ -101,7 +101,7 @@ class Entry(NamedTuple):
 
     def corners(self) -> tuple[float, float, float, float]:
         """Return x0, y0, x1 and y1 in the file's own unit, before any rotation."""
-        numbers = self._values()
+        numbers = self.values()
         if self.layout in ("points", "polygon"):
             return min(numbers[::2]), min(numbers[1::2]), max(numbers[::2]), max(numbers[1::2])
         a, b, c, d = numbers
@@ -116,7 +116,8 @@ class Entry(NamedTuple):
             raise self._bad(f"the box {self._text} has a negative width or height")
         return a, b, c, d
 
-    def _values(self) -> list[float]:
+    def values(self) -> list[float]:
+        """Return the numbers. Raise `ItemError` if they cannot be those of a shape."""
         if self.fault:
             raise self._bad(self.fault)
         numbers = list(

@@ -23,6 +23,7 @@ from ocsod.schemas.geometry import Bitmap
 from ocsod.tasks.ingest.cocofile import AnnotationRecord, id_text, read_coco_file
 from ocsod.tasks.ingest.labelfiles.entries import Entry, number, stated_size
 
+_DECIMAL_COMMAS = re.compile(r"\s*\d+\s+[-\d]")
 _CIRCLE = np.exp(2j * np.pi * np.arange(64) / 64)
 
 
@@ -34,7 +35,9 @@ class YoloClasses(NamedTuple):
 
 def read_yolo(path: Path, classes: YoloClasses) -> Iterator[Entry]:
     for index, line in enumerate(read_text(path, errors="replace").splitlines(), 1):
-        if fields := line.partition("#")[0].split():
+        text = line.partition("#")[0]
+        # Between spaces a comma is a decimal mark, and otherwise it parts the fields.
+        if fields := text.replace(",", "." if _DECIMAL_COMMAS.match(text) else " ").split():
             kind, *numbers = fields
             name = classes.names.get(int(value), "") if (value := number(kind)).is_integer() else ""
             if len(numbers) % 2 and (len(numbers) == 5 or 0 < number(numbers[-1]) < 1):

@@ -251,6 +251,29 @@ def test_the_class_list_is_found_or_set(prepare, tmp_path, path, files, keys):
     assert found(prepare(("yolo", root / path, keys))) == {"mug": (BOX, 3000, "source")}
 
 
+def test_rotated_boxes_are_no_outlines(prepare, tmp_path):
+    turned = "\n".join(
+        f"{n} {x} .2 {x + 0.15} .4 {x + 0.075} .5 {x - 0.075} .3" for n, x in enumerate((0.1, 0.4, 0.7))
+    )
+    root = write(tmp_path / "own", {"labels/a.txt": turned, "classes.txt": "cup, mug, jug"})
+    assert found(prepare(("yolo", root), dry_run=True))["cup"] == ((3, 19, 32, 48), 841, "grabcut")
+
+
+def test_what_a_source_leaves_out_is_named(prepare, tmp_path, capsys):
+    files = {
+        "labels/a.txt": POLYGON.replace(" .", " 0,"),
+        "classes.txt": "cup\nmug",
+        "old/labels/a.txt": YOLO,
+    }
+    files |= {"test/labels/b.txt": POLYGON, "images/a.txt": "A mug on a table."}
+    photos = "images/a.jpg", "test/images/b.jpg", "old/images/a.jpg", "runs/detect/predict/a.jpg"
+    root = write(tmp_path / "own", files, photos)
+    assert sorted(splits(prepare(("yolo", root)))) == ["a", "test/b"]
+    assert "leaves out the images in old/images/ (1)." in " ".join(capsys.readouterr().err.split())
+    prepare(("photos", root), dry_run=True, workspace="other")
+    assert "The kind `yolo` reads them" in " ".join(capsys.readouterr().err.split())
+
+
 def test_key_points_are_no_polygon(prepare, tmp_path):
     files = {
         "labels/a.txt": "0 .84375 .25 .1875 .25 .8 .2 .9 .3",
@@ -266,6 +289,11 @@ def test_key_points_are_no_polygon(prepare, tmp_path):
     [
         ("yolo", {"labels/a.txt": YOLO}, "numbers and no names.*classes.txt"),
         ("yolo", {"labels/a.txt": YOLO, "data.yaml": "names: [a"}, r"data\.yaml is no list of classes"),
+        (
+            "yolo",
+            {"labels/a.txt": YOLO, "classes.txt": "Ours\n0 cup\n1 mug"},
+            "'Ours' is not like the others",
+        ),
         ("yolo", {"labels/a.txt": YOLO, "classes.txt": "0: cup\n0: mug"}, "gives 0 to both"),
         (
             "boxes",

@@ -74,9 +74,12 @@ def is_jpeg(name: str) -> bool:
 
 def _is_image(path: Path) -> bool:
     try:
-        if is_file := path.is_file():  # Opening a pipe would wait for ever.
-            Image.open(path, formats=image_formats()).close()
-        return is_file
+        if not path.is_file():  # Opening a pipe would wait for ever.
+            return False
+        with Image.open(path, formats=image_formats()) as image:
+            # A format with no signature, such as TGA, would claim many files of other kinds.
+            has_signature = image.format == "MPO" or Image.OPEN[image.format or ""][1] is not None
+            return has_signature or Image.registered_extensions().get(path.suffix.lower()) == image.format
     except Image.DecompressionBombError:
         return True
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError):
