@@ -4,7 +4,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, Literal
 
-from prefect import State, flow, get_run_logger
+from prefect import State, flow
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from ocsod.core.concurrency import Cluster
@@ -13,7 +13,7 @@ from ocsod.core.tables import escaped, markdown_table
 from ocsod.core.workspace import Workspace
 from ocsod.flows.downstream import train_saliency
 from ocsod.flows.stages import Supervisor, build_release
-from ocsod.flows.supervision import failed, in_prefects_words, supervised
+from ocsod.flows.supervision import failed, in_prefects_words, log_last, supervised
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.summary import Summary
 from ocsod.tasks.preflight import preflight
@@ -28,6 +28,7 @@ def build(
     config: Path | None = None,
     settings: dict[str, Any] | None = None,
     limit: int | None = None,
+    max_tokens: int | None = None,
     include_unreviewed: bool = False,
     retry_failed: bool = False,
     pseudo_labels_only: bool = False,
@@ -43,19 +44,21 @@ def build(
     Args:
         config: The absolute path of a TOML file, which each run reads afresh.
         settings: Any keys that override the file's, such as {"filter": {"min_area": 0.01}}.
-        limit: Take at most this many photos from each source.
-        include_unreviewed: Also release the pairs that await review, marked `unreviewed`.
+        limit: Take at most this many photos from each source. None keeps the file's limit.
+        max_tokens: Pay for at most this many tokens, and publish the finished photos.
+        include_unreviewed: Also release the pairs that await review, with the status unreviewed.
         retry_failed: Ask again where every try gave an unusable reply.
         pseudo_labels_only: Only make masks from boxes, with no language model.
         replace: Publish even if the release would lose over a tenth of its rows, or any curated row.
         drop_curated: Publish even if the release would lose curated rows.
         move_splits: Move photos to the splits that their sources now state.
-        until: Choose `generate` to stop before the verifier is needed.
+        until: Choose generate to stop before the verifier is needed.
         endpoint: The server of the writer and the verifier: an OpenAI-style base URL that ends in /v1.
         model: The name of the writer and the verifier.
     """
     fields = {
         "limit": limit,
+        "max_tokens": max_tokens,
         "until": until,
         "include_unreviewed": include_unreviewed or None,
         "retry_failed": retry_failed or None,
@@ -118,5 +121,4 @@ def _log_ending(summary: Summary, workspace: Workspace) -> None:
     lines = [*findings.quality(summary), findings.headline(summary)]
     if not summary.withheld:
         lines.append(f"The release is in {workspace.release}, and its report is {workspace.report}")
-    for line in lines:
-        get_run_logger().info("%s", in_prefects_words(line))
+    log_last(map(in_prefects_words, lines))

@@ -1,5 +1,6 @@
 """Running or joining a Prefect server, and serving the flows on it as deployments."""
 
+import logging
 import os
 import re
 import socket
@@ -98,8 +99,10 @@ def _own_server(port: int, lasting: bool) -> Iterator[str]:
             # Left to the interpreter's exit, these would retry for minutes against a server that is gone.
             APILogWorker.drain_all(timeout=5)
             EventsWorker.drain_all(timeout=5)
+            # The server cancels its own queries as it stops, and would log each as a traceback.
+            logging.disable(logging.ERROR)
             server.should_exit = True
-            thread.join(10)
+            thread.join(3)
 
 
 def serve_deployments(path: Path, config: BuildConfig, announce: Callable[[str, str], None]) -> None:

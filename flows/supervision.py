@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
@@ -17,7 +17,8 @@ from prefect import State, get_run_logger, task
 from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
-from prefect.states import Failed
+from prefect.logging.handlers import APILogWorker
+from prefect.states import Cancelled, Failed
 
 from ocsod.core.environment import USER_ERRORS
 from ocsod.core.progress import Progress, log, terminal_progress
@@ -51,7 +52,7 @@ class FlowSupervisor(Supervisor):
     def check(self) -> None:
         # Prefect itself would raise its signal only between two tasks, and one task can take days.
         if self._pause.is_requested():
-            raise _PausedError("The run was paused. Every reply so far is saved.")
+            raise _PausedError
         super().check()
 
 
@@ -73,20 +74,36 @@ def supervised(work: Callable[[Supervisor], R]) -> R | State[Any]:
 
     _repeats.flows.add(run.flow.name)
     # A deployment's process prints Prefect's log, so its terminal needs no second copy and no bars.
-    with log.forwarded(forward, only=run.flow_run.deployment_id is not None):
+    is_deployed = run.flow_run.deployment_id is not None
+    with log.forwarded(forward, only=is_deployed):
         try:
             with _shown_progress(logger.info) as show:
                 return work(FlowSupervisor(show, run))
-        except (_PausedError, *USER_ERRORS) as error:
-            paused = isinstance(error, _PausedError)
-            return failed(str(error), error, level=logging.INFO if paused else logging.ERROR)
+        except USER_ERRORS as error:
+            return failed(str(error), error)
+        except KeyboardInterrupt:
+            if not is_deployed:
+                raise
+            logger.warning(message := "Ctrl+C stopped the run. A new run repeats no finished work.")
+            return Cancelled(message=message)
+        finally:
+            if (pause := run.flow_run_suspension_request).is_requested():
+                logger.info("The run was paused. Resuming it, or a new run, repeats no finished work.")
+                pause.raise_if_requested()
 
 
-def failed(message: str, result: object, name: str = "Failed", level: int = logging.ERROR) -> State[Any]:
+def failed(message: str, result: object, name: str = "Failed") -> State[Any]:
     """Log the message, and return the state that a flow ends in. A caller can get `result` from the state."""
     message = in_prefects_words(message)
-    get_run_logger().log(level, "%s", message)
+    log_last([message], logging.ERROR)
     return Failed(name=name, message=message, data=result)
+
+
+def log_last(lines: Iterable[str], level: int = logging.INFO) -> None:
+    """Send the lines at once, since the UI stops reading a log when its run has ended."""
+    for line in lines:
+        get_run_logger().log(level, "%s", line)
+    APILogWorker.drain_all(timeout=5)
 
 
 def _parameters() -> Collection[str]:

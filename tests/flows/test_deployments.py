@@ -1,10 +1,13 @@
 """The deployments, on a real server."""
 
+import asyncio
 import json
 import os
+import re
+import shutil
 import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -14,7 +17,9 @@ from ocsod.core.images.masks import read_mask
 from ocsod.dataset.reading import Release
 from tests.support.command import OCSOD, free_port
 from tests.support.datasets import save, write_duts
-from tests.support.project import scenes
+from tests.support.endpoint import Script
+from tests.support.labelstudio import chromium, eventually
+from tests.support.project import Project, scenes
 from tests.support.saliency import write_backbone
 
 PREFECT = str(Path(OCSOD).with_name("prefect"))
@@ -28,7 +33,8 @@ def running(*command, **options):
         try:
             yield process
         finally:
-            os.killpg(process.pid, signal.SIGKILL)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
 
 
 @pytest.fixture
@@ -38,20 +44,106 @@ def no_server_set(project):
     return {name: value for name, value in os.environ.items() if name != "PREFECT_API_URL"}
 
 
-def test_the_command_that_serve_prints_builds_a_release(project, no_server_set):
+@contextmanager
+def serving(project, environment):
+    """Yield the server's address and the command that it prints. Ctrl+C must end it without a traceback."""
     port = free_port()
     project.tables["prefect"] = {"port": port, "sync_reviews": "0 0 1 1 *"}
-    project.add_lvis(scenes(8))
-    with running(OCSOD, "serve", cwd=project.folder, env=no_server_set) as server:
-        command = next(line for line in server.stdout if "deployment run" in line).strip()
+    project.save()
+    log = project.folder / "serve.log"
+    with (
+        log.open("w") as file,
+        running(OCSOD, "serve", cwd=project.folder, env=environment, stderr=file) as server,
+    ):
+        yield (
+            f"http://127.0.0.1:{port}",
+            next(line for line in server.stdout if "deployment run" in line).strip(),
+        )
+        os.killpg(server.pid, signal.SIGINT)
+        assert server.wait(60) == 0
+    assert "Traceback" not in log.read_text()
+
+
+class Gated(Script):
+    """Answers at once if `open`, and otherwise slowly enough for a person to watch."""
+
+    open = False
+
+    async def reply(self, call):
+        await asyncio.sleep(0 if self.open else 3)
+        return await super().reply(call)
+
+
+def test_a_user_starts_a_run_from_the_form_and_follows_pauses_and_resumes_it(project, no_server_set):
+    project.tables["writer"]["concurrency"] = 2
+    project.add_lvis(scenes(40))
+    endpoint = project.endpoint
+    endpoint.script = Gated()
+    with serving(project, no_server_set) as (url, command), chromium() as browser:
         assert command.endswith("prefect deployment run build-ocsodbench/default")
+        sync = httpx.get(f"{url}/api/deployments/name/sync-reviews/default").json()
+        assert sync["schedules"][0]["schedule"]["cron"] == "0 0 1 1 *"
+        address = f"{url}/api/deployments/name/build-ocsodbench/default"
+        eventually(lambda: httpx.get(address, timeout=60).json()["status"] == "READY")
+        deployment = httpx.get(address, timeout=60).json()["id"]
+
+        page = browser.new_page()
+        page.set_default_timeout(90_000)
+        page.goto(f"{url}/deployments/deployment/{deployment}/run")
+        page.get_by_role("tab", name="int").first.click()
+        page.get_by_role("spinbutton").first.fill("30")
+        with page.expect_response("**/create_flow_run") as created:
+            page.get_by_role("button", name="Submit").click()
+        assert created.value.ok, created.value.text()
+        page.goto(f"{url}/runs/flow-run/{created.value.json()['id']}")
+
+        def choose(action):
+            page.get_by_role("button", name="Open menu").first.click()
+            page.get_by_role("menuitem", name=action).click()
+            page.get_by_role("dialog").get_by_role("button", name=action).click()
+
+        page.get_by_text(re.compile(r"Writing a sample: \d+ of 30 \(\d+%\)")).first.wait_for()
+        with endpoint.down():
+            page.get_by_text(f"{endpoint.url} is out").wait_for()
+        choose("Pause")
+        asked = len(endpoint.calls)
+        eventually(lambda: "The run was paused" in httpx.post(f"{url}/api/logs/filter", timeout=60).text)
+        assert len(endpoint.calls) <= asked + 4
+
+        shutil.rmtree(project.workspace.build)
+        endpoint.script.open = True
+        choose("Resume")
+        page.get_by_text(f"The release is in {project.workspace.release}").wait_for()
+    assert len({row["image_id"] for row in project.rows().values()}) == 30
+
+
+@pytest.mark.slow
+def test_each_served_project_keeps_its_own_command(project, no_server_set, tmp_path):
+    def run(command):
         watched = f"""{command} --watch --watch-interval 1 -p 'settings={{"limit": 5}}'"""
         subprocess.run(watched, shell=True, check=True, cwd=project.folder, env=no_server_set, timeout=240)
 
-        sync = httpx.get(f"http://127.0.0.1:{port}/api/deployments/name/sync-reviews/default").json()
-        assert sync["schedules"][0]["schedule"]["cron"] == "0 0 1 1 *"
-        assert "<html" in httpx.get(f"http://127.0.0.1:{port}/", follow_redirects=True).text
-    assert len({row["image_id"] for row in project.rows().values()}) == 5
+    (tmp_path / "other").mkdir()
+    other = Project(tmp_path / "other", project.endpoint).add_lvis(scenes(6))
+    project.add_lvis(scenes(8))
+    with serving(project, no_server_set) as (url, command):
+        with serving(other, no_server_set):
+            run(command)
+        assert (project.workspace.report.is_file(), other.workspace.root.exists()) == (True, False)
+
+        shutil.rmtree(project.workspace.root)
+        with serving(other, no_server_set | {"PREFECT_API_URL": f"{url}/api"}) as (_, others):
+            assert re.search(r"build-ocsodbench/other-\w{8}$", others)
+            run(command)
+            assert (project.workspace.report.is_file(), other.workspace.root.exists()) == (True, False)
+            run(others)
+        assert other.workspace.report.is_file()
+
+        # Ctrl+C comes while a run is in the middle of its calls.
+        project.endpoint.script = Gated()
+        project.endpoint.take()
+        subprocess.run(command, shell=True, check=True, env=no_server_set)
+        eventually(lambda: project.endpoint.calls)
 
 
 @pytest.mark.slow

@@ -5,7 +5,6 @@ import os
 
 import httpx
 import pytest
-from prefect.logging.handlers import APILogWorker
 
 from ocsod.flows.supervision import StageProgress, in_prefects_words
 from tests.support.command import free_port, ocsod
@@ -13,7 +12,6 @@ from tests.support.project import scenes
 
 
 def log_of(api, state):
-    APILogWorker.drain_all()
     wanted = {"logs": {"flow_run_id": {"any_": [str(state.state_details.flow_run_id)]}}}
     return [(each["level"], each["message"]) for each in httpx.post(f"{api}/logs/filter", json=wanted).json()]
 
