@@ -23,6 +23,7 @@ from prefect.states import Cancelled, Failed
 from ocsod.core.environment import USER_ERRORS
 from ocsod.core.progress import Progress, log, terminal_progress
 from ocsod.core.tables import escaped
+from ocsod.core.text import duration
 from ocsod.flows.stages import Supervisor
 from ocsod.schemas.config import BuildConfig
 
@@ -175,13 +176,7 @@ class StageProgress:
             return counts
         rate = (last - first) / (end - start)
         pace = f"{rate:,.1f} a second" if rate >= 1 else f"{60 * rate:.1f} a minute"
-        return f"{counts}, {pace}, about {_duration((self.total - last) / rate)} left"
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+        return f"{counts}, {pace}, about {duration((self.total - last) / rate)} left"
 
 
 @contextmanager

@@ -131,7 +131,7 @@ def trust(summary: Summary) -> list[str]:
 
 def next_steps(summary: Summary) -> list[str]:
     """Say what to do next. Commands stand between backticks."""
-    lines = []
+    lines = list(filter(None, [_cut_short(summary)]))
     if summary.queued:
         waiting = min(summary.queued, summary.count("pair", "awaiting_review"))
         parts = [f"{waiting:,} that await a decision"] if waiting else []

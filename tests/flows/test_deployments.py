@@ -87,7 +87,8 @@ def test_a_user_starts_a_run_from_the_form_and_follows_pauses_and_resumes_it(pro
         eventually(lambda: httpx.get(address, timeout=60).json()["status"] == "READY")
         deployment = httpx.get(address, timeout=60).json()["id"]
 
-        page = browser.new_page()
+        # The UI renders only those lines of a log that are in view.
+        page = browser.new_page(viewport={"width": 1366, "height": 3000})
         page.set_default_timeout(90_000)
         page.goto(f"{url}/deployments/deployment/{deployment}/run")
         page.get_by_role("tab", name="int").first.click()
@@ -95,7 +96,8 @@ def test_a_user_starts_a_run_from_the_form_and_follows_pauses_and_resumes_it(pro
         with page.expect_response("**/create_flow_run") as created:
             page.get_by_role("button", name="Submit").click()
         assert created.value.ok, created.value.text()
-        page.goto(f"{url}/runs/flow-run/{created.value.json()['id']}")
+        run = created.value.json()["id"]
+        page.goto(f"{url}/runs/flow-run/{run}")
 
         def choose(action):
             page.get_by_role("button", name="Open menu").first.click()
@@ -113,6 +115,10 @@ def test_a_user_starts_a_run_from_the_form_and_follows_pauses_and_resumes_it(pro
         shutil.rmtree(project.workspace.build)
         endpoint.script.open = True
         choose("Resume")
+        eventually(
+            lambda: httpx.get(f"{url}/api/flow_runs/{run}", timeout=60).json()["state_name"] == "Completed"
+        )
+        page.reload()
         page.get_by_text(f"The release is in {project.workspace.release}").wait_for()
     assert len({row["image_id"] for row in project.rows().values()}) == 30
 

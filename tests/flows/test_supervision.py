@@ -84,6 +84,6 @@ def test_the_rate_is_that_of_the_last_minutes():
     stage = StageProgress("Annotating")
     for now, done in (0, 0), (2, 9000), (400, 9100), (500, 9300):  # Stored replies come at once.
         stage.record(now, done, 29_000)
-    assert str(stage) == "Annotating: 9,300 of 29,000 (32%), 2.0 a second, about 2.7 h left"
+    assert str(stage) == "Annotating: 9,300 of 29,000 (32%), 2.0 a second, about 2.7 hours left"
     stage.record(900, 9300, 29_000)
     assert str(stage) == "Annotating: 9,300 of 29,000 (32%)"
