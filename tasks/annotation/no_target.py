@@ -32,7 +32,7 @@ async def find_no_target(sheet: Worksheet, pairs: Sequence[Pair], reader: BlindR
         return None
     decoy = reader.decoys.for_photo(scene.photo.id)
     doubted = any(each.boxes or each.rival or each.fault != "none" for each in sheet.decoy_readings)
-    if decoy is None or doubted or not _suits(decoy, scene, reader.config.seed):
+    if decoy is None or doubted or not suits(decoy, scene, reader.config.seed):
         return None
 
     control = min(controls, key=lambda pair: (-pair.target.mask.area, pair.id))
@@ -50,7 +50,7 @@ async def find_no_target(sheet: Worksheet, pairs: Sequence[Pair], reader: BlindR
     return None
 
 
-def _suits(decoy: Decoy, scene: Scene, seed: int) -> bool:
+def suits(decoy: Decoy, scene: Scene, seed: int) -> bool:
     """A model must not be able to learn from `train` which held-out texts have no target."""
     for_training = decoy.split == "train" and stable_random(seed, "no target", decoy.observer) < TRAIN_SHARE
     annotated = any(

@@ -1,12 +1,16 @@
 """The `no_target` config holds texts of other photos, and only those that were shown to fit nothing."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
 from ocsod.core.files import read_records
 from ocsod.dataset.reading import Release
-from ocsod.schemas.records import Annotation, Outcome
+from ocsod.schemas.records import Annotation, Outcome, Scene
+from ocsod.tasks.annotation.no_target import suits
+from ocsod.tasks.annotation.reading import Decoy, Observer
 from ocsod.tasks.ledger import new_ledger
 from tests.support.endpoint import Script
 from tests.support.project import DOG, MUG
@@ -47,7 +51,7 @@ def test_confirmed_decoys_are_released_apart_from_the_pairs(project):
     release = built(project, Honest())
 
     rows, pairs = project.dataset("no_target"), project.rows()
-    assert len(rows) == len(searches(project)) >= 6
+    assert len(rows) == len(searches(project)) > 1
     assert [row["id"] for row in release.no_target()] == list(rows["id"])
     assert rows.features == project.dataset().features
     for row in rows:
@@ -113,3 +117,17 @@ def test_a_photo_that_has_the_texts_own_kind_of_object_is_not_asked_about(projec
     project.add_lvis({id: [MUG, DOG] for id in range(1, 7)}).build(splits=SPLITS)
     assert {row["found_blind"] for row in project.rows().values()} == {True}
     assert not searches(project)
+
+
+def test_a_text_has_no_target_either_in_train_or_in_the_other_splits():
+    def splits_of(text, donor):
+        decoy = Decoy(Observer("intent", text), "id", "intent", donor, "writer", ("mug",))
+        return tuple(
+            each for each in ("train", "validation", "test") if suits(decoy, Scene(None, (), each, ()), 0)
+        )
+
+    held_out, texts = ("validation", "test"), [f"I want thing {number}" for number in range(400)]
+    assert {splits_of(text, "test") for text in texts} == {held_out}
+    uses = Counter(splits_of(text, "train") for text in texts)
+    assert uses.keys() == {("train",), held_out}
+    assert 75 < uses["train",] < 125

@@ -125,7 +125,7 @@ def _reasonseg_pair(photo: Path) -> TruePair:
     path = photo.with_suffix(".json")
     try:
         # Some of ReasonSeg's own files are not UTF-8.
-        content = msgspec.json.decode(read_text(path, errors="replace"), type=_ReasonSegFile)
+        content = msgspec.json.decode(read_text(path, errors="replace"), type=_ReasonSegFile, strict=False)
     except (OSError, msgspec.DecodeError) as error:
         raise OcsodError(f"{photo} needs {path.name} beside it, with `text` and `shapes`: {error}.") from None
     return TruePair(photo.stem, content.text[0], cache(partial(_painted, photo, content.shapes)))
