@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict, replace
 
 from ocsod.core.workspace import Workspace
 from ocsod.curation.store import open_store
@@ -88,7 +88,7 @@ def _masks(answers: Sequence[Answered]) -> dict[Mask, MaskDecision]:
     decisions = {}
     for mask, by_reviewer in votes.items():
         decision, repairs = _count(by_reviewer.values(), "different_masks", change_mends_fault=True)
-        decisions[mask] = MaskDecision(*astuple(decision), repairs)
+        decisions[mask] = MaskDecision(**asdict(decision), repairs=repairs)
     return decisions
 
 
@@ -109,7 +109,7 @@ def _texts(answers: Sequence[Answered]) -> dict[TextKey, TextDecision]:
     decisions = {}
     for key, by_reviewer in votes.items():
         decision, rewrites = _count(by_reviewer.values(), "different_rewrites", change_mends_fault=False)
-        decisions[key] = TextDecision(*astuple(decision), pairs[key], rewrites)
+        decisions[key] = TextDecision(**asdict(decision), pair=pairs[key], rewrites=rewrites)
     _refuse_bad_rewrites(decisions, [screen for screen, _ in answers])
     return decisions
 

@@ -41,8 +41,8 @@ def _flags(settings: Mapping[str, Any]) -> list[str] | None:
     flags, models = [], settings.get("writer", {})
     for key, value in settings.items():
         match key:
-            case "workspace" | "limit":
-                flags += [f"--{key}", str(value)]
+            case "workspace" | "limit" | "max_tokens":
+                flags += [f"--{key.replace('_', '-')}", str(value)]
             case "include_unreviewed" if value:
                 flags.append("--include-unreviewed")
             case "sources" if given := _source_flags(value):

@@ -17,7 +17,7 @@ from ocsod.curation.rebuild import build_command, remember_build
     [
         "--source 'masks=my set' --endpoint http://127.0.0.1:1/v1 --endpoint http://127.0.0.1:2/v1 --limit 5",
         "--source masks=one --source duts=two --model some/model --include-unreviewed --workspace out",
-        "--source masks=one --foreground dark --model some/model",
+        "--source masks=one --foreground dark --model some/model --max-tokens 1000",
     ],
 )
 def test_the_command_repeats_the_last_build_from_any_folder_but_never_replaces(tmp_path, monkeypatch, flags):
