@@ -20,6 +20,7 @@ from ocsod.evaluate.dataset.evaluation import audit_figures
 from ocsod.evaluate.dataset.portraits import Portrayal, chance_of_at_least, strong_ties
 from ocsod.evaluate.dataset.texts import with_a_near_match
 from ocsod.schemas.description import Description
+from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.summary import Audit, Rate
 from tests.support.datasets import HEIGHT, WIDTH, bitmap, photo, save
 from tests.support.releases import pair_of, write_release
@@ -155,3 +156,13 @@ def test_chance_makes_no_tie_and_a_rarely_stated_gender_can():
 def test_fishers_test_is_scipys(table):
     count, *margins = table
     assert chance_of_at_least(*table) == pytest.approx(hypergeom.sf(count - 1, *margins), rel=1e-6)
+
+
+def test_a_published_folder_needs_no_photos_and_leaves_its_hidden_test_out(release, figures, tmp_path):
+    words = "publish", release, "--out", tmp_path / "public", "--without-photos", "--hide-test"
+    CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    public, hidden = (json.loads(shown(tmp_path / name, "--json")) for name in ("public", "public-hidden"))
+    assert (public["gender.woman"], public["one_target"], "found_blind" in public) == (0.5, 1, False)
+    assert hidden["giou.largest_target"] == figures["giou.largest_target"]
+    with pytest.raises(OcsodError, match="--hide-test"):
+        shown(tmp_path / "public", "--split", "test")

@@ -66,6 +66,7 @@ def test_confirmed_decoys_are_released_apart_from_the_pairs(project):
     card = release.card.decode()
     assert f"`no_target` has {len(rows)} observers" in card
     assert "| gIoU on test of the largest target | 0." in card
+    assert "gIoU on test of the largest target" in project.workspace.report.read_text()
 
     # A row goes when its text is rejected where it came from, or when its photo has no accepted pair.
     found = next(

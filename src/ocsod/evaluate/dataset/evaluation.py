@@ -64,25 +64,16 @@ class _PairFacts(NamedTuple):
 def dataset_figures(release: Release, split: Split | None = None) -> list[Figure]:
     """The baselines, the leaks and the blind reading are those of `split`, and the rest is of all splits.
 
-    The default is the test split. A release without one falls back on validation, and then on train.
+    The default is the test split. If it is missing or hidden, validation takes its place, and then train.
     """
     release.require(PAIRS, split)
-    split = split or next(each for each in reversed(get_args(Split)) if release.shards(PAIRS, each))
-    blind = baselines.text_blind_scores(release.rows(PAIRS, split, baselines.COLUMNS))
-    by_split = {each: _pairs(release, each) for each in get_args(Split)}
+    splits = [each for each in get_args(Split) if each != "test" or "test_answers" not in release.withheld]
+    split = split or next((each for each in reversed(splits) if release.shards(PAIRS, each)), "test")
+    blind = list(_baseline_figures(release, split))
+    by_split = {each: _pairs(release, each) for each in splits}
     scored, everything = by_split[split], [pair for pairs in by_split.values() for pair in pairs]
     return [
-        *(
-            _figure(
-                "instruction",
-                f"giou.{key}",
-                f"gIoU on {split} of {label}",
-                len(scored),
-                blind[key],
-                key.startswith(("largest", "best")),
-            )
-            for key, label in baselines.BASELINES.items()
-        ),
+        *blind,
         *_photo_figures(everything, knows_look_alikes=release.format > 1),
         *(_leak_figures(scored, by_split["train"], split) if split != "train" else ()),
         *_diversity_figures(everything),
@@ -121,6 +112,16 @@ def _pairs(release: Release, split: Split) -> list[_PairFacts]:
         _PairFacts(photo, target, mode, text, name.casefold(), *rest)
         for photo, target, mode, text, name, *rest in rows
     ]
+
+
+def _baseline_figures(release: Release, split: Split) -> Iterator[Figure]:
+    count = release.count(PAIRS, split)
+    for key, score in baselines.text_blind_scores(release.rows(PAIRS, split, baselines.COLUMNS)).items():
+        label, headline = (
+            f"gIoU on {split} of {baselines.BASELINES[key]}",
+            key in ("largest_target", "best_target"),
+        )
+        yield _figure("instruction", f"giou.{key}", label, count, score, headline)
 
 
 def _photo_figures(pairs: Sequence[_PairFacts], knows_look_alikes: bool) -> Iterator[Figure]:
