@@ -11,7 +11,7 @@ from ocsod.evaluate.dataset import baselines
 from ocsod.evaluate.dataset.portraits import Portrayal, Trait, strong_ties
 from ocsod.evaluate.dataset.texts import DIVERSITY_SAMPLE, Recurrence, TextOnObject, diversity, recurrences
 from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
-from ocsod.metrics.bootstrap import Bootstrap, Statistic
+from ocsod.metrics.bootstrap import Statistic
 from ocsod.schemas.description import Figure, Question
 from ocsod.schemas.records import Split
 from ocsod.schemas.release import PAIRS
@@ -208,16 +208,9 @@ def _portrait_figures(pairs: Sequence[_PairFacts]) -> Iterator[Figure]:
 
 
 def _reading_figures(scored: Sequence[_PairFacts], split: Split) -> Iterator[Figure]:
-    read = Counter(pair.image_id for pair in scored if isinstance(pair.found_blind, bool))
-    found = Counter(pair.image_id for pair in scored if pair.found_blind)
-    totals = Bootstrap()
-    for photo, count in sorted(read.items()):
-        totals.add(photo, (found[photo], count))
-    if read:
+    if found := [pair.found_blind for pair in scored if isinstance(pair.found_blind, bool)]:
         label = f"{split.capitalize()} pairs that the blind reader, a model, found"
-        yield _figure(
-            "ceiling", "found_blind", label, read.total(), totals.ratios([""])[""].statistic(), True
-        )
+        yield _figure("ceiling", "found_blind", label, len(found), Statistic(fmean(found)), headline=True)
 
 
 def _commonest(counts: Mapping[str, int], most: int) -> list[str]:
