@@ -110,6 +110,8 @@ class Prompts:
         """Return the prompts of a build's writer or verifier."""
         modes = {name: mode.template for name, mode in config.modes.items() if mode.template}
         language = "" if config.language.code == "en" else config.language.english_name
+        if language and config.writer.prompt_set == "compact":
+            raise OcsodError(f"{config.writer.name} has the compact prompts, which write English alone.")
         return cls(role.prompt_set, config.annotation.prompts, modes, language)
 
     def render(self, prompt: PromptName, /, **variables: Any) -> Prompt:

@@ -11,6 +11,7 @@ from ocsod.core.workspace import Workspace
 from ocsod.prompts import EXAMPLES, Prompts
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.models import ModelConfig
+from ocsod.schemas.config.sources import MASK_FILE_KINDS
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.records import Record, Scene
 from ocsod.schemas.summary import TEXT_PLANTS, Usage
@@ -156,6 +157,8 @@ def calls_left(scene: Scene, refused: Sequence[str], config: BuildConfig) -> dic
 def plant_calls(photos: float, config: BuildConfig) -> dict[Step, float]:
     """Return the most calls that testing the reader and the verifier takes."""
     counts = {kind: min(count, photos) for kind, count in plant_counts(config.proof).items()}
+    if any(source.kind in MASK_FILE_KINDS for source in config.sources):
+        counts["background"] = min(config.proof.min_plants, counts["wrong_object"])
     return {
         "read": sum(counts[kind] for kind in ("wrong_object", *TEXT_PLANTS)) if reads_blind(config) else 0,
         "verify": 0 if config.until else sum(counts.values()),

@@ -7,12 +7,12 @@ are told to look for those faults.
 import re
 import unicodedata
 from collections.abc import Iterable
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ocsod.core.text import words_of
 from ocsod.schemas.records import Pair
 from ocsod.schemas.replies import CUT, MAX_TEXT
+from ocsod.tasks.annotation.language import is_english
 from ocsod.tasks.annotation.marks import mentions_outline
 
 _CHILD_WORDS = frozenset(
@@ -30,7 +30,6 @@ _IRREGULAR = {
 }  # fmt: skip
 _SAME_WORDS = 0.8
 _FEWEST_LETTERS = 4
-_SURELY_ENGLISH = 0.99
 _JOINERS = re.compile("[\u200b-\u200f]")
 """Persian, Thai and other scripts are written with these invisible characters."""
 
@@ -66,7 +65,7 @@ def _fault_in_any_language(pair: Pair, earlier: Iterable[str]) -> TextFault | No
     text = pair.text.casefold()
     if sum(map(str.isalpha, text)) < _FEWEST_LETTERS or not _JOINERS.sub("", text).isprintable():
         return TextFault("not_a_sentence", "it is not a plain sentence")
-    if _is_english(pair.text, pair.spec.language):
+    if is_english(pair.text, pair.spec.language):
         return TextFault("wrong_language", "it is in English")
     for name in pair.target.local_names:
         if _has_word(text, name.casefold()):
@@ -76,26 +75,6 @@ def _fault_in_any_language(pair: Pair, earlier: Iterable[str]) -> TextFault | No
         if len(own & (theirs := _trigrams(other.casefold()))) >= _SAME_WORDS * len(own | theirs):
             return TextFault("repeats", f"it repeats '{other}'")
     return None
-
-
-def _is_english(text: str, wanted: str) -> bool:
-    """A model may ignore the language that it was asked for, and follow the language of its prompt."""
-    if (identifier := _english_or(wanted)) is None:
-        return False
-    language, probability = identifier.classify(text)
-    return bool(language == "en" and probability >= _SURELY_ENGLISH)
-
-
-@cache
-def _english_or(language: str) -> Any:
-    """Return None for a language that the identifier does not know. It takes a second to load."""
-    from py3langid.langid import MODEL_FILE, LanguageIdentifier
-
-    identifier = LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
-    if language not in identifier.nb_classes:
-        return None
-    identifier.set_languages(["en", language])
-    return identifier
 
 
 def _has_word(text: str, word: str) -> bool:

@@ -138,5 +138,5 @@ class Spending:
 
     def _longest_call(self, costs: Mapping[Step, float]) -> int:
         config = self._config
-        role, step = (config.writer, "read") if config.until else (config.verifier, "verify")
-        return role.sampling.max_tokens + 2 * likely_prompt_tokens(role, "") + round(2 * costs[step])
+        role, cost = (config.writer, costs["read"]) if config.until else (config.verifier, costs["verify"])
+        return role.sampling.max_tokens + 2 * likely_prompt_tokens(role, "") + round(2 * cost)

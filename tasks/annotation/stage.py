@@ -27,6 +27,7 @@ from ocsod.tasks.annotation.estimate import (
     stored_measurements,
 )
 from ocsod.tasks.annotation.journal import Journal, open_journal
+from ocsod.tasks.annotation.language import LanguageCheck
 from ocsod.tasks.annotation.proof import prove_reader, prove_verifier
 from ocsod.tasks.annotation.reading import BlindReader, Decoys, open_decoys
 from ocsod.tasks.annotation.spending import Spending
@@ -124,6 +125,7 @@ class _Annotator:
         self._scenes, self._models, self._decoys, self._config = scenes, models, decoys, config
         self._show, self._journal = progress, journal
         self._done: Counter[str] = Counter()
+        self._language = LanguageCheck(config)
         self.spending = Spending(models.meter, config, scenes)
 
     async def annotate_and_prove(self, output: Path) -> Proof | None:
@@ -233,6 +235,7 @@ class _Annotator:
             for scene in waiting:
                 annotation = await work(scene)
                 if self.spending.is_paid_for(scene):
+                    self._language.add(annotation)
                     keep(annotation)
                     if self._journal:
                         self._journal.add(annotation)

@@ -18,6 +18,7 @@ from ocsod.schemas.replies import R, Reply
 from ocsod.schemas.summary import Usage
 from ocsod.tasks.annotation.annotate import annotate, write
 from ocsod.tasks.annotation.estimate import Measurements, Step, mean_costs, reads_blind, step_of
+from ocsod.tasks.annotation.language import LanguageCheck
 from ocsod.tasks.annotation.pictures import OutlinedPhoto
 from ocsod.tasks.annotation.reading import BlindReader, open_decoys
 from ocsod.tasks.annotation.worksheet import Worksheet
@@ -119,7 +120,9 @@ async def run_trial(scenes: Sequence[Scene], config: BuildConfig, progress: Prog
         )
         models = replace(opened, writer=writer, verifier=verifier)
         with open_decoys(config, remember=main) as decoys:
+            language = LanguageCheck(config)
             for written in await for_each("Writing", write_one):
+                language.add(written)
                 decoys.add_donors(written.pairs)
             reader = BlindReader(writer, decoys, config, is_trusted=reads_blind(config))
             if models.take_turns and config.until is None:

@@ -70,7 +70,7 @@ def _fill(ledger: Ledger, workspace: Workspace, state: BuildState) -> None:
         funnel=funnel_of(ledger.counts()),
         writer=writer,
         usage=state.usage,
-        proof=state.reader and Proof(state.reader, None),
+        proof=Proof(state.reader, None) if state.reader else None,
         withheld=_how_far(workspace, state),
     )
     ledger.set_note("summary", summary)

@@ -102,6 +102,19 @@ def test_texts_in_another_language_are_checked_proven_and_released_as_such(proje
     assert header(project)["language"] == ["zh"]
 
 
+def test_own_templates_that_write_another_language_must_say_so(project, endpoint):
+    class Unasked(Script):
+        def texts(self, call, count):
+            return [f"我想在天黑之前给花园里的第{len(endpoint.calls)}排第{n}棵植物浇水" for n in range(count)]
+
+    endpoint.script = Unasked()
+    project.tables["modes.robot"] = ROBOT
+    project.tables["writer"]["concurrency"] = project.tables["verifier"]["concurrency"] = 1
+    with pytest.raises(OcsodError, match='Set `language = "zh"`'):
+        project.add_lvis(scenes(20)).build()
+    assert sum(call.kind == "categorize" for call in endpoint.calls) < 10
+
+
 def targets(count):
     target = Target("", "object", "mug", Mask.from_boxes([], 4, 4), Origin("lvis", "1", ""))
     return [replace(target, id=str(number)) for number in range(count)]
