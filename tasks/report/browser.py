@@ -16,6 +16,7 @@ from aiohttp import web
 from ocsod.core.environment import USER_ERRORS
 from ocsod.core.images.encoding import jpeg_bytes
 from ocsod.core.pages import templates_in
+from ocsod.core.progress import log
 from ocsod.core.workspace import Workspace
 from ocsod.dataset.reading import Release
 from ocsod.schemas.errors import OcsodError
@@ -121,6 +122,7 @@ class Browser:
     def _indexed(self, ledger: Ledger) -> _Build:
         with self._lock:
             if self._build is None or self._build.written_at != ledger.written_at:
+                log.print("Indexing the last build.")
                 pictures = Pictures(Release(self._workspace.release, missing_ok=True))
                 index = SearchIndex(ledger, pictures.splits)
                 self._build = _Build(ledger.written_at, ledger.note("summary", Summary), index, pictures)

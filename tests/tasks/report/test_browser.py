@@ -52,7 +52,7 @@ def site(built):
             yield re.search(r"http\S+/", server.stdout.readline())[0]
         finally:
             server.send_signal(signal.SIGINT)
-        assert (server.stderr.read(), server.wait()) == ("", 0)
+        assert (set(server.stderr), server.wait()) == ({"Indexing the last build.\n"}, 0)
 
 
 def test_each_field_finds_exactly_its_items(built):
