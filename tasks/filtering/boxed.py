@@ -1,7 +1,9 @@
 """Making masks for the targets that have only boxes, and dropping the doubtful ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
+import cv2
+import numpy as np
 from msgspec.structs import replace
 
 from ocsod.core.concurrency import Cluster
@@ -17,6 +19,8 @@ from ocsod.tasks.pseudolabels.labelling import LabelJob, label_photos
 
 _UNTRUSTED = frozenset({"box_outside_photo", "flat_colour", "nothing_found", "short_of_box", "tiny_box"})
 """The flags that mean a filled box, a lost object or a fragment of one."""
+MOST_SPECKS = 100
+"""SAM 2 speckles a surface that it is unsure of, such as a table, and its confidence does not show that."""
 
 
 def with_labeller_masks(
@@ -85,7 +89,18 @@ def _judged(
                 f"filter.min_mask_confidence is {config.filter.min_mask_confidence:g}."
             )
             yield Outcome.of(target, photo, "rejected", "pseudo_label", "doubtful_mask", detail)
+        elif (specks := _specks(target, own.values())) > MOST_SPECKS:
+            detail = f"The {target.mask_origin} mask is speckled: it has {specks:,} pieces and holes."
+            yield Outcome.of(target, photo, "rejected", "pseudo_label", "doubtful_mask", detail)
         else:
             masks = [own[number].mask if number in own else mask for number, mask in enumerate(target.masks)]
             made = replace(with_instances(target, masks), mask_confidence=confidence, boxed=())
             yield check_size(photo, made, config.filter)
+
+
+def _specks(target: Target, labels: Iterable[PseudoLabel]) -> int:
+    """Count the pieces and holes of a named object's most broken mask from SAM 2."""
+    if target.kind == "saliency" or target.mask_origin != "sam2":
+        return 0
+    bitmaps = (label.mask.bitmap().view(np.uint8) for label in labels)
+    return max(len(cv2.findContours(each, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]) for each in bitmaps)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import yaml
 
 from ocsod.core.images.drawing import Colour
-from ocsod.core.layout import has_role, split_words
+from ocsod.core.layout import has_role, own_words, split_words
 from ocsod.core.spreadsheets import find_column, read_rows
 from ocsod.core.text import read_text
 from ocsod.schemas.config.sources import SourceConfig
@@ -106,7 +106,8 @@ def _up_to_dataset(labels: Path, root: Path) -> Iterator[Path]:
         if folder.is_dir():
             yield folder
         is_inside = folder != root and folder.is_relative_to(root)
-        if not (is_inside or folder.is_file() or has_role(folder.name) or split_words(folder.name)):
+        is_part = (has_role(folder.name) or split_words(folder.name)) and not own_words(folder.name)
+        if not (is_inside or is_part or folder.is_file()):
             return
 
 

@@ -276,7 +276,7 @@ def list_class_maps(source: SourceConfig, pairs: Sequence[FolderPair]) -> Listin
         files = paired_files(listing, pair)
         maps = [mask for _, _, mask in files]
         classes = None if maps and ade_record(maps[0]).is_file() else find_class_list(source, pair.masks)
-        folder = classes and _FolderLegend(classes, maps, source.void)
+        folder = _FolderLegend(classes, maps, source.void) if classes else None
         categories = own_categories(classes.names.values() if classes else ())
         listing.categories += categories.values()
         instances = (path := instance_folder(pair.masks)) and StemFolder(path)

@@ -18,6 +18,7 @@ from ocsod.core.layout import (
     file_twins,
     has_role,
     mask_twins,
+    own_words,
     search,
     split_words,
     survey,
@@ -188,7 +189,11 @@ def class_map_folders(source: SourceConfig) -> list[FolderPair]:
 def instance_folder(classes: Path) -> Path | None:
     """Find the maps that tell objects apart, such as SegmentationObject beside SegmentationClass."""
     for side, tail in (classes, ""), (classes.parent, classes.name):
-        if has_role(side.name) and not _INSTANCE_FOLDER.search(side.name):
+        if (
+            has_role(side.name)
+            and not (tail and own_words(side.name))
+            and not _INSTANCE_FOLDER.search(side.name)
+        ):
             for other in subfolders(side.parent):
                 named = _INSTANCE_FOLDER.search(other.name) and not _PICTURE_FOLDER.search(other.name)
                 if named and any((other / tail).glob("*.[pP][nN][gG]")):

@@ -82,7 +82,7 @@ def test_named_halves_and_one_folder_of_masks_for_all(tmp_path):
 
 
 def test_a_folder_of_labels_finds_only_a_neighbour_that_is_named_for_photos(tmp_path):
-    touch(tmp_path, "GT_Object/a.png", "GT_Edge/a.png", "holiday/a.jpg")
+    touch(tmp_path, "GT_Object/a.png", "GT_Edge/a.png", "holiday/a.jpg", "holiday_photos/a.jpg")
     with pytest.raises(OcsodError, match=r"no masks source.*It holds a\.png"):
         listed("masks", tmp_path / "GT_Object")
     touch(tmp_path, "Image/a.jpg")

@@ -150,8 +150,12 @@ def search(path: Path, find: Callable[[list[Folder]], list[Twins]]) -> list[Twin
     if found := find(own := survey(path)):
         return found
     for side in (path, path.parent):
-        if LABEL_FOLDER.search(side.name):
-            neighbours = [each for each in subfolders(side.parent) if _maskness([each.name]) < 0]
+        if LABEL_FOLDER.search(side.name) and (side == path or not own_words(side.name)):
+            neighbours = [
+                each
+                for each in subfolders(side.parent)
+                if _maskness([each.name]) < 0 and own_words(each.name) <= own_words(side.name)
+            ]
             near = [*own, *(each for other in neighbours if other != side for each in survey(other))]
             near = [replace(each, parts=each.path.relative_to(side.parent).parts) for each in near]
             if found := [each for each in find(near) if each.labels.path.is_relative_to(path)]:
@@ -221,17 +225,16 @@ def _matched(
             ]:
                 users[_nearest(folder, near, "labels")].append(folder)
                 break
-    # Edge maps are neither masks nor photos, but could pass for either.
-    users = {
-        side: kept for side, own in users.items() if (kept := [each for each in own if each not in users])
-    }
     twins = []
-    for side, own in users.items():
-        shared = Counter(stem for folder in own for stem in stems[folder] & labels[side])
-        # Folders with the same stems hold other pictures of the same photos, such as their depth.
-        if 2 * len(shared) <= shared.total() + len(shared) // 2 and len(own) > 1:
-            own = [_nearest(side, [each for each in own if _names_photos(each)] or own, "photos")]
-        twins.append(Twins(side, tuple(own)))
+    for side, near in users.items():
+        # Edge maps are neither masks nor photos, but could pass for either.
+        kept = [each for each in near if each not in users]
+        shared = Counter(stem for folder in kept for stem in stems[folder] & labels[side])
+        # Folders that mostly repeat each other's stems hold other pictures of the same photos, such as depth.
+        if len(kept) > 1 and shared.total() >= 1.5 * len(shared):
+            kept = [_nearest(side, list(filter(_names_photos, kept)) or kept, "photos")]
+        if kept:
+            twins.append(Twins(side, tuple(kept)))
     return twins
 
 
@@ -274,6 +277,12 @@ def _keys(photos: Folder) -> Iterator[tuple[str, ...]]:
     yield (key := _key(photos))
     for place in reversed(range(len(key))):
         yield key[:place] + key[place + 1 :]
+
+
+def own_words(name: str) -> set[str]:
+    """Return the words that name neither a role nor a split. Only these can tell two datasets apart."""
+    words = re.findall(r"[^\W_]+", name)
+    return {word.casefold() for word in words if not (has_role(word) or split_words(word))}
 
 
 def has_role(name: str) -> bool:

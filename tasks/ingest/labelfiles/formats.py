@@ -153,6 +153,8 @@ def read_xml(path: Path) -> Iterator[Entry]:
 
 def _cvat_shapes(path: Path, image: Element) -> Iterator[Entry]:
     photo, size = image.get("name", ""), stated_size(image.get("width"), image.get("height"))
+    if subset := image.get("subset"):  # A project's export has a folder for each subset.
+        photo = f"{subset}/{photo}"
     for index, shape in enumerate(image, 1):
         group = shape.get("group_id", "").lstrip("0")
         where = f"{path}, shape {index} of {photo}"
@@ -179,7 +181,7 @@ def _from_runs(text: str, width: float, height: float) -> Bitmap:
     with suppress(ValueError):
         runs = [int(run) for run in text.split(",")]
         if min(runs) >= 0 and sum(runs) == width * height <= MAX_PIXELS:
-            return (np.arange(len(runs)) % 2 == 1).repeat(runs).reshape(int(height), int(width))
+            return np.resize(np.array([False, True]), len(runs)).repeat(runs).reshape(int(height), int(width))
     raise ItemError("bad_shape", f"its runs do not add up to {width:g}x{height:g} pixels.")
 
 

@@ -15,7 +15,8 @@ from ocsod.core.workspace import Workspace
 from ocsod.schemas.config import PseudoLabelConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.geometry import Mask
-from ocsod.schemas.records import Scene
+from ocsod.schemas.records import PseudoLabel, Scene
+from ocsod.tasks.filtering import boxed
 from ocsod.tasks.intake import ingest
 from ocsod.tasks.pseudolabels.folder import label_folder, photos_with_boxes
 from tests.support.datasets import BOX, bitmap, instances, photo, save, write_egoobjects, write_paco
@@ -166,6 +167,24 @@ def test_only_the_box_among_a_kinds_instances_goes_to_the_labeller(prepare, tmp_
     assert made.instances[1].box == pytest.approx(CUP, abs=2)
 
 
+def test_a_speckled_mask_from_sam2_is_no_target(prepare, tmp_path, monkeypatch):
+    speckled = bitmap(BOX)
+    speckled[22:68:3, 32:88:3] = False
+    labels = [PseudoLabel((), Mask.from_bitmap(each), "sam2", 0.9) for each in (speckled, bitmap(CUP))]
+    monkeypatch.setattr(boxed, "label_photos", lambda *_: [labels])
+    root = write(tmp_path / "own", {"Annotations/a.xml": voc(("table", BOX), ("cup", CUP))})
+    prepared = prepare(("boxes", root, {"labeller": "sam2"}))
+    assert (list(targets(prepared)), reasons(prepared, "target")) == (["cup"], {"table": "doubtful_mask"})
+
+
+def test_a_cvat_project_keeps_its_subsets_apart(prepare, tmp_path):
+    image = CVAT.removeprefix("<annotations>").removesuffix("</annotations>")
+    images = "".join(image.replace('id="0"', f'id="{each}" subset="{each}"') for each in ("Train", "Test"))
+    files = {"annotations.xml": f"<annotations>{images}</annotations>"}
+    root = write(tmp_path / "own", files, ["images/Train/a.jpg", "images/Test/a.jpg"])
+    assert splits(prepare(("cvat", root), dry_run=True)) == {"Train/a": "train", "Test/a": "test"}
+
+
 def test_painted_and_round_shapes_and_groups(prepare, tmp_path):
     painted = np.tri(20, 30, dtype=bool)
     expected = np.pad(painted, ((5, 71), (10, 88)))
@@ -249,6 +268,12 @@ def test_each_fault_costs_its_own_item(prepare, tmp_path):
 def test_the_class_list_is_found_or_set(prepare, tmp_path, path, files, keys):
     root = write(tmp_path / "own", files | {"labels/a.txt": POLYGON})
     assert found(prepare(("yolo", root / path, keys))) == {"mug": (BOX, 3000, "source")}
+
+
+def test_another_datasets_class_list_is_never_taken(prepare, tmp_path):
+    (tmp_path / "classes.txt").write_text("wrong\nnames")
+    with pytest.raises(OcsodError, match="numbers and no names"):
+        prepare(("yolo", write(tmp_path / "shelves_yolo", {"labels/a.txt": POLYGON})))
 
 
 def test_rotated_boxes_are_no_outlines(prepare, tmp_path):
