@@ -22,6 +22,7 @@ import pytest
 from ocsod.schemas.config.models import ModelConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.vlm.endpoint import EndpointBackend
+from ocsod.vlm.parsing import parse
 from ocsod.vlm.vllm import VllmBackend
 from tests.support.command import free_port
 from tests.support.prompting import every_prompt
@@ -119,8 +120,7 @@ def test_every_built_in_grammar_gives_a_valid_reply(served, prompt_set):
     for (prompt, _, kind), reply in zip(cases, served.ask(*asked), strict=True):
         assert not isinstance(reply, Exception), (prompt.name, reply)
         assert reply.finish_reason == "stop", (prompt.name, reply)
-        # xgrammar lets raw control characters into a bounded string, and a random model writes them.
-        kind.model_validate(json.loads(reply.text, strict=False))
+        parse(reply, kind)
 
 
 def test_thinking_is_kept_apart_from_the_answer(served):
@@ -129,6 +129,12 @@ def test_thinking_is_kept_apart_from_the_answer(served):
     assert bool(whole.thinking) == served.thinks
     assert whole.prompt_tokens > 30
     assert (cut.finish_reason, cut.completion_tokens, bool(cut.text)) == ("length", 4, not served.thinks)
+
+
+def test_the_context_is_known_and_any_model_takes_a_thinking_budget(served):
+    (reply,) = served.ask(request(thinking_token_budget=8))
+    assert WHOLE.fullmatch(reply.text.strip())
+    assert served.backend.context == OPTIONS["max_model_len"]
 
 
 def test_the_seed_and_the_picture_decide_the_reply(served):
@@ -143,13 +149,14 @@ def test_a_bad_request_does_not_fail_its_batch(served):
     bad = [
         request(image=b"no picture"),
         request(image=noise(size=(2, 900))),
-        request(schema={"type": "nonsense"}),
         request(question="x" * 40_000),
     ]
+    if served.config.backend == "vllm":  # A server's calls go on with the schema in the prompt.
+        bad.append(request(schema={"type": "nonsense"}))
     first, *errors, last = served.ask(good, *bad, good)
     assert [(type(error), getattr(error, "reason", error)) for error in errors] == [
         (ItemError, "refused")
-    ] * 4
+    ] * len(bad)
     assert WHOLE.fullmatch(first.text.strip())
     assert WHOLE.fullmatch(last.text.strip())
 
