@@ -7,6 +7,7 @@ import pytest
 from aiohttp import web
 
 from ocsod.curation.rebuild import build_command
+from ocsod.dataset.reading import Release
 from ocsod.tasks.report.findings import headline
 from tests.support.endpoint import Script, boxes_in
 from tests.support.project import scenes
@@ -88,13 +89,29 @@ def test_a_verifier_whose_test_is_not_paid_in_full_verifies_nothing(metered, end
     assert metered.build(max_tokens=20_000).released > 0
 
 
-@pytest.mark.parametrize("budget", [0, 3_000, 40_000, 150_000])
-def test_the_limit_holds_when_the_verifier_costs_far_more_than_expected(metered, endpoint, budget):
-    endpoint.script.thinking = 7000
-    summary = metered.build(max_tokens=budget)
+@pytest.mark.parametrize(
+    ("budget", "thinking", "settings"),
+    [
+        (3_000, 0, {}),
+        (150_000, 7000, {}),
+        *(
+            pytest.param(budget, thinking, settings, marks=pytest.mark.slow)
+            for budget in (0, 40_000, 110_000, 200_000)
+            for thinking in (0, 7000)
+            for settings in ({}, {"proof": {"min_plants": 99}}, {"annotation": {"blind_check": False}})
+        ),
+    ],
+)
+def test_any_limit_holds_and_its_release_can_be_made_again_for_nothing(
+    metered, endpoint, monkeypatch, budget, thinking, settings
+):
+    monkeypatch.setattr("ocsod.tasks.annotation.stage.SAMPLE_PHOTOS", 8)
+    endpoint.script.thinking = thinking
+    summary = metered.build(max_tokens=budget, **settings)
     assert spent(endpoint) <= budget
-    assert summary.count("photo") == 24
-    assert not summary.count("photo", "failed")
-    reader, verifier = (summary.proof.reader, summary.proof.verifier) if summary.proof else (None, None)
-    for row in metered.rows().values() if summary.released else ():
-        assert (verifier if row["verdict"] else reader).fault is None
+    assert (summary.count("photo"), summary.count("photo", "failed")) == (24, 0)
+    for row in Release(metered.workspace.release).rows(columns=["verdict"]):
+        assert (summary.proof.verifier if row["verdict"] else summary.proof.reader).fault is None
+    endpoint.take()
+    again = metered.build(max_tokens=0, **settings)
+    assert (again.funnel, again.rows, endpoint.calls) == (summary.funnel, summary.rows, [])

@@ -12,12 +12,14 @@ from typer.testing import CliRunner
 import ocsod
 from ocsod.cli.main import app
 from ocsod.core.configuration import load_config
+from ocsod.curation.screen import task
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.languages import LANGUAGES
 from ocsod.schemas.records import Origin, Target
 from ocsod.tasks.annotation.targets import mode_of
+from tests.support.answers import answer, screen_of
 from tests.support.endpoint import Script
 from tests.support.project import scenes
 
@@ -64,9 +66,18 @@ def test_the_example_mode_reaches_the_release_and_its_readers(project, endpoint,
     scored = run("evaluate", "masks", answers, release.folder, "--mode", "robot", "--split", "all", "--json")
     assert json.loads(scored)["mae"] == 0
 
+    # A curated pair follows an edit of its mode's sentence, and outlives its mode.
+    kept = next(each.pair for each in project.queue() if each.pair.mode == "robot")
+    assert "Robot. " in str(task(screen_of(kept), "1", "photo.jpg"))
+    answer(project.workspace, kept)
+    project.tables["modes.robot"]["instruction"] = "Do this: {}."
+    project.build()
+    assert not endpoint.calls
+    curated = {row["id"]: row for row in ocsod.Release(release.folder).pairs(mode="robot")}[kept.id]
+    assert (curated["status"], curated["instruction"]) == ("curated", f"Do this: {kept.text}.")
     del project.tables["modes.robot"]
     project.build(replace=True)
-    assert ocsod.Release(release.folder).modes == ["preference", "intent"]
+    assert [row["id"] for row in ocsod.Release(release.folder).pairs(mode="robot")] == [kept.id]
 
 
 class Chinese(Script):
