@@ -1,15 +1,18 @@
 """Finding and reading the list that names the classes of YOLO files or class maps."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 import yaml
 
+from ocsod.core.files import stamp
 from ocsod.core.images.drawing import Colour
 from ocsod.core.layout import has_role, own_words, split_words
 from ocsod.core.spreadsheets import find_column, read_rows
@@ -55,27 +58,32 @@ def class_list_file(source: SourceConfig, labels: Path) -> Path | None:
     if source.path.suffix.lower() in (".yaml", ".yml"):
         return source.path
     for folder in _up_to_dataset(labels, source.path):
-        others = sorted(
-            path for path in folder.iterdir() if re.fullmatch("|".join(_FILE_NAMES), path.name, re.IGNORECASE)
-        )
-        for pattern in _FILE_NAMES:
-            for path in others:
-                if re.fullmatch(pattern, path.name, re.IGNORECASE) and _lists_classes(path):
-                    return path
+        if path := next(filter(_lists_classes, _candidates(folder, stamp(folder))), None):
+            return path
     return None
+
+
+@lru_cache(16)
+def _candidates(folder: Path, version: object) -> list[Path]:
+    """Thousands of folders of labels may lie in this one. Its `version` changes with its content."""
+    names = sorted(filter(re.compile("|".join(_FILE_NAMES), re.IGNORECASE).fullmatch, os.listdir(folder)))  # noqa: PTH208
+    return [
+        folder / name for form in _FILE_NAMES for name in names if re.fullmatch(form, name, re.IGNORECASE)
+    ]
 
 
 def find_class_list(source: SourceConfig, labels: Path) -> ClassList | None:
     if isinstance(source.classes, tuple):
         return ClassList(f"the `classes` of the source '{source.name}'", dict(enumerate(source.classes)))
     if path := class_list_file(source, labels):
-        return read_class_list(path, any_values=source.kind == "labels")
+        return _read(path, stamp(path), any_values=source.kind == "labels")
     if any(re.fullmatch(r"VOC20(0[7-9]|1[0-2])", part) for part in labels.parts[-3:]):
         return ClassList("Pascal VOC's classes", dict(enumerate(_VOC_NAMES.split())), numbered=True)
     return None
 
 
-def read_class_list(path: Path, *, any_values: bool = False) -> ClassList:
+@lru_cache(16)
+def _read(path: Path, version: object, *, any_values: bool) -> ClassList:
     """Without `any_values`, lines such as `10 dollars` are names, unless they count up from 0."""
     try:
         if path.stat().st_size > MAX_BYTES:

@@ -124,7 +124,7 @@ def _indexes(image: _Map) -> dict[int, int]:
 
 
 class _Legend(Struct, frozen=True):
-    """What the values of one folder's maps mean. An empty name means that the value is no class."""
+    """What the values of class maps mean. An empty name means that the value is no class."""
 
     where: str
     by_value: dict[int, str]
@@ -184,8 +184,8 @@ def _first_value(classes: ClassList, sample: Sequence[Path], void: int | None) -
     )
 
 
-class _FolderLegend:
-    """Decides what a folder's values mean when the first of its maps is read."""
+class _SharedLegend:
+    """Decides what the values of some maps mean, when the first of them is read."""
 
     def __init__(self, classes: ClassList, files: Sequence[Path], void: int | None) -> None:
         self._inputs = classes, evenly_spaced(files), void
@@ -206,7 +206,7 @@ class _MapLabels:
     path: Path
     instances: Path | None
     """It is a second map, which gives each object a value of its own."""
-    folder: _FolderLegend | None
+    legend: _SharedLegend | None
     """It is None for the full ADE20K, which names each map's classes in a file beside it."""
     categories: dict[str, SourceCategory]
 
@@ -214,7 +214,7 @@ class _MapLabels:
         source, files = opened.listed.source, list(filter(None, (self.path, self.instances)))
         for file in files:
             refuse_stray_links(file, (file.parent,), source)
-        meaning = self.folder.get()[1] if self.folder else stamp(ade_record(self.path))
+        meaning = self.legend.get()[1] if self.legend else stamp(ade_record(self.path))
         key = "class map", meaning, source.label_frame, list(map(stamp, files)), opened.photo
         objects, unknown = cache.result(tuple[list[_Object], list[str]], partial(self._read, opened), *key)
         regions = partial(self._regions, opened.listed, objects, unknown)
@@ -227,7 +227,7 @@ class _MapLabels:
         for each in objects:
             yield Region(each.id, categories[each.name], partial(_same, each.mask))
         if unknown:
-            where = self.folder.get()[0].where if self.folder else ade_record(self.path)
+            where = self.legend.get()[0].where if self.legend else ade_record(self.path)
             fault = ItemError("no_category", f"{self.path} holds {listed(unknown)}, which {where} lacks.")
             origin = listed_photo.origin
             yield read_failure("target", origin.source, origin.image_id, unknown[0], fault)
@@ -235,8 +235,8 @@ class _MapLabels:
     def _read(self, opened: OpenedPhoto) -> tuple[list[_Object], list[str]]:
         """Return the objects in the upright frame, and the values that have no name."""
         image, instances = _read_map(self.path), None
-        if self.folder:
-            names = self.folder.get()[0].names(image)
+        if self.legend:
+            names = self.legend.get()[0].names(image)
         else:
             image, instances, names = _split_ade(self.path, image)
         if self.instances and (instances := _read_map(self.instances).numbers).shape != image.numbers.shape:
@@ -272,17 +272,26 @@ class _MapLabels:
 
 def list_class_maps(source: SourceConfig, pairs: Sequence[FolderPair]) -> Listing:
     listing = Listing(source)
-    for pair in pairs:
-        files = paired_files(listing, pair)
-        maps = [mask for _, _, mask in files]
-        classes = None if maps and ade_record(maps[0]).is_file() else find_class_list(source, pair.masks)
-        folder = _FolderLegend(classes, maps, source.void) if classes else None
-        categories = own_categories(classes.names.values() if classes else ())
-        listing.categories += categories.values()
+    paired = [paired_files(listing, pair) for pair in pairs]
+    maps = [mask for files in paired for _, _, mask in files]
+    # One class list means the same in all the folders that use it.
+    meanings: dict[str, tuple[_SharedLegend, dict[str, SourceCategory]]] = {}
+    for pair, files in zip(pairs, paired, strict=True):
+        is_ade = files and ade_record(files[0][2]).is_file()
+        classes = None if is_ade else find_class_list(source, pair.masks)
+        if classes and classes.where not in meanings:
+            is_only_list = not meanings and classes == find_class_list(source, pairs[-1].masks)
+            sample = maps if is_only_list else [mask for _, _, mask in files]
+            meanings[classes.where] = (
+                _SharedLegend(classes, sample, source.void),
+                own_categories(classes.names.values()),
+            )
+            listing.categories += meanings[classes.where][1].values()
+        legend, categories = meanings[classes.where] if classes else (None, {})
         instances = (path := instance_folder(pair.masks)) and StemFolder(path)
         for image_id, photo, mask in files:
             own = instances[mask.stem] if instances and mask.stem in instances else None
-            labels = _MapLabels(mask, own, folder, categories)
+            labels = _MapLabels(mask, own, legend, categories)
             place = (photo.parent,), (photo.name,)
             origin = listing.origin(image_id)
             listing.add(ListedPhoto(source, origin, *place, labels, pair.splits, labels_path=pair.masks))

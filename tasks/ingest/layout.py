@@ -3,11 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from ocsod.core.files import stamp
 from ocsod.core.images.folders import is_jpeg, subfolders
 from ocsod.core.layout import (
     LABEL_FOLDER,
@@ -48,7 +49,7 @@ _COCO = re.compile(r'"(images|annotations)"\s*:\s*\[')
 _EGOOBJECTS = re.compile(r'"(category_freeform|main_category|video_id)"')
 _CVAT = re.compile(r"<annotations[\s>]")
 _PER_PHOTO = {
-    ".txt": re.compile(r"^\s*\d[\d.]*[\s,]+[-+.\d]", re.MULTILINE),
+    ".txt": re.compile(r"^[ \t]*[^\s,]+([ \t,]+[-+.\d][^\s,]*){3}", re.MULTILINE),
     ".xml": re.compile(r"<annotation[\s>]"),
     ".json": re.compile(r'"shapes"\s*:'),
 }
@@ -80,7 +81,7 @@ class LabelPlace(NamedTuple):
 def annotation_files(source: SourceConfig) -> list[Path]:
     """Return the file that the source names, or the files of its kind that lie least deep in its folder."""
     if source.path.is_file():
-        return [source.path]
+        return [] if source.path.suffix.lower() in (".xml", ".csv", ".txt", ".yaml") else [source.path]
     mark = _EGOOBJECTS if source.kind == "egoobjects" else _COCO
     for depth in 1, 3:
         found = list(_shared_files(survey(source.path, depth), ".json"))
@@ -182,7 +183,7 @@ def class_map_folders(source: SourceConfig) -> list[FolderPair]:
             )
         is_ade = any(ade_record(path).is_file() for path in pair.masks.glob("*_seg.png"))
         if not is_ade and not find_class_list(source, pair.masks):
-            raise _no_class_list(pair.masks, "`background` and then the name of each value")
+            raise _no_class_list(pair.masks, "`background` and then the name of each value", "masks")
     return pairs
 
 
@@ -194,11 +195,17 @@ def instance_folder(classes: Path) -> Path | None:
             and not (tail and own_words(side.name))
             and not _INSTANCE_FOLDER.search(side.name)
         ):
-            for other in subfolders(side.parent):
-                named = _INSTANCE_FOLDER.search(other.name) and not _PICTURE_FOLDER.search(other.name)
-                if named and any((other / tail).glob("*.[pP][nN][gG]")):
+            for other in _named_for_instances(side.parent, stamp(side.parent)):
+                if any((other / tail).glob("*.[pP][nN][gG]")):
                     return other / tail
     return None
+
+
+@lru_cache(16)
+def _named_for_instances(folder: Path, version: object) -> list[Path]:
+    """Thousands of folders may share this one. Its `version` changes with its content."""
+    named = (each for each in subfolders(folder) if _INSTANCE_FOLDER.search(each.name))
+    return [each for each in named if not _PICTURE_FOLDER.search(each.name)]
 
 
 def ade_record(class_map: Path) -> Path:
@@ -216,7 +223,7 @@ def yolo_places(source: SourceConfig) -> list[LabelPlace]:
     places = _label_folders(source, ".txt")
     for place in places:
         if not find_class_list(source, place.labels):
-            raise _no_class_list(place.labels, "the name of each class")
+            raise _no_class_list(place.labels, "the name of each class", "boxes")
     return places
 
 
@@ -345,9 +352,9 @@ def _holds(path: Path, mark: re.Pattern[str]) -> bool:
         return False
 
 
-def _no_class_list(labels: Path, lines: str) -> OcsodError:
+def _no_class_list(labels: Path, lines: str, kind: str) -> OcsodError:
     return OcsodError(
         f"The classes in {labels} have numbers and no names. No list of names, such as classes.txt, "
         "labelmap.txt or a data.yaml with `names`, lies in or above it. Put a classes.txt there with "
-        f"{lines}, one on each line, or set the source's `classes`."
+        f"{lines}, one on each line, or set the source's `classes`. The kind `{kind}` needs no names."
     )

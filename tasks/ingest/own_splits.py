@@ -78,6 +78,7 @@ class _SplitReader:
         self._names_in = cache(_names_in)
         self._stated_by_root = next(filter(None, map(self._stated_by, self._roots)), frozenset())
         self._lists_for = cache(self._read_lists)
+        self._image_sets = cache(_image_sets)
         self._stated_inside = cache(self._stated_in_folders)
 
     def request(self, opened: OpenedPhoto) -> SplitRequest:
@@ -134,7 +135,8 @@ class _SplitReader:
         return next(filter(None, map(self._stated_by, inside)), frozenset())
 
     def _stated_in_lists(self, file: Path, labels: Path) -> frozenset[Split]:
-        lines = self._lists_for(labels).get(folded(file.stem), [])
+        # A download of Pascal VOC has its ImageSets some folders down, beside the labels.
+        lines = self._lists_for(self._image_sets(labels)).get(folded(file.stem), [])
         in_own_folder = [line for line in lines if line[0][-1:] == (folded(file.parent.name),)]
         stated = [splits for _, splits in in_own_folder or lines]
         # Pascal VOC lists a photo in both train.txt and trainval.txt. If lists disagree, test comes first.
@@ -144,11 +146,11 @@ class _SplitReader:
             default=frozenset(),
         )
 
-    def _read_lists(self, labels: Path) -> dict[str, list[tuple[tuple[str, ...], frozenset[Split]]]]:
+    def _read_lists(
+        self, beside: tuple[Path, ...]
+    ) -> dict[str, list[tuple[tuple[str, ...], frozenset[Split]]]]:
         """For each stem in files such as `test.txt`, give the folders before it and that file's splits."""
         lines = defaultdict(list)
-        # A download of Pascal VOC has its ImageSets some folders down, beside the labels.
-        beside = [labels.parent / name for name in _LIST_FOLDERS if name.startswith("ImageSets")]
         for folder in (*(root / name for root in self._roots for name in _LIST_FOLDERS), *beside):
             for path in sorted(folder.glob("*.[tT][xX][tT]")):
                 name = _SplitName.parse(path.stem)
@@ -162,6 +164,11 @@ class _SplitReader:
             if lines:
                 break
         return lines
+
+
+def _image_sets(labels: Path) -> tuple[Path, ...]:
+    folders = (labels.parent / name for name in _LIST_FOLDERS if name.startswith("ImageSets"))
+    return tuple(filter(Path.is_dir, folders))
 
 
 def _dataset_folder(path: Path) -> Path:

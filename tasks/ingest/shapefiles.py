@@ -167,9 +167,11 @@ def list_shapes(source: SourceConfig, places: Sequence[LabelPlace]) -> Listing:
 def _read(listing: Listing, place: LabelPlace, photos: Sequence[Path]) -> LabelIndex:
     source, classes = listing.source, None
     is_yolo = (place.suffix or place.labels.suffix.lower()) == ".txt"
-    if is_yolo and (found := find_class_list(source, place.labels)):
-        classes = YoloClasses(found.names, found.has_key_points)
-        listing.files += filter(None, [class_list_file(source, place.labels)])
+    # Without names, the list can only tell of key points, so a broken one stops nothing.
+    with suppress(*(() if source.names else (OcsodError,))):
+        if is_yolo and (found := find_class_list(source, place.labels)):
+            classes = YoloClasses(found.names, found.has_key_points)
+            listing.files += filter(None, [class_list_file(source, place.labels)])
     return read_labels(place.labels, photos, place.suffix, classes, place.likely, source.iscrowd)
 
 

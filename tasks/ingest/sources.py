@@ -149,8 +149,8 @@ def sources_to_read(config: BuildConfig) -> list[SourceConfig]:
     )
 
 
-def find_files(source: SourceConfig) -> list[Any]:
-    """Find the source's files. If they are not there, the `OcsodError` says what would read the path."""
+def find_files(source: SourceConfig, advice: str = "") -> list[Any]:
+    """Find the source's files. A refusal ends with the `advice`, or else with the kind that reads them."""
     for path in filter(None, (source.path, source.photos)):
         if not path.exists():
             raise OcsodError(f"{path} does not exist. Correct the path of the source '{source.name}'.")
@@ -162,10 +162,13 @@ def find_files(source: SourceConfig) -> list[Any]:
         raise OcsodError(f"{source.path} is a file, but a {source.kind} source is a folder.")
     if found := KINDS[source.kind].find_files(source):
         return found
-    held = contents(survey(source.path)) if source.path.is_dir() else contents(survey(source.path.parent, 1))
+    folder = source.path if source.path.is_dir() else source.path.parent
+    held = (
+        contents(survey(folder), "It") if folder == source.path else contents(survey(folder, 1), "Its folder")
+    )
     raise OcsodError(
         f"{source.path} is no {source.kind} source, which has files such as {KINDS[source.kind].example}. "
-        f"{held if source.path.is_dir() else held.replace('It', 'Its folder', 1)} {_advice(source)}"
+        f"{held} {advice or _advice(source.model_copy(update={'path': folder}))}"
     )
 
 
@@ -175,7 +178,7 @@ def readable_kinds(source: SourceConfig, among: Sequence[SourceKind] = _BY_DETAI
     for kind in among:
         with suppress(OcsodError):
             other = source.model_copy(update={"kind": kind})
-            if kind != source.kind and source.path.is_dir() and KINDS[kind].find_files(other):
+            if kind != source.kind and KINDS[kind].find_files(other):
                 kinds.append(kind)
     return kinds
 
@@ -183,10 +186,6 @@ def readable_kinds(source: SourceConfig, among: Sequence[SourceKind] = _BY_DETAI
 def _advice(source: SourceConfig) -> str:
     if kinds := readable_kinds(source):
         return f"The kind `{kinds[0]}` reads it: --source {shlex.quote(f'{kinds[0]}={source.path}')}"
-    if source.path.is_file():
-        return (
-            "Name the dataset's folder. If the photos lie elsewhere, set the source's `photos` in a config."
-        )
     advice = (
         "If photos and labels lie apart, set `path` to the labels and `photos` to the photos, in a config."
     )
@@ -197,8 +196,8 @@ def _advice(source: SourceConfig) -> str:
     return advice
 
 
-def list_source(source: SourceConfig) -> Listing:
-    return KINDS[source.kind].list_photos(source, find_files(source))
+def list_source(source: SourceConfig, advice: str = "") -> Listing:
+    return KINDS[source.kind].list_photos(source, find_files(source, advice))
 
 
 def source_warnings(listing: Listing) -> Iterator[str]:

@@ -55,18 +55,18 @@ def photos_with_boxes(photos: Path, boxes: Path, frame: LabelFrame = "auto") -> 
     source = SourceConfig(
         kind="boxes", name="boxes", path=boxes, photos=photos, label_frame=frame, names=False
     )
-    return list_source(source)
+    return list_source(
+        source, f"Its labels must be for the photos in {photos}. For masks, use --boxes-from-masks."
+    )
 
 
 def photos_with_masks(
     photos: Path, masks: Path, foreground: str = "auto", frame: LabelFrame = "auto"
 ) -> Listing:
-    keys = {"foreground": foreground, "label_frame": frame}
-    return list_source(
-        SourceConfig.model_validate(
-            {"kind": "masks", "name": "masks", "path": masks, "photos": photos, **keys}
-        )
+    source = SourceConfig(
+        kind="masks", name="masks", path=masks, photos=photos, foreground=foreground, label_frame=frame
     )
+    return list_source(source, f"Its masks must be for the photos in {photos}. For boxes, use --boxes.")
 
 
 def label_folder(

@@ -67,7 +67,7 @@ def test_a_second_run_follows_the_edited_boxes_and_touches_nothing_else(truths, 
         ("images --out out", "either --boxes"),
         ("images --boxes-from-masks masks --out images", "also an input"),
         ("images --boxes boxes.csv --out masks", "could be overwritten"),
-        ("images --boxes masks --out out", "masks is no boxes source"),
+        ("images --boxes masks --out out", "use --boxes-from-masks"),
         ("images --boxes none.csv --out out", "none.csv does not exist"),
     ],
 )

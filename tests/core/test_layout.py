@@ -121,6 +121,13 @@ def test_a_refusal_says_what_is_there_and_names_a_kind_that_reads_it(tmp_path, f
     assert len(listed(kind, root).photos) == 1
 
 
+def test_a_file_of_another_format_leads_to_its_kind(tmp_path):
+    touch(tmp_path, "images/a.jpg")
+    (tmp_path / "annotations.xml").write_text("<annotations></annotations>")
+    with pytest.raises(OcsodError, match=r"Its folder holds annotations\.xml.*--source cvat="):
+        listed("coco", tmp_path / "annotations.xml")
+
+
 def test_maps_may_lie_in_a_folder_for_each_dataset(tmp_path):
     touch(tmp_path, "truth/SOD/a.png", "truth/ECSSD/a.png", "maps/SOD/one/a.png", "maps/ECSSD/one/a.png")
     touch(tmp_path, "maps/SOD/two/a.png")

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from ocsod.core.images.folders import images_among, is_jpeg, subfolders
 from ocsod.core.names import bare_stem, folded, without_ending
-from ocsod.core.text import listed
+from ocsod.core.text import listed, printable
 from ocsod.schemas.errors import OcsodError
 
 MAX_DEPTH = 12
@@ -126,7 +126,7 @@ def survey(root: Path, depth: int = MAX_DEPTH) -> list[Folder]:
     return folders
 
 
-def contents(folders: Sequence[Folder]) -> str:
+def contents(folders: Sequence[Folder], subject: str = "It") -> str:
     """Say what the folders hold, for a refusal."""
 
     def files(folder: Folder) -> str:
@@ -139,7 +139,7 @@ def contents(folders: Sequence[Folder]) -> str:
 
     more = f"; and {len(folders) - 6:,} more folders" if len(folders) > 6 else ""
     found = "; ".join(f"{files(each)} in {each}/" if each.parts else files(each) for each in folders[:6])
-    return f"It holds {listed([found])}{more}." if folders else "It holds no files."
+    return f"{subject} holds {printable(found) or 'no files'}{more}."
 
 
 def search(path: Path, find: Callable[[list[Folder]], list[Twins]]) -> list[Twins]:
