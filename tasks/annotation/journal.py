@@ -7,11 +7,12 @@ from typing import BinaryIO
 
 import msgspec
 
-from ocsod.core.files import exclusively, write_records
+from ocsod.core.files import exclusively, read_records, write_records
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.errors import OcsodError
-from ocsod.schemas.records import Annotation, Record
+from ocsod.schemas.records import Annotation, Photo, Record, Scene
 from ocsod.schemas.summary import ModelProof, Usage
+from ocsod.tasks.annotation.worksheet import pending
 
 _SECONDS_BETWEEN_WRITES = 2
 
@@ -24,6 +25,19 @@ class BuildState(Record, frozen=True):
     reader: ModelProof | None = None
     seconds_left: float | None = None
     """For this stage, at the rate of its photos that needed a call."""
+
+
+class _SceneHead(Record, frozen=True):
+    photo: Photo
+
+
+class _EntryHead(Record, frozen=True):
+    """The part of an entry that says whose it is. It is much quicker to decode than the whole."""
+
+    scene: _SceneHead
+
+
+_ENTRY = msgspec.json.Decoder(_EntryHead)
 
 
 class Journal:
@@ -63,6 +77,7 @@ class Journal:
 
 @contextmanager
 def open_journal(workspace: Workspace, usage: Callable[[], dict[str, Usage]]) -> Iterator[Journal]:
+    workspace.journal.unlink(missing_ok=True)  # A command that is reading the old one keeps it whole.
     with _locked(workspace, wait=60), workspace.journal.open("wb") as file:
         journal = Journal(workspace, file, usage)
         journal.write_state()
@@ -87,13 +102,20 @@ def read_state(workspace: Workspace) -> BuildState | None:
         return None
 
 
-def read_journal(workspace: Workspace) -> dict[str, Annotation]:
-    """Return each photo's last entry. The build may be writing a line, or may have been killed in one."""
-    annotations, decoder = {}, msgspec.json.Decoder(Annotation)
-    with suppress(FileNotFoundError, msgspec.DecodeError), workspace.journal.open("rb") as file:
-        for annotation in map(decoder.decode, file):
-            annotations[annotation.scene.photo.id] = annotation
-    return annotations
+def read_journal(workspace: Workspace) -> Iterator[Annotation]:
+    """Yield each photo's last entry, and then each photo that has none as pending."""
+    places: dict[str, int] = {}
+    # The build may be writing a line, may have been killed in one, or may have just ended.
+    with suppress(FileNotFoundError), workspace.journal.open("rb") as file:
+        with suppress(msgspec.DecodeError):
+            for line in iter(file.readline, b""):
+                places[_ENTRY.decode(line).scene.photo.id] = file.tell() - len(line)
+        for place in places.values():
+            file.seek(place)
+            yield msgspec.json.decode(file.readline(), type=Annotation)
+    for scene in read_records(workspace.scenes, Scene):
+        if scene.photo.id not in places:
+            yield pending(scene, "not_reached")
 
 
 def is_running(workspace: Workspace) -> bool:

@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ocsod.core.files import read_records
 from ocsod.core.text import duration
 from ocsod.core.workspace import Workspace
-from ocsod.schemas.records import BARRED, Annotation, Outcome, Pair, Scene
+from ocsod.schemas.records import BARRED, Annotation, Outcome, Pair
 from ocsod.schemas.review import Agreement
 from ocsod.schemas.summary import Proof, Summary
 from ocsod.tasks.annotation.journal import BuildState, is_running, read_journal, read_state
-from ocsod.tasks.annotation.worksheet import pending
 from ocsod.tasks.intake import read_intake
 from ocsod.tasks.ledger import Ledger, new_ledger, open_ledger
 from ocsod.tasks.release.resolve import ResolvedPair, outcomes_of
@@ -22,7 +20,7 @@ from ocsod.tasks.report.findings import funnel_of
 
 
 @contextmanager
-def open_snapshot(workspace: Workspace) -> Iterator[Ledger | None]:
+def open_snapshot(workspace: Workspace, *, outcomes_only: bool = False) -> Iterator[Ledger | None]:
     """Yield None if the last build has ended. The snapshot is written outside the workspace."""
     if (state := read_state(workspace)) is None:
         yield None
@@ -30,7 +28,7 @@ def open_snapshot(workspace: Workspace) -> Iterator[Ledger | None]:
     with tempfile.TemporaryDirectory(prefix="ocsod-") as folder:
         scratch = Workspace(Path(folder))
         with new_ledger(scratch) as ledger:
-            _fill(ledger, workspace, state)
+            _fill(ledger, workspace, state, outcomes_only)
         with open_ledger(scratch) as ledger:
             yield ledger
 
@@ -55,14 +53,13 @@ def _last_word(pair: Pair) -> PairStatus:
     return PairStatus("awaiting_verification", "generate", "written")
 
 
-def _fill(ledger: Ledger, workspace: Workspace, state: BuildState) -> None:
-    annotations, writer = read_journal(workspace), ""
+def _fill(ledger: Ledger, workspace: Workspace, state: BuildState, outcomes_only: bool) -> None:
+    writer = ""
     ledger.add_outcomes(read_intake(workspace).outcomes)
-    for scene in read_records(workspace.scenes, Scene):
-        annotation = annotations.pop(scene.photo.id, None) or pending(scene, "not_reached")
-        ledger.add_photo(scene.photo)
+    for annotation in read_journal(workspace):
+        ledger.add_photo(annotation.scene.photo)
         ledger.add_outcomes(unproven_outcomes(annotation))
-        for pair in annotation.pairs:
+        for pair in () if outcomes_only else annotation.pairs:
             ledger.add_pair(pair, None)
             writer = pair.writer
     summary = Summary(

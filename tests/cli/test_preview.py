@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 from ocsod.cli.main import app
 from ocsod.schemas.errors import OcsodError
 from tests.support.command import ocsod
+from tests.support.datasets import BOX, photo, save
 from tests.support.endpoint import Script, boxes_in, word
 from tests.support.project import scenes
 
@@ -102,6 +103,22 @@ def test_a_preview_needs_no_prefect_and_says_why_no_photo_passes(mixed):
     mixed.save()
     with pytest.raises(OcsodError, match=r"None of the first 12 photos has a target \(too_small"):
         run("preview")
+
+
+def test_listing_the_objects_of_bare_photos_is_previewed_and_capped_too(project, endpoint, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    for seed in range(6):
+        save(photo(seed, [BOX]), project.folder / f"own/{seed}.jpg")
+    project.add("photos", project.folder / "own", labeller="opencv")
+    assert re.search(r"list objects +6 ", run("preview", "--photos", 2))
+    assert sum(call.kind == "list_objects" for call in endpoint.take()) == 2
+    summary = project.build(max_tokens=0, include_unreviewed=True, annotation={"blind_check": False})
+    assert not endpoint.calls
+    assert [row.count for row in summary.funnel if (row.stage, row.state) == ("list_objects", "pending")] == [
+        4
+    ]
+    project.build(include_unreviewed=True)
+    assert "needs no call" in run("build", "--dry-run")
 
 
 class Stalls(Script):

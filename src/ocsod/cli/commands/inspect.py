@@ -28,7 +28,7 @@ def status(
 
     folder = workspace_at(workspace)
     stored = unfinished(folder)
-    with open_snapshot(folder) as snapshot:
+    with open_snapshot(folder, outcomes_only=True) as snapshot:
         if stored is not None and not snapshot and not (reason and folder.dry_run.ledger.is_file()):
             note = f"No build has finished yet; {stored:,} replies are stored. `ocsod build` uses them."
             print(json.dumps({"finished": False, "stored_replies": stored}) if as_json else note)
