@@ -27,7 +27,7 @@ from ocsod.schemas.summary import Summary
 from ocsod.tasks.annotation.stage import Annotated, annotate_workspace
 from ocsod.tasks.intake import ingest
 from ocsod.tasks.pseudolabels.stage import label_workspace
-from ocsod.tasks.release.publish import publish
+from ocsod.tasks.release.stage import write_release
 from ocsod.tasks.release.summarize import summarize
 
 P = ParamSpec("P")
@@ -135,7 +135,7 @@ def release(
     if reviews.removed_photos.keys() != removed:  # Answers have arrived during this build.
         label_workspace(config, progress, cluster, reviews.removed_photos)
     summary = summarize(config, annotated, reviews)
-    return summary if summary.withheld else replace(summary, changes=publish(config, progress, cluster))
+    return summary if summary.withheld else replace(summary, changes=write_release(config, progress, cluster))
 
 
 def send_for_review(config: BuildConfig, progress: Progress) -> None:

@@ -35,7 +35,7 @@ from ocsod.tasks.release.shards import Shard, ShardRow, plan_shards, write_shard
 from ocsod.tasks.report import findings
 from ocsod.tasks.report.page import write_report
 
-STAGE = "Publishing"
+STAGE = "Writing the release"
 _AUDIT_METHOD = (
     "Reviewers audit a random sample and see no model's opinion. Precision is the share of the accepted "
     "pairs that they keep unchanged, and false rejections are the same share of the rejected pairs."
@@ -44,7 +44,9 @@ _MOST_THREADS = 4
 """More threads would wait for the GIL, and each holds a row group's photos."""
 
 
-def publish(config: BuildConfig, progress: Progress, cluster: Cluster | None = None) -> tuple[Changes, ...]:
+def write_release(
+    config: BuildConfig, progress: Progress, cluster: Cluster | None = None
+) -> tuple[Changes, ...]:
     """New shards go beside the old, and the card is replaced last: a reader sees one release or the other."""
     workspace = Workspace(config.workspace)
     folder = workspace.release
