@@ -1,6 +1,7 @@
 """A whole build at the paper's size, against a stand-in for vLLM, and beside Bespoke Curator.
 
     python -m benchmarks.build DATA SCRATCH [--photos 3300 33000] [--slots 64] [--curator PYTHON]
+    python -m benchmarks.build DATA SCRATCH --photos 100 --megapixels 24
 
 DATA holds the DUTS and LVIS samples. SCRATCH keeps the copies made of them, and needs 0.5 GB for each
 1,000 photos. See `benchmarks.curator_peer` for PYTHON.
@@ -78,8 +79,10 @@ def show_rebuilds(folder: Path, sources: list[dict[str, str]], stub: Stub, cold:
         before = _written(workspace)
         cost = build(folder, sources, stub)
         after = _written(workspace)
-        share = f"{cost.seconds / cold.seconds:.3f}, {len(after - before)} of {len(after)} shards"
-        show(title, f"{cost} {share}", "0.1")
+        share = (
+            f"1/{cold.seconds / cost.seconds:.0f} of the first, {len(after - before)} of {len(after)} shards"
+        )
+        show(title, f"{cost} {share}", "1/30 at 33,000" if pairs else "1/20, and 1/60 at 33,000")
         assert not stub.take_counts(), "a rebuild called the model"
 
 
@@ -107,6 +110,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--photos", type=int, nargs="+", default=[3300, 33000])
+    parser.add_argument("--megapixels", type=int, default=0, help="enlarge the photos to this size")
     parser.add_argument("--slots", type=int, help="without it, the server answers at once")
     parser.add_argument("--token-seconds", type=float, default=0.002)
     parser.add_argument(
@@ -115,7 +119,7 @@ def main() -> None:
     parser.add_argument("--curator", metavar="PYTHON")
     arguments = parser.parse_args()
     for photos in arguments.photos:
-        sources = paper_sources(arguments.data, arguments.scratch, photos)
+        sources = paper_sources(arguments.data, arguments.scratch, photos, arguments.megapixels)
         with (
             tempfile.TemporaryDirectory(dir=arguments.scratch.resolve()) as name,
             stub_endpoint(
@@ -127,11 +131,13 @@ def main() -> None:
         ):
             folder, workspace = Path(name), Workspace(Path(name, "workspace"))
             print(f"{photos:,} photos")
-            show("cold build", cold := build(folder, sources, stub), "1,500 MB")
+            cold = build(folder, sources, stub)
+            show("cold build", cold, "1,000 MB" if arguments.megapixels else "1,500 MB")
+            show("CPU-seconds a photo", f"{cold.cpu_seconds / photos:.4f}")
             show_calls(workspace, stub.take_counts())
             if arguments.vllm:
                 show_prefix_cache(arguments.vllm)
-            elif not arguments.slots:
+            elif not (arguments.slots or arguments.megapixels):
                 show_rebuilds(folder, sources, stub, cold)
                 show_sizes(workspace)
                 for command in (["status"], ["explain", "lvis:7"], ["report"]):

@@ -5,7 +5,7 @@ reply store nor the search for duplicates saves any work. Its masks are the orig
 """
 
 import json
-import shutil
+import math
 from collections import defaultdict
 from pathlib import Path
 
@@ -20,30 +20,34 @@ TARGETS = 15
 """The most on one photo, as in configs/paper.toml. With that share of DUTS, a photo has 2.2 on average."""
 
 
-def paper_sources(data: Path, folder: Path, photos: int) -> list[dict[str, str]]:
-    """The config's tables for that many photos. They are made once, and kept in `folder`."""
-    root = folder.resolve() / f"sources-{photos}"
+def paper_sources(data: Path, folder: Path, photos: int, megapixels: int = 0) -> list[dict[str, str]]:
+    """The config's tables for that many photos. They are made once, and kept in `folder`.
+
+    With `megapixels`, the photos and their labels are enlarged to that size.
+    """
+    root = folder.resolve() / (f"sources-{photos}-{megapixels}mp" if megapixels else f"sources-{photos}")
     if not (root / "lvis/lvis_v1_train.json").is_file():
         salient = round(photos * SALIENCY_SHARE)
-        _copy_duts(data / "DUTS/DUTS-TR", root / "duts/DUTS-TR", salient)
-        _copy_lvis(data / "LVIS", root / "lvis", photos - salient)
+        _copy_duts(data / "DUTS/DUTS-TR", root / "duts/DUTS-TR", salient, megapixels)
+        _copy_lvis(data / "LVIS", root / "lvis", photos - salient, megapixels)
     return [{"kind": kind, "path": str(root / kind)} for kind in ("duts", "lvis")]
 
 
-def _copy_duts(original: Path, folder: Path, count: int) -> None:
+def _copy_duts(original: Path, folder: Path, count: int, megapixels: int) -> None:
     photos = list_images(original / "DUTS-TR-Image")
     for name in ("DUTS-TR-Image", "DUTS-TR-Mask"):
         (folder / name).mkdir(parents=True, exist_ok=True)
 
     def copy(number: int) -> None:
         photo = photos[number % len(photos)]
-        _shade(photo, folder / f"DUTS-TR-Image/{number}.jpg", seed=(0, number))
-        shutil.copyfile(original / f"DUTS-TR-Mask/{photo.stem}.png", folder / f"DUTS-TR-Mask/{number}.png")
+        size = _shade(photo, folder / f"DUTS-TR-Image/{number}.jpg", (0, number), megapixels)
+        mask = cv2.imread(str(original / f"DUTS-TR-Mask/{photo.stem}.png"), cv2.IMREAD_UNCHANGED)
+        cv2.imwrite(str(folder / f"DUTS-TR-Mask/{number}.png"), cv2.resize(mask, size))
 
     list(Threads().map(copy, range(count)))
 
 
-def _copy_lvis(original: Path, folder: Path, count: int) -> None:
+def _copy_lvis(original: Path, folder: Path, count: int, megapixels: int) -> None:
     lvis = json.loads((original / "lvis_v1_val.json").read_bytes())
     of_image = defaultdict(list)
     for annotation in lvis["annotations"]:
@@ -53,10 +57,12 @@ def _copy_lvis(original: Path, folder: Path, count: int) -> None:
 
     def copy(number: int) -> tuple[dict, list[dict]]:
         image, name = originals[number % len(originals)], f"train2017/{number:012}.jpg"
-        _shade(original / f"val2017/{image['id']:012}.jpg", folder / name, seed=(1, number))
-        annotations = enumerate(of_image[image["id"]], number * 1000)
+        photo = original / f"val2017/{image['id']:012}.jpg"
+        width, height = _shade(photo, folder / name, (1, number), megapixels)
+        scaled = (_scaled(annotation, width / image["width"]) for annotation in of_image[image["id"]])
+        annotations, url = enumerate(scaled, number * 1000), f"http://images.cocodataset.org/{name}"
         return (
-            image | {"id": number, "coco_url": f"http://images.cocodataset.org/{name}"},
+            image | {"id": number, "width": width, "height": height, "coco_url": url},
             [annotation | {"id": id, "image_id": number} for id, annotation in annotations],
         )
 
@@ -66,10 +72,27 @@ def _copy_lvis(original: Path, folder: Path, count: int) -> None:
     (folder / "lvis_v1_train.json").write_text(json.dumps(lvis))
 
 
-def _shade(photo: Path, copy: Path, seed: tuple[int, int]) -> None:
-    pixels = cv2.imread(str(photo))
-    pattern = np.random.default_rng(seed).integers(0, 256, (16, 16), np.uint8)
-    shade = cv2.resize(cv2.merge([pattern] * 3), pixels.shape[1::-1])
+def _scaled(annotation: dict, scale: float) -> dict:
+    return annotation | {
+        "bbox": [value * scale for value in annotation["bbox"]],
+        "segmentation": [[round(value * scale, 2) for value in ring] for ring in annotation["segmentation"]],
+    }
+
+
+def _shade(photo: Path, copy: Path, seed: tuple[int, int], megapixels: int) -> tuple[int, int]:
+    """Return the copy's width and height."""
+    pixels, chance = cv2.imread(str(photo)), np.random.default_rng(seed)
+    shade = cv2.resize(cv2.merge([chance.integers(0, 256, (16, 16), np.uint8)] * 3), pixels.shape[1::-1])
     # At this quality, a copy's file is about as large as the original's.
     quality = 99 if photo.stat().st_size > pixels.size // 10 else 85
-    cv2.imwrite(str(copy), cv2.addWeighted(pixels, 0.7, shade, 0.3, 0), [cv2.IMWRITE_JPEG_QUALITY, quality])
+    pixels = cv2.addWeighted(pixels, 0.7, shade, 0.3, 0)
+    if megapixels:
+        scale = math.sqrt(megapixels * 1e6 / pixels[..., 0].size)
+        pixels = cv2.resize(pixels, None, fx=scale, fy=scale)
+        # Noise makes the file as large as a camera's, and as slow to decode: about 7 MB at 24 megapixels.
+        pixels, quality = (
+            cv2.add(pixels, cv2.merge([chance.integers(0, 12, pixels.shape[:2], np.uint8)] * 3)),
+            93,
+        )
+    cv2.imwrite(str(copy), pixels, [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return pixels.shape[1], pixels.shape[0]
