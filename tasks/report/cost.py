@@ -42,7 +42,8 @@ def cost_lines(estimate: Estimate) -> list[str]:
                 f"slowing down, it is about {least}."
             )
     if estimate.price is not None:
-        lines.append(f"Cost: {'about' if estimate.previewed else 'up to about'} {estimate.price:,.2f}.")
+        about = "about" if estimate.previewed else "up to about"
+        lines.append(f"Cost: {about} {estimate.price:,.2f}, in the currency of `prices`.")
     return lines
 
 

@@ -211,7 +211,7 @@ def test_the_gallery_keeps_a_models_text_as_text(pairs, evaluate, endpoint):
     [
         (("--out", "release/scores"), "lies in the release"),
         (("--split", "train"), "only in test"),
-        (("--mode", "intnet"), "agent.evaluation.modes"),
+        (("--mode", "intnet"), "There is no mode 'intnet'"),
         (("--model", "scripted"), "Two of the methods"),
     ],
 )
