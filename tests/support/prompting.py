@@ -6,6 +6,18 @@ from ocsod.schemas.reading import Searches, readings_of
 from ocsod.schemas.replies import analysis_of, json_schema, judgements_of, writing_in
 
 
+class Blank:
+    """A picture for a server that does not look."""
+
+    photo_id = "photo"
+
+    def identity(self, side):
+        return "photo", side
+
+    async def jpeg(self, side):
+        return b""
+
+
 def judged(name, mode, texts):
     readings = [None] * len(texts)
     return {

@@ -16,6 +16,7 @@ from ocsod.vlm.roles import check_models, open_models
 from tests.support import providers
 from tests.support.endpoint import Script, chat
 from tests.support.project import Project, scenes
+from tests.support.prompting import Blank
 from tests.support.providers import Provider, error
 
 GOOD = {"reasoning": "It fits.", "verdict": "valid"}
@@ -29,16 +30,6 @@ class Replies(Script):
 
     async def reply(self, call):
         return self.replies.pop(0) if self.replies else GOOD
-
-
-class Blank:
-    photo_id = "photo"
-
-    def identity(self, side):
-        return "photo", side
-
-    async def jpeg(self, side):
-        return b""
 
 
 @pytest.fixture

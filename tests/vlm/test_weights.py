@@ -16,6 +16,7 @@ from ocsod.schemas.errors import OcsodError
 from ocsod.vlm.roles import open_models
 from tests.support.endpoint import Endpoint, Script
 from tests.support.project import Project, scenes
+from tests.support.prompting import Blank
 
 KEY_OF_FORMAT_1 = "3c65dd2597e2ed4dbb89a5a08262ecff"
 """Commit 60e73a4 stored the reply to `ask` under this key."""
@@ -40,16 +41,6 @@ class Counting(Script):
 
 class Number(BaseModel):
     number: int
-
-
-class Blank:
-    photo_id = "photo"
-
-    def identity(self, side):
-        return "photo", side
-
-    async def jpeg(self, side):
-        return b""
 
 
 @pytest.fixture
