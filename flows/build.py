@@ -15,12 +15,18 @@ from ocsod.flows.downstream import train_saliency
 from ocsod.flows.stages import Supervisor, build_release
 from ocsod.flows.supervision import failed, in_prefects_words, log_last, supervised
 from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.summary import Summary
 from ocsod.tasks.preflight import preflight
 from ocsod.tasks.report import findings
 
-NOT_PUBLISHED = "NotPublished"
-"""The failed state of a run that left the release alone, so that it would lose no rows."""
+
+class NotPublishedError(OcsodError):
+    """The run left the release alone, so that it would lose no rows."""
+
+    def __init__(self, summary: Summary) -> None:
+        super().__init__(findings.headline(summary))
+        self.summary = summary
 
 
 @flow(name="build-ocsodbench", description="Build or update a release.", persist_result=False)
@@ -89,13 +95,13 @@ def _build(
     config, given, summary = outcome
     _post_summary(summary)
     if summary.withheld and config.until is None:
-        return failed(findings.headline(summary), summary, NOT_PUBLISHED)
+        return failed(findings.headline(summary), NotPublishedError(summary), "NotPublished")
     _log_ending(summary, Workspace(config.workspace))
     if config.saliency.after_build and not summary.withheld:
         trained = train_saliency(path, given, return_state=True)
         if not trained.is_completed():
             message = f"The release is published, but training failed: {trained.message}"
-            return failed(message, trained.result(raise_on_failure=False))
+            return failed(message, OcsodError(message))
     return summary
 
 

@@ -65,7 +65,6 @@ def supervised(work: Callable[[Supervisor], R]) -> R | State[Any]:
     """Do a flow's work. An error that a user can mend is logged once, and gives a failed state."""
     run = FlowRunContext.get()
     assert run
-    assert run.flow
     assert run.flow_run
     logger, parameters = get_run_logger(), _parameters()
 
@@ -73,7 +72,7 @@ def supervised(work: Callable[[Supervisor], R]) -> R | State[Any]:
         level = logging.WARNING if line.startswith(_WARNING) else logging.INFO
         logger.log(level, "%s", in_prefects_words(line.removeprefix(_WARNING), parameters))
 
-    _repeats.flows.add(run.flow.name)
+    _repeats.runs.add(str(run.flow_run.id))
     # A deployment's process prints Prefect's log, so its terminal needs no second copy and no bars.
     is_deployed = run.flow_run.deployment_id is not None
     with log.forwarded(forward, only=is_deployed):
@@ -93,11 +92,11 @@ def supervised(work: Callable[[Supervisor], R]) -> R | State[Any]:
                 pause.raise_if_requested()
 
 
-def failed(message: str, result: object, name: str = "Failed") -> State[Any]:
-    """Log the message, and return the state that a flow ends in. A caller can get `result` from the state."""
+def failed(message: str, error: BaseException, name: str = "Failed") -> State[Any]:
+    """Log the message, and return the state that a flow ends in. A caller of the flow gets `error`."""
     message = in_prefects_words(message)
     log_last([message], logging.ERROR)
-    return Failed(name=name, message=message, data=result)
+    return Failed(name=name, message=message, data=error)
 
 
 def log_last(lines: Iterable[str], level: int = logging.INFO) -> None:
@@ -127,18 +126,19 @@ def in_prefects_words(message: str, parameters: Collection[str] = ()) -> str:
 
 
 class _Repeats(logging.Filter):
-    """Prefect would log an error four times: as a traceback and as a state, of the task and of the flow."""
+    """Prefect would log an error up to five times: for the task, the flow and the engine."""
 
     def __init__(self) -> None:
-        self.flows: set[str] = set()
+        self.runs: set[str] = set()
         for name in "prefect.flow_runs", "prefect.task_runs":
             logging.getLogger(name).addFilter(self)
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if getattr(record, "flow_name", None) not in self.flows:
+        if str(getattr(record, "flow_run_id", "")) not in self.runs:
             return True
         is_from_task = record.name == "prefect.task_runs"
-        return not (record.getMessage().startswith("Finished in state") or (is_from_task and record.exc_info))
+        is_an_ending = record.getMessage().startswith(("Finished in state", "Engine execution"))
+        return not (is_an_ending or (is_from_task and record.exc_info))
 
 
 _repeats = _Repeats()

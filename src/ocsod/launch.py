@@ -93,15 +93,17 @@ def _needs_prefect(config: BuildConfig) -> bool:
 
 
 def _run_flow(config: BuildConfig, config_file: Path | None, settings: dict[str, Any]) -> Summary:
+    from ocsod.flows.build import NotPublishedError
     from ocsod.flows.build import build as build_flow
     from ocsod.flows.server import prefect_server
 
     with prefect_server(config.prefect, lasting=False):
-        outcome = build_flow(config_file, settings, return_state=True).result(raise_on_failure=False)
-        if isinstance(outcome, BaseException):
-            raise outcome
-    assert isinstance(outcome, Summary)
-    return outcome
+        try:
+            summary = build_flow(config_file, settings)
+        except NotPublishedError as error:
+            return error.summary
+    assert isinstance(summary, Summary)
+    return summary
 
 
 def _in_child(config_file: Path | None, settings: dict[str, Any]) -> Summary:

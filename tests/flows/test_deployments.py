@@ -145,11 +145,22 @@ def test_each_served_project_keeps_its_own_command(project, no_server_set, tmp_p
             run(others)
         assert other.workspace.report.is_file()
 
-        # Ctrl+C comes while a run is in the middle of its calls.
+
+@pytest.mark.slow
+def test_a_served_run_logs_its_refusal_once_and_ctrl_c_stops_one_in_its_calls(project, no_server_set):
+    project.add_lvis(scenes(8)).build()
+    with serving(project, no_server_set) as (url, command):
+        watched = f"{command} --watch --watch-interval 1 -p limit=1"
+        assert subprocess.run(watched, shell=True, env=no_server_set, timeout=240).returncode == 1
+
         project.endpoint.script = Gated()
         project.endpoint.take()
-        subprocess.run(command, shell=True, check=True, env=no_server_set)
+        subprocess.run(f"{command} -p 'settings={{\"seed\": 1}}'", shell=True, check=True, env=no_server_set)
         eventually(lambda: project.endpoint.calls)
+        log = httpx.post(f"{url}/api/logs/filter", timeout=60).json()
+        (error,) = [each["message"] for each in log if each["level"] > 30]
+        assert error.endswith("build again with the parameter 'replace'.")
+    assert "Ctrl+C stopped the run" in (project.folder / "serve.log").read_text()
 
 
 @pytest.mark.slow
