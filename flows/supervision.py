@@ -48,7 +48,7 @@ class FlowSupervisor(Supervisor):
         self._pause = run.flow_run_suspension_request
 
     def task(self, stage: Callable[P, R]) -> Callable[P, R]:
-        return cast(Callable[P, R], task(stage, cache_policy=NO_CACHE, persist_result=False))
+        return cast(Callable[P, R], task(cache_policy=NO_CACHE, persist_result=False)(stage))
 
     def check(self) -> None:
         # Prefect itself would raise its signal only between two tasks, and one task can take days.

@@ -7,6 +7,7 @@ import asyncio
 import socket
 import threading
 from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
@@ -46,7 +47,8 @@ class Card(NamedTuple):
     pair: Pair | None = None
 
 
-class _Build(NamedTuple):
+@dataclass(frozen=True)
+class _Build:
     written_at: float
     summary: Summary
     index: SearchIndex
@@ -146,7 +148,7 @@ def _card(ledger: Ledger, pictures: Pictures, outcome: Outcome, side: int) -> Ca
     if is_labelled and (label := pictures.pseudo_label(outcome.photo, side)):
         return Card(outcome, lines, label[1])
     photo = ledger.photo(outcome.photo)
-    return Card(outcome, lines, photo and Overlay(photo.width, photo.height))
+    return Card(outcome, lines, Overlay(photo.width, photo.height) if photo else None)
 
 
 def serve_browser(workspace: Workspace, port: int, announce: Callable[[str], None]) -> None:

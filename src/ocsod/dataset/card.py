@@ -31,7 +31,7 @@ from ocsod.schemas.summary import ONE_MODEL
 REPORT = "report.html"
 RECIPE = "recipe"
 VALIDITY_NOTE = (
-    "The gIoU rows are of predictors that ignore the text, and are handed the true masks of each photo's "
+    "The gIoU rows are of predictors that ignore the text, and are handed the masks of each photo's "
     "pairs. A strong tie is an age or a gender that is far more common with one object or occupation than "
     "with others. The blind reader helped to choose the pairs, so its rate is optimistic. The command "
     "ocsod evaluate dataset gives more figures."
