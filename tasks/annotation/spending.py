@@ -9,12 +9,14 @@ from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Scene
 from ocsod.tasks.annotation.estimate import (
     STEPS,
+    CallCost,
     CallCosts,
     Step,
     calls_left,
     mean_costs,
     plant_calls,
     step_of,
+    stored_measurements,
 )
 from ocsod.vlm.budget import TokenBudget
 from ocsod.vlm.context import likely_prompt_tokens
@@ -51,10 +53,13 @@ class Spending:
     def is_cut_short(self) -> bool:
         return bool(self.unfinished) or any(self.unpaid_plants.values())
 
-    async def run(self, scenes: Sequence[Scene], work: Work) -> None:
+    async def run(
+        self, scenes: Sequence[Scene], work: Work, try_verifier: Callable[[], Awaitable[None]] | None = None
+    ) -> None:
         """Do the work with stored replies alone. Then do it again, in rounds, for the photos that fit.
 
         A photo that an earlier stage left is left here too, or a second run would test the reader on it.
+        `try_verifier` makes a few of the verifier's calls early, since their cost decides what is kept back.
         """
         if self._meter.budget is None:
             await work(scenes)
@@ -66,6 +71,9 @@ class Spending:
         waiting.sort(key=self._place)
         size = _FIRST_ROUND
         while waiting and self._budget.spent < self._budget.limit:
+            if try_verifier and "verify" not in self._measured():
+                self._budget.pay_for(None)
+                await try_verifier()
             chosen, kept_back = self._affordable(waiting[:size])
             if not chosen:
                 break
@@ -94,6 +102,13 @@ class Spending:
     def _costs(self) -> CallCosts:
         return CallCosts(self._config, self._scenes)
 
+    @cached_property
+    def _previewed(self) -> dict[Step, CallCost]:
+        return found.costs if (found := stored_measurements(self._config)) else {}
+
+    def _measured(self) -> dict[Step, CallCost]:
+        return self._previewed | mean_costs(self._meter.usage())
+
     def _place(self, scene: Scene) -> tuple[int, float]:
         """Photos come in random order, except that those with the most steps paid for come first."""
         lacking = step_of(self.unfinished[scene.photo.id][0])
@@ -111,7 +126,7 @@ class Spending:
 
     def _affordable(self, scenes: Sequence[Scene]) -> tuple[Sequence[Scene], int]:
         """Return the first photos that fit if each takes its most calls, and what the proof then needs."""
-        measured = mean_costs(self._meter.usage())
+        measured = self._measured()
         costs = {step: sum(cost) for step, cost in self._costs.given(measured).items()}
 
         def tokens(calls: Mapping[Step, float]) -> float:

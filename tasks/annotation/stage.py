@@ -4,7 +4,10 @@ import asyncio
 import tempfile
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 from ocsod.core.concurrency import gather
@@ -13,8 +16,9 @@ from ocsod.core.progress import Progress, log
 from ocsod.core.stage_cache import StageCache
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.config import BuildConfig
+from ocsod.schemas.errors import ItemError
 from ocsod.schemas.hashing import stable_random
-from ocsod.schemas.records import Annotation, Scene, Verdict
+from ocsod.schemas.records import Annotation, Pair, Scene, Verdict
 from ocsod.schemas.summary import NEVER_THINKS, Proof, Rate, Usage
 from ocsod.tasks.annotation.annotate import annotate, write
 from ocsod.tasks.annotation.estimate import (
@@ -32,7 +36,7 @@ from ocsod.tasks.annotation.proof import prove_reader, prove_verifier
 from ocsod.tasks.annotation.reading import BlindReader, Decoys, open_decoys
 from ocsod.tasks.annotation.spending import Spending
 from ocsod.tasks.annotation.targets import by_target
-from ocsod.tasks.annotation.verify import needs_verifier
+from ocsod.tasks.annotation.verify import judge, needs_verifier
 from ocsod.tasks.annotation.worksheet import Worksheet, pending
 from ocsod.tasks.intake import evenly, read_intake
 from ocsod.vlm.budget import OUT_OF_TOKENS, TokenBudget
@@ -41,6 +45,7 @@ from ocsod.vlm.roles import Models, open_models
 
 SAMPLE_PHOTOS = 300
 """The reader is tested on this many photos first, so that the verifier can start before the rest are read."""
+_EARLY_CALLS = 4
 
 
 @dataclass(frozen=True)
@@ -180,7 +185,9 @@ class _Annotator:
             decoys.add_donors(pair for scene in ready for pair in written[scene.photo.id].pairs)
             await self._for_each("Reading the sample", ready, len(scenes), read_one, keep_read)
 
-        await self.spending.run(scenes, write_and_read)
+        can_verify = config.until is None and not self._models.take_turns
+        try_verifier = partial(self._try_verifier, read.values()) if can_verify else None
+        await self.spending.run(scenes, write_and_read, try_verifier)
         sample = [read[scene.photo.id] for scene in scenes if scene.photo.id in read]
         with self.spending.testing("read"):
             proof = await prove_reader(sample, reader, config, self._progress)
@@ -189,6 +196,20 @@ class _Annotator:
         elif self.spending.is_cut_short:  # An estimate expects the reader to pass its test.
             return BlindReader(writer, decoys, config, is_trusted=True)
         return BlindReader(writer, decoys, config, proof)
+
+    async def _try_verifier(self, read: Iterable[Annotation]) -> None:
+        """Make calls that the build will need if its reader is proven, or else any one call."""
+        config, needed, others = self._config, [], []
+        for annotation in read:
+            doubtful = [pair for pair in annotation.pairs if needs_verifier(pair, config)]
+            needed += [(annotation.scene, pairs) for pairs in by_target(doubtful)]
+            others += [(annotation.scene, pairs) for pairs in by_target(annotation.pairs)]
+
+        async def one_call(scene: Scene, pairs: Sequence[Pair]) -> None:
+            with suppress(ItemError):
+                await judge(Worksheet(scene), pairs, self._models.verifier, config)
+
+        await gather(starmap(one_call, needed[:_EARLY_CALLS] or others[:1]))
 
     async def _annotate_all(
         self, reader: BlindReader, config: BuildConfig, output: Path

@@ -80,7 +80,7 @@ class Column:
         calls, tokens = sum(each.calls for each in usage), sum(each.paid_tokens for each in usage)
         return (
             f"The preview made {calls:,} calls, for {tokens:,} tokens and {meter.busy_seconds:.1f} s of the "
-            f"models' time. The build uses its {sum(each.replies for each in usage):,} replies again."
+            f"models' time. A build of this config uses its {sum(each.replies for each in usage):,} replies."
         )
 
 

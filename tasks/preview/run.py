@@ -3,9 +3,10 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from ocsod.core.configuration import merged
+from ocsod.core.configuration import load_config
 from ocsod.core.progress import Progress
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.config import BuildConfig
@@ -69,17 +70,21 @@ def _whole_build(trial: Trial, first: FirstScenes) -> Estimate:
     return estimate(calls, config, first.scenes, {}, measured)
 
 
-def compared_with(first: BuildConfig, second: BuildConfig) -> BuildConfig:
-    """Return the first config with the second one's prompts and models.
+def compared_with(first: BuildConfig, path: Path) -> BuildConfig:
+    """Return the first config with the prompts and models of the file at `path`.
 
     A file with no sources is a list of changes to the first. A whole config stands for itself.
     """
-    own = second.model_dump(include=_COMPARED, exclude_unset=True)
-    base: dict[str, Any] = first.model_dump(include=_COMPARED, exclude_unset=True)
+    second = load_config(path, {}, first.model_dump(include=_COMPARED, exclude_unset=True))
     if second.sources:  # The first one's servers may have come from flags, which then serve both.
-        base = {role: {"endpoints": getattr(first, role).endpoints} for role in ("writer", "verifier")}
-    changed = BuildConfig.model_validate(merged(base, own))
-    config = first.model_copy(update={name: getattr(changed, name) for name in _COMPARED})
+        servers = {role: {"endpoints": getattr(first, role).endpoints} for role in ("writer", "verifier")}
+        second = load_config(path, {}, servers)
+    elif others := second.model_fields_set - _COMPARED:
+        raise OcsodError(
+            f"{path} sets {', '.join(sorted(others))}, but both sides of a preview share their photos and "
+            f"targets. It can change {', '.join(sorted(_COMPARED))}."
+        )
+    config = first.model_copy(update={name: getattr(second, name) for name in _COMPARED})
     if _settings(config) == _settings(first):
         raise OcsodError(
             f"The two configs do not differ in any of {', '.join(sorted(_COMPARED))}, so there is nothing to "

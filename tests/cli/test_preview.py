@@ -17,6 +17,7 @@ from ocsod.schemas.errors import OcsodError
 from tests.support.command import ocsod
 from tests.support.datasets import BOX, photo, save
 from tests.support.endpoint import Script, boxes_in, word
+from tests.support.labelstudio import chromium
 from tests.support.project import scenes
 
 HOSTILE = "<script>alert(1)</script>"
@@ -81,6 +82,21 @@ def test_a_preview_shows_what_the_models_saw_and_the_build_pays_for_none_of_it_a
         assert "needs no call" in run("build", "--dry-run")
 
 
+@pytest.mark.slow
+def test_the_page_fits_a_phone_loads_nothing_and_enlarges_a_picture(mixed):
+    run("preview", "--photos", 2)
+    with chromium() as browser:
+        page, events = browser.new_page(viewport={"width": 390, "height": 800}), []
+        for event in "dialog", "pageerror", "request":
+            page.on(event, lambda each: events.append(each))
+        page.goto(mixed.workspace.preview.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert HOSTILE in page.inner_text("body")
+        page.locator(".pair .zoom").first.click()
+        assert page.locator("dialog[open] use").bounding_box()["width"] > 300
+        assert len(events) == 1, "the page itself is the only request"
+
+
 def test_a_second_config_stands_beside_the_first(mixed, endpoint):
     (mixed.folder / "cooler.toml").write_text("[verifier.sampling]\ntemperature = 0.1\n")
     run("preview", "--photos", 2, "--compare", "cooler.toml")
@@ -90,6 +106,9 @@ def test_a_second_config_stands_beside_the_first(mixed, endpoint):
     page = mixed.workspace.preview.read_text()
     assert "verifier.sampling.temperature = 0.6" in page
     assert "verifier.sampling.temperature = 0.1" in page
+    (mixed.folder / "filter.toml").write_text("[filter]\nmin_area = 0.1\n")
+    with pytest.raises(OcsodError, match="sets filter, but both sides"):
+        run("preview", "--compare", "filter.toml")
     with pytest.raises(OcsodError, match="nothing to compare"):
         run("preview", "--compare", "ocsod.toml")
 

@@ -29,9 +29,11 @@ def find_config(path: Path | None) -> Path | None:
     return (path or DEFAULT_CONFIG).resolve()
 
 
-def load_config(path: Path | None, settings: Mapping[str, Any]) -> BuildConfig:
-    """Relative paths start at the file's folder. Tables merge key by key, and `settings` wins."""
-    return _validated(path, settings, path.parent if path else Path())
+def load_config(
+    path: Path | None, settings: Mapping[str, Any], defaults: Mapping[str, Any] = {}
+) -> BuildConfig:
+    """Relative paths start at the file's folder. Key by key, `settings` wins and `defaults` loses."""
+    return _validated(path, settings, path.parent if path else Path(), defaults)
 
 
 def overrides(
@@ -69,8 +71,10 @@ def _with_absolute_paths(given: Any, validated: object) -> Any:
     return given
 
 
-def _validated(path: Path | None, settings: Mapping[str, Any], folder: Path) -> BuildConfig:
-    table = merged(_read(path) if path else {}, settings)
+def _validated(
+    path: Path | None, settings: Mapping[str, Any], folder: Path, defaults: Mapping[str, Any] = {}
+) -> BuildConfig:
+    table = merged(merged(defaults, _read(path) if path else {}), settings)
     try:
         return BuildConfig.model_validate(table, context={"folder": folder})
     except ValidationError as error:

@@ -138,9 +138,9 @@ def preview(
         "retry_failed": retry_failed or None,
     }
     loaded = load_config(path, overrides(path, flags, endpoint, model))
-    configs = {(name := str(config or "This config")): loaded}
+    configs = {(name := str(config or (path.name if path else "the defaults"))): loaded}
     if compare:
-        other = run.compared_with(loaded, load_config(compare.resolve(), {}))
+        other = run.compared_with(loaded, compare.resolve())
         configs[str(compare) if str(compare) != name else f"{compare}, with no flags"] = other
     with terminal_progress() as progress:
         result = run.preview(configs, photos, progress)
