@@ -8,7 +8,6 @@ DATA holds DUTS and LVIS. The server is the stand-in, which answers at once.
 import argparse
 import json
 import re
-import resource
 import tempfile
 from pathlib import Path
 
@@ -33,10 +32,7 @@ def main() -> None:
 
         def run(*command: object) -> str:
             """Return what the command printed, and print what it cost."""
-            before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-            cost = cost_of([OCSOD, *command], folder)
-            used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
-            print(f"{command[0]:8} {cost} {used:6.1f} s of CPU")
+            print(f"{command[0]:8} {cost_of([OCSOD, *command], folder)}")
             return (folder / "log").read_text()
 
         def status(workspace: str) -> dict[str, int]:
