@@ -1,15 +1,19 @@
 """Recorded fixations, in a build."""
 
 import numpy as np
+import pytest
+from msgspec.structs import replace
 
 from ocsod import Release
-from ocsod.evaluate.fixations.coverage import fixation_coverage, pairs_in_release
+from ocsod.evaluate.fixations.coverage import fixation_coverage, pairs_in_build, pairs_in_release
 from ocsod.evaluate.fixations.recording import Recording
+from ocsod.schemas.records import Annotation, Scene
 from tests.support.answers import answer
 from tests.support.datasets import bitmap, photo, save
 from tests.support.endpoint import DOMINANT
 from tests.support.gaze import write_freeview
 from tests.support.project import scenes
+from tests.support.releases import pair_of
 
 
 def test_a_mask_that_people_do_not_look_at_waits_for_review(project):
@@ -52,3 +56,14 @@ def test_a_users_own_photo_does_not_get_the_fixations_of_cocos_with_its_number(p
     pairs = list(pairs_in_release(Release(project.workspace.release)))
     assert len(pairs) == 2
     assert fixation_coverage(Recording.read(recorded), pairs) == []
+
+
+@pytest.mark.parametrize(
+    ("found_blind", "verdict", "is_checked"),
+    [(True, None, True), (False, "valid", True), (True, "invalid", False), (False, None, False)],
+)
+def test_gaze_is_checked_whichever_model_passed_the_pair(tmp_path, found_blind, verdict, is_checked):
+    pair = pair_of(save(photo(1), tmp_path / "1.jpg"), bitmap((5, 5, 70, 55)), "free_viewing")
+    pair = replace(pair, found_blind=found_blind, verdict=verdict)
+    annotation = Annotation(Scene(pair.photo, (), pair.split, ()), (pair,), ())
+    assert [each.pair for each in pairs_in_build([annotation])] == [pair.id] * is_checked

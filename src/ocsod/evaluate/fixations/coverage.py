@@ -93,11 +93,16 @@ def pairs_in_release(release: Release) -> Iterator[PairMask]:
 
 
 def pairs_in_build(annotations: Iterable[Annotation]) -> Iterator[PairMask]:
-    """Yield the pairs that the verifier passed."""
+    """Yield the pairs that the verifier passed, and those that were found blind and have no verdict."""
     for annotation in annotations:
         photo = annotation.scene.photo
         size, may_be_coco = Size(photo.width, photo.height), bool(COCO_STEM.fullmatch(Path(photo.path).stem))
-        for pair in (pair for pair in annotation.pairs if pair.verdict == "valid"):
+        passed = (
+            pair
+            for pair in annotation.pairs
+            if pair.verdict == "valid" or (pair.found_blind and not pair.verdict)
+        )
+        for pair in passed:
             mask = pair.target.mask if pair.mode == "free_viewing" else None
             yield PairMask(pair.id, photo.id, pair.target.origin.image_id, may_be_coco, size, mask)
 
