@@ -13,8 +13,6 @@ from contextvars import copy_context
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
-from msgspec.structs import replace
-
 from ocsod.core.concurrency import Cluster
 from ocsod.core.progress import Progress, log
 from ocsod.core.workspace import Workspace
@@ -27,8 +25,7 @@ from ocsod.schemas.summary import Summary
 from ocsod.tasks.annotation.stage import Annotated, annotate_workspace
 from ocsod.tasks.intake import ingest
 from ocsod.tasks.pseudolabels.stage import label_workspace
-from ocsod.tasks.release.stage import write_release
-from ocsod.tasks.release.summarize import summarize
+from ocsod.tasks.release.stage import update_release
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -134,8 +131,7 @@ def release(
     reviews = load_reviews(workspace)
     if reviews.removed_photos.keys() != removed:  # Answers have arrived during this build.
         label_workspace(config, progress, cluster, reviews.removed_photos)
-    summary = summarize(config, annotated, reviews)
-    return summary if summary.withheld else replace(summary, changes=write_release(config, progress, cluster))
+    return update_release(config, annotated, reviews, progress, cluster)
 
 
 def send_for_review(config: BuildConfig, progress: Progress) -> None:

@@ -1,5 +1,6 @@
-"""Turn the draft ledger into the release."""
+"""The build's last stage, which turns the annotations and the decisions into the release."""
 
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -9,12 +10,14 @@ from pathlib import Path
 from typing import get_args
 
 import msgspec
+from msgspec.structs import replace
 
 import ocsod
 from ocsod.core.cache import DiskCache
 from ocsod.core.concurrency import Cluster, Threads, Workers, cores
 from ocsod.core.files import read_records, stamp, sweep
 from ocsod.core.progress import Progress, log
+from ocsod.core.stage_cache import StageCache
 from ocsod.core.workspace import Workspace
 from ocsod.dataset.card import RECIPE, added_sections, is_edited, write_card
 from ocsod.dataset.reading import Release, ShardListing, readable_rows
@@ -27,11 +30,14 @@ from ocsod.schemas.hashing import digest
 from ocsod.schemas.modes import Mode, in_order
 from ocsod.schemas.records import LabelledPhoto, Split
 from ocsod.schemas.release import FORMAT_VERSION, NO_TARGET, PAIRS, PSEUDO_LABELS
+from ocsod.schemas.review import Reviews
 from ocsod.schemas.summary import Changes, Summary
+from ocsod.tasks.annotation.stage import Annotated
 from ocsod.tasks.ledger import Ledger, open_ledger
 from ocsod.tasks.release.changes import record_changes
 from ocsod.tasks.release.recipe import write_recipe
 from ocsod.tasks.release.shards import Shard, ShardRow, plan_shards, write_shard
+from ocsod.tasks.release.summarize import summarize
 from ocsod.tasks.report import findings
 from ocsod.tasks.report.page import write_report
 
@@ -44,9 +50,44 @@ _MOST_THREADS = 4
 """More threads would wait for the GIL, and each holds a row group's photos."""
 
 
-def write_release(
-    config: BuildConfig, progress: Progress, cluster: Cluster | None = None
-) -> tuple[Changes, ...]:
+def update_release(
+    config: BuildConfig,
+    annotated: Annotated | None,
+    reviews: Reviews,
+    progress: Progress,
+    cluster: Cluster | None = None,
+) -> Summary:
+    """Write the ledger, and the release unless it would lose rows. If both are up to date, they stay."""
+    workspace = Workspace(config.workspace)
+    files = workspace.intake, workspace.annotations, workspace.pseudo_labels, workspace.pseudo_label_outcomes
+    inputs = (
+        config.model_dump(mode="json"),
+        [stamp(path) for path in (*files, workspace.excluded)],
+        hashlib.sha256(msgspec.msgpack.encode(reviews)).digest(),
+    )
+    if summary := StageCache("release", Summary, config, inputs, _outputs(workspace)).result():
+        release = Release(workspace.release)
+        _delete_old_shards(release, release, set())
+        usage = {prompt: each.reused() for prompt, each in summary.usage.items()}
+        return replace(summary, usage=usage, changes=record_changes(release, release, workspace.changes))
+    summary = summarize(config, annotated, reviews)
+    if summary.withheld:
+        return summary
+    changes = _write_release(config, progress, cluster)
+    if config.review.fixations is None:  # A recording's files are not among the inputs.
+        StageCache("release", Summary, config, inputs, _outputs(workspace)).write(summary)
+    return replace(summary, changes=changes)
+
+
+def _outputs(workspace: Workspace) -> list[Path]:
+    """Return the files that this stage writes, and those of an unfinished build, which it removes."""
+    release = Release(workspace.release, missing_ok=True)
+    shards = (shard for config in release.stored for shard in release.shards(config))
+    others = (path for pattern in ("*.*", f"{RECIPE}/**/*") for path in release.folder.glob(pattern))
+    return [*shards, *sorted(others), workspace.ledger, workspace.draft_ledger, workspace.build_state]
+
+
+def _write_release(config: BuildConfig, progress: Progress, cluster: Cluster | None) -> tuple[Changes, ...]:
     """New shards go beside the old, and the card is replaced last: a reader sees one release or the other."""
     workspace = Workspace(config.workspace)
     folder = workspace.release

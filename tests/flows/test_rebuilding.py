@@ -45,6 +45,28 @@ def test_each_input_is_noticed_and_nothing_else_is_done_again(project, tmp_path)
     assert project.build().usage["categorize"].calls == 3
 
 
+def test_a_release_that_is_up_to_date_stays_until_anything_in_it_is_touched(project):
+    def contents():
+        return {
+            path: path.read_bytes() for path in workspace.release.rglob("*.*") if path != workspace.report
+        }
+
+    workspace = project.add_lvis(scenes(2)).workspace
+    first, built, written = project.build(), contents(), workspace.ledger.stat().st_mtime_ns
+    again = project.build()
+    assert workspace.ledger.stat().st_mtime_ns == written
+    assert (again.rows, again.changes) == (first.rows, ())
+    assert not any(usage.calls for usage in again.usage.values())
+
+    for path in workspace.report, workspace.ledger, workspace.release / "recipe/prompts/verify.jinja":
+        path.unlink()
+        project.build()
+        assert path.is_file()
+    assert contents() == built
+    project.build(dataset={"title": "Kitchens"})
+    assert "Kitchens" in (workspace.release / "README.md").read_text()
+
+
 def test_a_plain_jpeg_is_sent_as_it_is_and_metadata_never_is(project, tmp_path):
     root = datasets.write_masks(tmp_path / "salient", 2)
     where = Image.Exif()

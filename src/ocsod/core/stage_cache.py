@@ -27,6 +27,7 @@ _IGNORED_SETTINGS: dict[str, Any] = {
     "verifier": {"endpoints"},
 }
 """These often change between rebuilds, and affect no cached stage. Any other setting runs a stage again."""
+_CODE = ".py", ".jinja", ".toml", ".css", ".html"
 
 
 class StageCache(Generic[T]):
@@ -60,5 +61,5 @@ class StageCache(Generic[T]):
 @cache
 def code_digest() -> str:
     # In a checkout, some of the packages are links, which `rglob` alone would not follow.
-    files = (path for package in Path(__file__).parents[1].iterdir() for path in package.rglob("*"))
-    return digest([path.read_bytes() for path in sorted(files) if path.suffix in (".py", ".jinja", ".toml")])
+    files = (path for entry in Path(__file__).parents[1].iterdir() for path in (entry, *entry.rglob("*")))
+    return digest([path.read_bytes() for path in sorted(files) if path.suffix in _CODE])
