@@ -51,7 +51,7 @@ class Mask(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     @classmethod
     def from_bitmap(cls, bitmap: Bitmap) -> Self:
-        return cls.from_rle(rle.encode(np.asfortranarray(bitmap, dtype=np.uint8)))
+        return cls.from_rle(rle.encode(np.asfortranarray(bitmap, np.bool_).view(np.uint8)))
 
     @classmethod
     def from_boxes(cls, boxes: Iterable[Iterable[int]], width: int, height: int) -> Self:

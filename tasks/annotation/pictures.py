@@ -7,7 +7,7 @@ import numpy as np
 
 from ocsod.core.images.drawing import GREY, is_small, numbered, outlined_with_close_up, shrunk
 from ocsod.core.images.encoding import jpeg_bytes
-from ocsod.core.images.files import is_bare_jpeg, photo_file, read_photo
+from ocsod.core.images.files import is_bare_jpeg, photo_file
 from ocsod.schemas.geometry import Box, Mask
 from ocsod.vlm.view import Picture
 
@@ -49,10 +49,8 @@ class OutlinedPhoto(Picture):
         return "outlined", self.mask
 
     def render(self, side: int) -> bytes:
-        pixels, detail = self.canvas.pixels(side), None
-        if is_small(self.mask):
-            # A large photo is decoded again. Keeping every photo in flight at its full size would take GBs.
-            detail = pixels if len(pixels) == self.mask.height else read_photo(self.canvas.file)
+        pixels = self.canvas.pixels(side)
+        detail = self.canvas.full_size() if is_small(self.mask) else None
         return jpeg_bytes(outlined_with_close_up(pixels, self.mask, detail))
 
 

@@ -1,5 +1,6 @@
 """A model that calls everything valid must not be able to certify a dataset."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from itertools import count
@@ -39,9 +40,8 @@ async def prove_reader(
     with the photo moved. It must not mark the old place, and it passes a pair by marking the new one.
     """
 
-    async def test(plant: Plant) -> _PlantResult:
+    async def test(plant: Plant, sheet: Worksheet) -> _PlantResult:
         scene, pair = plant.scene, plant.pairs[plant.position]
-        sheet = Worksheet(scene)
         if plant.kind in TEXT_PLANTS:
             read = await reader.ask(sheet, plant.pairs, BarePhoto(sheet.canvas))
             return _PlantResult(not read[plant.position].found_blind)
@@ -60,7 +60,7 @@ async def prove_reader(
     asked["moved_photo"] = counts["wrong_object"]
     plants = Planter(lambda: sample, lambda pair: pair.reading, config).plant(counts)
     plants += Planter(lambda: sample, lambda pair: pair.found_blind, config).plant(asked)
-    results, unpaid = await _results(plants, test, "Testing the reader", progress)
+    results, unpaid = await _results(plants, test, reader.model, "Testing the reader", progress)
     passed = _passed(results)
     # A reader that finds nothing catches every wrong mask.
     fault: ProofFault | None = unpaid or (None if passed.total else "rejects_nearly_everything")
@@ -76,15 +76,15 @@ async def prove_verifier(
 ) -> ModelProof:
     """`uncertain` is a catch, since it keeps a pair out of the release."""
 
-    async def test(plant: Plant) -> _PlantResult:
-        judged = await judge(Worksheet(plant.scene), plant.pairs, verifier, config)
+    async def test(plant: Plant, sheet: Worksheet) -> _PlantResult:
+        judged = await judge(sheet, plant.pairs, verifier, config)
         valid = [pair.verdict == "valid" for pair in judged]
         return _PlantResult(not valid.pop(plant.position), valid if plant.kind in TEXT_PLANTS else ())
 
     planter, bar = Planter(annotations, _is_good, config), config.proof
     plants = planter.plant(plant_counts(bar))
     plants += planter.on_background(plants, min(bar.min_plants, bar.wrong_object_plants))
-    results, unpaid = await _results(plants, test, "Testing the verifier", progress)
+    results, unpaid = await _results(plants, test, verifier, "Testing the verifier", progress)
     # The build sends the verifier its doubtful pairs, so a low share of those proves little against it.
     if (passed := _passed(results)).total < bar.min_plants:
         passed = Rate.pooled([passed, passed_in_build])
@@ -100,23 +100,37 @@ def _is_good(pair: Pair) -> bool:
 
 
 async def _results(
-    plants: Sequence[Plant], test: Callable[[Plant], Awaitable[_PlantResult]], stage: str, progress: Progress
+    plants: Sequence[Plant],
+    test: Callable[[Plant, Worksheet], Awaitable[_PlantResult]],
+    model: Model,
+    stage: str,
+    progress: Progress,
 ) -> tuple[list[_PlantResult | None], ProofFault | None]:
     """A call that fails is no evidence, and gives None. A test that the budget cuts short proves nothing."""
     done = count(1)
     fault: ProofFault | None = None
+    results: list[_PlantResult | None] = [None] * len(plants)
+    by_photo: defaultdict[str, list[int]] = defaultdict(list)
+    for place, plant in enumerate(plants):
+        by_photo[plant.scene.photo.id].append(place)
+    # A photo is decoded once for all its plants, and only enough photos to fill the model are in memory.
+    in_memory = asyncio.Semaphore(model.backend.capacity)
 
-    async def result(plant: Plant) -> _PlantResult | None:
+    async def test_photo(places: Sequence[int]) -> None:
+        async with in_memory:
+            sheet = Worksheet(plants[places[0]].scene)
+            await gather(test_plant(place, sheet) for place in places)
+
+    async def test_plant(place: int, sheet: Worksheet) -> None:
         nonlocal fault
         try:
-            return await test(plant)
+            results[place] = await test(plants[place], sheet)
         except ItemError as error:
             fault = "out_of_tokens" if isinstance(error, UnpaidError) else fault
-            return None
         finally:
             progress(stage, next(done), len(plants))
 
-    results = await gather(map(result, plants))
+    await gather(map(test_photo, by_photo.values()))
     return results, fault
 
 

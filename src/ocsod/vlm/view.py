@@ -1,15 +1,21 @@
 """The pictures that a model is shown. A picture is painted only if its reply is not stored yet."""
 
 import asyncio
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 
+from ocsod.core.concurrency import cores
 from ocsod.core.images.drawing import shrunk
 from ocsod.core.images.files import ImageFile, read_photo
 from ocsod.schemas.geometry import Pixels
 from ocsod.schemas.records import Photo
+
+_MOST_PAINTERS = 8
 
 
 class Canvas:
@@ -18,21 +24,45 @@ class Canvas:
     def __init__(self, photo: Photo, file: ImageFile | None = None) -> None:
         """Give `file` if the photo is not read from its own path, such as a photo in a release."""
         self.photo, self.file = photo, file or photo
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._pixels: dict[int, Pixels] = {}
         self._jpegs: dict[Hashable, bytes] = {}
+        self._full: Pixels | None = None
+        self._painting = 0
 
     def pixels(self, side: int) -> Pixels:
         """Return the photo with its longer side at most `side`. The caller must not change the array."""
         with self._lock:
             if side not in self._pixels:
-                self._pixels[side] = shrunk(read_photo(self.file), side)
+                self._pixels[side] = shrunk(self.full_size(), side)
         return self._pixels[side]
+
+    def full_size(self) -> Pixels:
+        """Pictures that are painted together share one decoding. To keep it for longer would take GBs."""
+        with self._lock:
+            if (pixels := self._full) is None:
+                kept = (each for each in self._pixels.values() if len(each) == self.photo.height)
+                if (pixels := next(kept, None)) is None:
+                    pixels = read_photo(self.file)
+                self._full = pixels if self._painting else None
+        return pixels
 
     async def jpeg(self, key: Hashable, render: Callable[[], bytes]) -> bytes:
         if key not in self._jpegs:
-            self._jpegs[key] = await asyncio.to_thread(render)
+            self._painting += 1
+            try:
+                self._jpegs[key] = await asyncio.wrap_future(_painters(os.getpid()).submit(render))
+            finally:
+                self._painting -= 1
+                if not self._painting:
+                    self._full = None
         return self._jpegs[key]
+
+
+@cache
+def _painters(process: int) -> ThreadPoolExecutor:
+    """Each thread may hold a photo at its full size. A forked process needs threads of its own."""
+    return ThreadPoolExecutor(min(cores(), _MOST_PAINTERS))
 
 
 @dataclass(frozen=True)

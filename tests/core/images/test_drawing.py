@@ -5,7 +5,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ocsod.core.images.drawing import RED, close_up, is_small, numbered, outlined, outlined_with_close_up
+from ocsod.core.images.drawing import (
+    RED,
+    close_up,
+    fitted,
+    is_small,
+    numbered,
+    outlined,
+    outlined_with_close_up,
+    shrunk,
+)
 from ocsod.schemas.geometry import Box, Mask
 
 WIDTH, HEIGHT = 320, 240
@@ -66,3 +75,10 @@ def test_a_close_up_enlarges_a_small_object_wherever_it_lies(box):
     assert is_small(mask)
     assert count(close_up(photo_of(mask), mask, 240), GREEN) > 10 * mask.area
     assert count(outlined_with_close_up(photo_of(mask), mask, photo_of(mask)), GREEN) > 10 * mask.area
+
+
+@given(masks(), masks(), st.integers(8, WIDTH))
+def test_a_shrunk_mask_is_that_of_the_whole_bitmap(one, other, side):
+    mask = Mask.union([one, other])
+    coverage = shrunk(mask.bitmap() * np.uint8(255), side)
+    assert np.array_equal(fitted(mask, coverage) > 0, coverage > coverage.max() // 4)

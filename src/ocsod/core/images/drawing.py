@@ -3,6 +3,7 @@
 A mark never covers its object, and it has two colours, so that it shows on any background.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -53,7 +54,18 @@ def shrunk(pixels: Pixels, side: int) -> Pixels:
 
 def fitted(mask: Mask, canvas: Pixels) -> Pixels:
     """Return the mask as 0 and 255 at the canvas's size. A thin object survives the shrinking."""
-    return _resized(mask.bitmap().view(np.uint8) * np.uint8(255), canvas)
+    inside, box = mask.bitmap().view(np.uint8), mask.box
+    inside[box.y0 : box.y1, box.x0 : box.x1] *= 255
+    height, width = canvas.shape[:2]
+    if min(scales := (mask.width / width, mask.height / height)) < 2:
+        return _resized(inside, canvas)
+    # All is empty below the mask and to its right, so that part of a large photo need not be shrunk.
+    margin = 3 * math.ceil(max(scales))
+    corner = inside[: box.y1 + margin, : box.x1 + margin]
+    part = cv2.resize(
+        corner, None, fx=width / mask.width, fy=height / mask.height, interpolation=cv2.INTER_AREA
+    )
+    return _covered(np.pad(part, ((0, height - part.shape[0]), (0, width - part.shape[1]))))
 
 
 def outlined(pixels: Pixels, mask: Mask) -> Pixels:
@@ -148,7 +160,10 @@ def _resized(inside: Pixels, canvas: Pixels) -> Pixels:
     if inside.shape == canvas.shape[:2]:
         return inside
     interpolation = cv2.INTER_AREA if len(canvas) <= len(inside) else cv2.INTER_LINEAR
-    coverage = cv2.resize(inside, canvas.shape[1::-1], interpolation=interpolation)
+    return _covered(np.asarray(cv2.resize(inside, canvas.shape[1::-1], interpolation=interpolation)))
+
+
+def _covered(coverage: Pixels) -> Pixels:
     return np.where(coverage > coverage.max() // 4, np.uint8(255), np.uint8(0))
 
 

@@ -22,6 +22,7 @@ from ocsod.schemas.records import Photo
 
 MAX_PIXELS = 80_000_000
 MAX_BYTES = 256 << 20
+_STRIP_PIXELS = 1 << 19
 
 _DAMAGE = OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error
 
@@ -52,7 +53,18 @@ class Preview(NamedTuple):
 def read_photo(file: ImageFile | Photo) -> Pixels:
     """Read the photo upright and in RGB. Transparent pixels become white."""
     with opened_image(photo_file(file) if isinstance(file, Photo) else file, "photo") as image:
-        return np.asarray(upright_rgb(image))
+        return _as_array(upright_rgb(image))
+
+
+def _as_array(image: Image.Image) -> Pixels:
+    """Copy a strip at a time, since `np.asarray` would make two copies of the whole photo."""
+    width, height = image.size
+    if (rows := _STRIP_PIXELS // width + 1) >= height:
+        return np.asarray(image)
+    pixels = np.empty((height, width, 3), np.uint8)
+    for top in range(0, height, rows):
+        pixels[top : top + rows] = image.crop((0, top, width, min(top + rows, height)))
+    return pixels
 
 
 def photo_file(photo: Photo) -> PackedFile:
