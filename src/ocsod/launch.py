@@ -56,8 +56,11 @@ def build(
 
 def run_build(config_file: Path | None, settings: dict[str, Any]) -> Summary:
     """Build in this process, which must be ocsod's own. `settings` comes from `overrides`."""
+    import cv2
+
     from ocsod.tasks.preflight import preflight
 
+    cv2.setNumThreads(0)  # The build's own threads already fill the cores.
     config = load_config(config_file, settings)
     # Prefect's log still goes to its UI. The terminal has the progress bars, and an error as one message.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")

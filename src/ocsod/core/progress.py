@@ -55,6 +55,8 @@ def terminal_progress() -> Iterator[Progress]:
         _SpeedColumn(),
         bars.TimeRemainingColumn(elapsed_when_finished=True),
         console=log,
+        auto_refresh=log.is_terminal,
+        refresh_per_second=4,
         speed_estimate_period=300,
         redirect_stdout=False,
     )

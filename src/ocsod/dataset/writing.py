@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -31,6 +31,7 @@ GROUP_ROWS = 100
 PHOTO_OVERHEAD = 8 << 10
 """The rough size in bytes of a photo's masks and text."""
 
+_FILES = pa.struct({"bytes": pa.dictionary(pa.int32(), pa.binary()), "path": pa.string()})
 _PARTIAL = ".ocsod-partial"
 _LOCK = ".ocsod-lock"
 
@@ -80,19 +81,24 @@ def row_groups(photos: Iterable[tuple[Iterable[T], int]]) -> Iterator[tuple[list
 def write_parquet(path: Path, schema: pa.Schema, groups: Iterable[Iterable[Row]]) -> None:
     """`image` and `mask` are `PackedFile`s or None."""
     # A row group's dictionary stores a repeated value once, for as long as it fits the dictionary's page.
+    # The writer is handed such dictionaries, but the file does not say so, and readers get plain bytes.
+    handed = pa.schema(each.with_type(_FILES) if each.name in IMAGE_COLUMNS else each for each in schema)
     with (
         replacing(path) as scratch,
         pq.ParquetWriter(
             scratch,
-            schema,
+            handed,
+            store_schema=False,
             dictionary_pagesize_limit=1 << 30,
             compression={"mask.bytes": "zstd", **dict.fromkeys(schema.names, "zstd")},
             write_statistics=["id", "image_id"],
             write_page_checksum=True,
         ) as writer,
     ):
-        for rows in groups:
-            writer.write_table(pa.Table.from_pylist(list(map(_cells, rows)), schema))
+        writer.add_key_value_metadata(schema.metadata)
+        for rows in map(list, groups):
+            columns = [_column([row.get(each.name) for row in rows], each.type) for each in handed]
+            writer.write_table(pa.Table.from_arrays(columns, schema=handed))
 
 
 def write_shards(
@@ -139,9 +145,15 @@ def require_empty(out: Path) -> None:
         raise OcsodError(f"{out} is not an empty folder. Name a new one with --out.")
 
 
-def _cells(row: Row) -> Row:
-    files = ((name, row[name]) for name in IMAGE_COLUMNS)
-    return row | {name: file and {"bytes": file.content, "path": file.name} for name, file in files}
+def _column(cells: list[Any], kind: pa.DataType) -> pa.Array:
+    """A photo is in memory once, however many rows have it."""
+    if kind != _FILES:
+        return pa.array(cells, kind)
+    places: dict[bytes, int] = {}
+    indices = pa.array([file and places.setdefault(file.content, len(places)) for file in cells], pa.int32())
+    contents = pa.DictionaryArray.from_arrays(indices, pa.array(places.keys(), pa.binary()))
+    names = pa.array([file and file.name for file in cells], pa.string())
+    return pa.StructArray.from_arrays([contents, names], fields=list(_FILES), mask=names.is_null())
 
 
 def _sized(of_photo: list[Row]) -> tuple[list[Row], int]:

@@ -1,8 +1,12 @@
 """Encoding photos and masks as the bytes of image files."""
 
+import struct
+
 import cv2
 import numpy as np
+from zlib_ng import zlib_ng
 
+from ocsod.core.images import png
 from ocsod.schemas.geometry import Bitmap, Pixels
 
 
@@ -13,5 +17,13 @@ def jpeg_bytes(pixels: Pixels, quality: int = 90) -> bytes:
 
 def png_bytes(bitmap: Bitmap) -> bytes:
     """Encode a mask as an 8-bit greyscale PNG of 0 and 255."""
-    unfiltered = cv2.IMWRITE_PNG_FILTER, cv2.IMWRITE_PNG_FILTER_NONE  # A filter would double a mask's size.
-    return cv2.imencode(".png", bitmap.view(np.uint8) * np.uint8(255), unfiltered)[1].tobytes()
+    height, width = bitmap.shape
+    rows = np.zeros((height, width + 1), np.uint8)  # A row's first byte names its filter, and 0 means none.
+    np.multiply(bitmap.view(np.uint8), np.uint8(255), out=rows[:, 1:])
+    # A mask is all runs, and zlib-ng packs those four times as fast as OpenCV's encoder does.
+    packer = zlib_ng.compressobj(strategy=zlib_ng.Z_RLE)
+    header, data = (
+        struct.pack(">II", width, height) + png.PLAIN_GREY,
+        packer.compress(rows.data) + packer.flush(),
+    )
+    return png.SIGNATURE + png.chunk(b"IHDR", header) + png.chunk(b"IDAT", data) + png.chunk(b"IEND", b"")

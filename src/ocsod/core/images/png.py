@@ -9,7 +9,7 @@ from zlib_ng import zlib_ng
 from ocsod.schemas.geometry import Pixels
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-_PLAIN_GREY = bytes([8, 0, 0, 0, 0])
+PLAIN_GREY = bytes([8, 0, 0, 0, 0])
 """The end of the header of an 8-bit greyscale image that is not interlaced."""
 
 
@@ -28,7 +28,7 @@ def chunk(kind: bytes, data: bytes) -> bytes:
 
 def decode_unfiltered(content: bytes) -> Pixels | None:
     """Decode a PNG that `png_bytes` wrote, ten times as fast as Pillow. Return None for any other file."""
-    if not content.startswith(SIGNATURE) or content[24:29] != _PLAIN_GREY:
+    if not content.startswith(SIGNATURE) or content[24:29] != PLAIN_GREY:
         return None
     width, height = struct.unpack_from(">II", content, 16)
     compressed = b"".join(data for kind, data in chunks(content) if kind == b"IDAT")
