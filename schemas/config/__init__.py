@@ -72,7 +72,7 @@ class BuildConfig(Section):
     language: LanguageConfig = LanguageConfig()
     """The language of the observers' texts. At the top level, `language = "de"` stands for this table."""
     proof: ProofConfig = ProofConfig()
-    """The test that the verifier must pass before its verdicts count."""
+    """The test that the blind reader and the verifier must pass before their checks count."""
     pseudo_labels: PseudoLabelConfig = PseudoLabelConfig()
     review: ReviewConfig = ReviewConfig()
     saliency: SaliencyConfig = SaliencyConfig()
