@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from ocsod.cli.main import app
 from ocsod.cli.printing import out
-from ocsod.evaluate.pairs.records import PhotoPairs, TruePair, Truth
+from ocsod.evaluate.pairs.records import PhotoPairs, TrueMask, TruePair
 from ocsod.evaluate.pairs.scores import PairScores
 from ocsod.metrics.bootstrap import Bootstrap
 from ocsod.schemas.errors import OcsodError
@@ -65,7 +65,7 @@ def rows(tmp_path, monkeypatch):
 
 def switch_of(truths, predictions, instructions=None):
     pairs = [
-        TruePair(str(n), instruction, lambda truth=truth: Truth(Mask.from_bitmap(truth)))
+        TruePair(str(n), instruction, lambda truth=truth: TrueMask(Mask.from_bitmap(truth)))
         for n, (truth, instruction) in enumerate(zip(truths, instructions or "abcdef", strict=False))
     ]
     scores, on = PairScores(0), PhotoPairs("photo", None, pairs)

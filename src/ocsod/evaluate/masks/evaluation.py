@@ -81,7 +81,7 @@ def compare(
 ) -> Iterator[MaskResult]:
     """Score each method on each dataset that it has maps for. A missing prediction is found first."""
     entries = [
-        _Entry.checked(dataset, method, truth)
+        _MethodOnDataset.checked(dataset, method, truth)
         for dataset, truth in truths.items()
         for method in methods
         if dataset in method.maps
@@ -89,7 +89,7 @@ def compare(
     done, total = 0, sum(len(entry.stems) for entry in entries)
     threads, resamples = Threads(workers or cores()), RESAMPLES if intervals else 0
 
-    def scored(entry: _Entry, stem: str, score: MaskScore | None) -> None:
+    def scored(entry: _MethodOnDataset, stem: str, score: MaskScore | None) -> None:
         nonlocal done
         if record and score:
             record(entry.dataset, entry.method, stem, score)
@@ -133,7 +133,7 @@ def scoreboard(results: Sequence[MaskResult], methods: Sequence[MethodFolders], 
 
 
 @dataclass(frozen=True)
-class _Entry:
+class _MethodOnDataset:
     """One method on one dataset."""
 
     dataset: str
@@ -144,7 +144,7 @@ class _Entry:
     """The rows of `no_target`, if the method has a prediction for none of them."""
 
     @classmethod
-    def checked(cls, dataset: str, method: MethodFolders, truth: MaskTruth) -> "_Entry":
+    def checked(cls, dataset: str, method: MethodFolders, truth: MaskTruth) -> "_MethodOnDataset":
         files = PredictionFolder(method.maps[dataset])
         stems, unanswered = (truth.stems, 0) if isinstance(truth, FolderTruth) else answered(truth, files)
         files.require(stems)

@@ -11,7 +11,7 @@ from ocsod.schemas.geometry import Bitmap, Mask, Pixels
 from ocsod.schemas.modes import Mode
 
 
-class Truth(NamedTuple):
+class TrueMask(NamedTuple):
     mask: Mask
     ignored: Mask | None = None
     """What a prediction marks here does not count."""
@@ -20,7 +20,7 @@ class Truth(NamedTuple):
 class TruePair(NamedTuple):
     id: str
     instruction: str
-    truth: Callable[[], Truth]
+    truth: Callable[[], TrueMask]
     """It decodes the mask when it is first called."""
     mode: Mode | None = None
     source: str = ""

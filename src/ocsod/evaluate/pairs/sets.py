@@ -23,7 +23,7 @@ from ocsod.core.names import StemFolder
 from ocsod.core.text import listed, read_text
 from ocsod.dataset.reading import Release, Row
 from ocsod.evaluate.pairs.layout import is_release, of_split, parquet_files, reasonseg_folders
-from ocsod.evaluate.pairs.records import PairSet, PhotoPairs, TruePair, Truth
+from ocsod.evaluate.pairs.records import PairSet, PhotoPairs, TrueMask, TruePair
 from ocsod.metrics.mask_scores import TRUTH_THRESHOLD
 from ocsod.schemas.errors import OcsodError, first_line
 from ocsod.schemas.geometry import Mask
@@ -34,7 +34,7 @@ from ocsod.schemas.release import NO_TARGET, PAIRS
 _PHOTO = itemgetter("image_id")
 _TEXT_COLUMNS = "id", "instruction", "mode", "source", "text", "object_name", "target_id"
 _NEEDED = "image", "mask", "instruction"
-_Coordinate = Annotated[float, msgspec.Meta(ge=-100_000, le=100_000)]
+_PolygonCoordinate = Annotated[float, msgspec.Meta(ge=-100_000, le=100_000)]
 
 
 def open_pairs(
@@ -92,13 +92,13 @@ class ReleasePairs:
                 yield PhotoPairs(id, rows[0].get("image"), pairs)
 
 
-def _released_truth(file: PackedFile) -> Truth:
-    return Truth(Mask.from_bitmap(read_mask(file)))
+def _released_truth(file: PackedFile) -> TrueMask:
+    return TrueMask(Mask.from_bitmap(read_mask(file)))
 
 
 class _Polygon(msgspec.Struct):
     label: str
-    points: list[tuple[_Coordinate, _Coordinate]]
+    points: list[tuple[_PolygonCoordinate, _PolygonCoordinate]]
 
 
 class _ReasonSegFile(msgspec.Struct):
@@ -131,7 +131,7 @@ def _reasonseg_pair(photo: Path) -> TruePair:
     return TruePair(photo.stem, content.text[0], cache(partial(_painted, photo, content.shapes)))
 
 
-def _painted(photo: Path, shapes: Sequence[_Polygon]) -> Truth:
+def _painted(photo: Path, shapes: Sequence[_Polygon]) -> TrueMask:
     """Paint the polygons as LISA does: each with its edge, and the smaller ones over the larger."""
     width, height = read_size(photo, "photo")
 
@@ -146,7 +146,7 @@ def _painted(photo: Path, shapes: Sequence[_Polygon]) -> Truth:
     labels = np.zeros((height, width), np.uint8)
     for mask, label in sorted(parts, key=lambda part: -part[0].area):
         labels[mask.bitmap()] = 255 if "ignore" in label else 1
-    return Truth(Mask.from_bitmap(labels == 1), Mask.from_bitmap(labels == 255))
+    return TrueMask(Mask.from_bitmap(labels == 1), Mask.from_bitmap(labels == 255))
 
 
 class ParquetPairs:
@@ -178,7 +178,7 @@ class ParquetPairs:
             self._pictures() if pictures else dict.fromkeys(self._pairs).items()
         )
         for photo, file in found:
-            read: Callable[[PackedFile], Truth] = partial(self._truth, self._sizes[photo])
+            read: Callable[[PackedFile], TrueMask] = partial(self._truth, self._sizes[photo])
             pairs = [TruePair(id, text, cache(partial(read, mask))) for id, text, mask in self._pairs[photo]]
             yield PhotoPairs(photo, file, pairs)
 
@@ -187,13 +187,13 @@ class ParquetPairs:
             if (photo := self._first_rows.get(number, "")) in self._pairs:
                 yield photo, _picture(file, self._pairs[photo][0][0], "image", row["image"])
 
-    def _truth(self, size: tuple[int, int], file: PackedFile) -> Truth:
+    def _truth(self, size: tuple[int, int], file: PackedFile) -> TrueMask:
         mask = Mask.from_bitmap(self._reader.read(file, TRUTH_THRESHOLD))
         if (mask.width, mask.height) != size:
             raise OcsodError(
                 f"{file} has {mask.width}x{mask.height} pixels, but its photo has {size[0]}x{size[1]}."
             )
-        return Truth(mask)
+        return TrueMask(mask)
 
     def _rows(self, columns: Sequence[str]) -> Iterator[tuple[Path, Row]]:
         for file in self._files:
