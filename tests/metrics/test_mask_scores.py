@@ -160,3 +160,12 @@ def test_a_refused_batch_adds_nothing():
     with pytest.raises(ValueError, match="sigmoid"):
         scores.update([OBJECT, OBJECT * 9.0], [OBJECT, OBJECT])
     assert scores.count == 0
+
+
+def test_a_1_bit_image_scores_as_its_booleans_do():
+    truth = np.zeros((48, 64), bool)
+    truth[12:36, 16:48] = True
+    prediction, one_bit = np.roll(truth, 8, axis=1) * 0.9, Image.fromarray(truth)
+    assert one_bit.mode == "1"
+    for given in one_bit, np.array(one_bit), [one_bit]:
+        assert score_mask(prediction, given) == score_mask(prediction, truth)

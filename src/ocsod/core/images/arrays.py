@@ -39,7 +39,9 @@ def as_array(values: object) -> np.ndarray:
         tensor = values.detach().cpu()
         # NumPy has no bfloat16.
         values = tensor.float() if tensor.is_floating_point() else tensor
-    return np.asarray(values)
+    array = np.asarray(values)
+    # The booleans of a 1-bit PIL image are bytes of 255. Code that reads booleans as bytes expects 1.
+    return np.asarray(array.view(np.uint8) > 0) if array.dtype == bool else array
 
 
 def _as_bytes(photo: object) -> Pixels:
