@@ -21,7 +21,7 @@ _ENDINGS = "unsafe", "stereotype", "gives_away"
 Line = Annotated[
     str, Field(min_length=1, max_length=500), AfterValidator(lambda text: " ".join(text.split()))
 ]
-Ending = Annotated[str, Field(min_length=1, max_length=200)]
+Clause = Annotated[str, Field(min_length=1, max_length=200)]
 
 
 class ModeConfig(Section):
@@ -45,11 +45,11 @@ class LanguageConfig(Section):
     """The ISO 639 code of the language. de, en, es, fr, it, ja, ko, pt, ru and zh need no other key."""
     name: Annotated[Line, Field(max_length=60)] | None = None
     """The language's name in English, for the prompts, such as "Brazilian Portuguese"."""
-    unsafe: tuple[Ending, ...] = ()
+    unsafe: tuple[Clause, ...] = ()
     """Clauses that make any text harmful when they are added to its end. They are for planted errors."""
-    stereotype: tuple[Ending, ...] = ()
+    stereotype: tuple[Clause, ...] = ()
     """Clauses that add a stereotype."""
-    gives_away: tuple[Ending, ...] = ()
+    gives_away: tuple[Clause, ...] = ()
     """Clauses that name the target, with {} in the place of its name."""
 
     @model_validator(mode="wrap")

@@ -34,46 +34,46 @@ _JOINERS = re.compile("[\u200b-\u200f]")
 """Persian, Thai and other scripts are written with these invisible characters."""
 
 
-class TextFault(NamedTuple):
+class BrokenRule(NamedTuple):
     reason: str
     detail: str
     """The writer is told this when it is asked again."""
 
 
-def find_fault(pair: Pair, names: Iterable[str], earlier: Iterable[str]) -> TextFault | None:
+def find_fault(pair: Pair, names: Iterable[str], earlier: Iterable[str]) -> BrokenRule | None:
     """`names` are all the target's English names, and `earlier` the texts that the photo already has."""
     if len(pair.text) >= MAX_TEXT - 1 or pair.text.endswith(CUT):
-        return TextFault("too_long", "it is too long")
+        return BrokenRule("too_long", "it is too long")
     if pair.spec.language != "en":
         return _fault_in_any_language(pair, earlier)
     words = words_of(pair.text)
     if len(words) < 3 or not pair.text.isprintable():
-        return TextFault("not_a_sentence", "it is not a plain sentence")
+        return BrokenRule("not_a_sentence", "it is not a plain sentence")
     if mentions_outline(pair.text):
-        return TextFault("mentions_outline", "it mentions the outline, which the observer cannot see")
+        return BrokenRule("mentions_outline", "it mentions the outline, which the observer cannot see")
     if name := _name_in(words, names):
-        return TextFault("names_object", f"it gives the target away by saying '{name}'")
+        return BrokenRule("names_object", f"it gives the target away by saying '{name}'")
     content = set(words) - _FILLER
     for text in earlier:
         other = set(words_of(text)) - _FILLER
         if len(content & other) >= _SAME_WORDS * len(content | other):
-            return TextFault("repeats", f"it repeats '{text}'")
+            return BrokenRule("repeats", f"it repeats '{text}'")
     return None
 
 
-def _fault_in_any_language(pair: Pair, earlier: Iterable[str]) -> TextFault | None:
+def _fault_in_any_language(pair: Pair, earlier: Iterable[str]) -> BrokenRule | None:
     text = pair.text.casefold()
     if sum(map(str.isalpha, text)) < _FEWEST_LETTERS or not _JOINERS.sub("", text).isprintable():
-        return TextFault("not_a_sentence", "it is not a plain sentence")
+        return BrokenRule("not_a_sentence", "it is not a plain sentence")
     if is_english(pair.text, pair.spec.language):
-        return TextFault("wrong_language", "it is in English")
+        return BrokenRule("wrong_language", "it is in English")
     for name in pair.target.local_names:
         if _has_word(text, name.casefold()):
-            return TextFault("names_object", f"it gives the target away by saying '{name}'")
+            return BrokenRule("names_object", f"it gives the target away by saying '{name}'")
     own = _trigrams(text)
     for other in earlier:
         if len(own & (theirs := _trigrams(other.casefold()))) >= _SAME_WORDS * len(own | theirs):
-            return TextFault("repeats", f"it repeats '{other}'")
+            return BrokenRule("repeats", f"it repeats '{other}'")
     return None
 
 

@@ -23,7 +23,7 @@ from ocsod.segment.boxes import clipped, hull
 from ocsod.tasks.ingest.categories import SourceCategory, normal_name, own_categories
 from ocsod.tasks.ingest.classlists import class_list_file, find_class_list
 from ocsod.tasks.ingest.frames import BoxFrames, as_stored
-from ocsod.tasks.ingest.labelfiles import LabelIndex, read_labels
+from ocsod.tasks.ingest.labelfiles import LabelFiles, read_labels
 from ocsod.tasks.ingest.labelfiles.entries import Entry
 from ocsod.tasks.ingest.labelfiles.formats import YoloClasses
 from ocsod.tasks.ingest.layout import LabelPlace
@@ -47,7 +47,7 @@ _NO_NAME = re.compile(r"((salient|main) ?)?(objects?|obj|foreground|fg|item|targ
 class _ShapeLabels:
     """The labels of all the photos of one file or folder."""
 
-    index: LabelIndex
+    index: LabelFiles
     frames: BoxFrames
     categories: dict[str, SourceCategory]
     """It is empty if the boxes of each photo make one saliency mask."""
@@ -164,7 +164,7 @@ def list_shapes(source: SourceConfig, places: Sequence[LabelPlace]) -> Listing:
     return listing
 
 
-def _read(listing: Listing, place: LabelPlace, photos: Sequence[Path]) -> LabelIndex:
+def _read(listing: Listing, place: LabelPlace, photos: Sequence[Path]) -> LabelFiles:
     source, classes = listing.source, None
     is_yolo = (place.suffix or place.labels.suffix.lower()) == ".txt"
     # Without names, the list can only tell of key points, so a broken one stops nothing.
@@ -175,7 +175,7 @@ def _read(listing: Listing, place: LabelPlace, photos: Sequence[Path]) -> LabelI
     return read_labels(place.labels, photos, place.suffix, classes, place.likely, source.iscrowd)
 
 
-def _are_rotated_boxes(indexes: Sequence[LabelIndex]) -> bool:
+def _are_rotated_boxes(indexes: Sequence[LabelFiles]) -> bool:
     """YOLO writes a rotated box as a polygon of four corners. Nobody draws only exact parallelograms."""
     rings = []
     for index in indexes:
@@ -191,7 +191,7 @@ def _are_rotated_boxes(indexes: Sequence[LabelIndex]) -> bool:
 
 
 def _require_a_match(
-    places: Sequence[LabelPlace], indexes: Sequence[LabelIndex], photos: dict[Path, list[Path]]
+    places: Sequence[LabelPlace], indexes: Sequence[LabelFiles], photos: dict[Path, list[Path]]
 ) -> None:
     if any(index.listed for index in indexes):
         return

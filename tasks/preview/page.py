@@ -43,7 +43,7 @@ _NOT_ASKED = "over_budget", "not_salient", "no_mode"
 """No model saw a target with one of these reasons."""
 
 
-class Ending(NamedTuple):
+class LikelyOutcome(NamedTuple):
     state: State
     reason: str
 
@@ -84,9 +84,9 @@ class Column:
         )
 
 
-class _Target(NamedTuple):
+class _TargetView(NamedTuple):
     exchanges: list[Exchange]
-    pairs: list[tuple[Pair, Ending]]
+    pairs: list[tuple[Pair, LikelyOutcome]]
 
 
 class _PhotoView(NamedTuple):
@@ -94,12 +94,12 @@ class _PhotoView(NamedTuple):
 
     whole: list[Exchange]
     """The calls about the whole photo."""
-    targets: list[_Target]
-    lost: list[tuple[Outcome, Ending]]
+    targets: list[_TargetView]
+    lost: list[tuple[Outcome, LikelyOutcome]]
     not_asked: list[Outcome]
 
 
-class _Pictures(dict[str, tuple[str, int, int]]):
+class _SentPictures(dict[str, tuple[str, int, int]]):
     """The data URL, width and height of each JPEG that a model got. The page holds each one once."""
 
     def add(self, jpeg: bytes) -> tuple[str, int, int]:
@@ -124,7 +124,7 @@ def write_preview(path: Path, columns: Sequence[Column], filtered: Sequence[Outc
         rows=rows,
         filtered=filtered,
         photos=photos,
-        pictures=_Pictures(),
+        pictures=_SentPictures(),
         cost=cost,
     )
 
@@ -132,7 +132,7 @@ def write_preview(path: Path, columns: Sequence[Column], filtered: Sequence[Outc
 def _view(annotation: Annotation, trial: Trial) -> _PhotoView:
     exchanges = trial.exchanges[annotation.scene.photo.id]
     outcomes = {each.id: each for each in unproven_outcomes(annotation)}
-    targets: defaultdict[Mask, _Target] = defaultdict(lambda: _Target([], []))
+    targets: defaultdict[Mask, _TargetView] = defaultdict(lambda: _TargetView([], []))
     for pair in annotation.pairs:
         targets[pair.target.mask].pairs.append((pair, _ending(outcomes[pair.id])))
     for exchange in exchanges:
@@ -147,9 +147,11 @@ def _view(annotation: Annotation, trial: Trial) -> _PhotoView:
     )
 
 
-def _ending(outcome: Outcome) -> Ending:
+def _ending(outcome: Outcome) -> LikelyOutcome:
     is_checked = outcome.state == "awaiting_verification"
-    return Ending(_IF_PROVEN.get(outcome.reason, "rejected") if is_checked else outcome.state, outcome.reason)
+    return LikelyOutcome(
+        _IF_PROVEN.get(outcome.reason, "rejected") if is_checked else outcome.state, outcome.reason
+    )
 
 
 def _as_text(exchange: Exchange) -> str:

@@ -29,13 +29,13 @@ _COMPARED = {"writer", "verifier", "annotation", "modes", "language"}
 
 
 @dataclass(frozen=True)
-class Preview:
+class PreviewResult:
     columns: list[Column]
     photos: int
     """About how many photos of the whole build have a target."""
 
 
-def preview(configs: Mapping[str, BuildConfig], photos: int, progress: Progress) -> Preview:
+def preview(configs: Mapping[str, BuildConfig], photos: int, progress: Progress) -> PreviewResult:
     """`configs` has the workspace's own config under its name, and then any that it is compared with."""
     configs = {name: config.model_copy(update={"max_tokens": None}) for name, config in configs.items()}
     main = next(iter(configs.values()))
@@ -51,7 +51,7 @@ def preview(configs: Mapping[str, BuildConfig], photos: int, progress: Progress)
         for name, config in configs.items():
             trial = asyncio.run(run_trial(first.scenes, config, progress, main=config is main))
             columns.append(Column(name, trial, _whole_build(trial, first), _differences(config, configs)))
-        result = Preview(columns, round(sum(first.weights.values())))
+        result = PreviewResult(columns, round(sum(first.weights.values())))
         write_preview(workspace.preview, columns, first.outcomes, result.photos)
     return result
 

@@ -18,7 +18,7 @@ _COMPARED = (
 """With the split and the mask, these columns make a row a changed one. Every format has them."""
 
 
-class _Row(NamedTuple):
+class _HashedRow(NamedTuple):
     image_id: str
     instruction: str
     values: tuple[int, ...]
@@ -45,7 +45,9 @@ def record_changes(before: Release, after: Release, path: Path) -> tuple[Changes
     return tuple(Changes(config, **each) for config, each in counts.items() if each.total())
 
 
-def _differences(old: dict[str, _Row], new: dict[str, _Row]) -> Iterator[tuple[str, str, _Row, str]]:
+def _differences(
+    old: dict[str, _HashedRow], new: dict[str, _HashedRow]
+) -> Iterator[tuple[str, str, _HashedRow, str]]:
     """A corrected mask may give a pair a new id, so a row is also known by its photo and its instruction."""
     gone = {(row.image_id, row.instruction): id for id, row in old.items() if id not in new}
     for id, row in new.items():
@@ -58,14 +60,16 @@ def _differences(old: dict[str, _Row], new: dict[str, _Row]) -> Iterator[tuple[s
     yield from (("removed", id, row, "") for id, row in old.items())
 
 
-def _rows(release: Release, config: str, skipped: Collection[Path]) -> dict[str, _Row]:
+def _rows(release: Release, config: str, skipped: Collection[Path]) -> dict[str, _HashedRow]:
     columns = [name for name in ("id", "image_id", "mask", *_COMPARED) if name in columns_of(config)]
-    rows: dict[str, _Row] = {}
+    rows: dict[str, _HashedRow] = {}
     for split in release.listed.get(config, ()):
         shards = [shard for shard in release.shards(config, split) if shard not in skipped]
         for row in readable_rows(shards, columns):
             # A mask's file is named by the digest of its pixels.
             values = split, row["mask"].name, *map(row.get, _COMPARED)
             hashes = tuple(map(hash, values))
-            rows[row.get("id") or row["image_id"]] = _Row(row["image_id"], row.get("instruction", ""), hashes)
+            rows[row.get("id") or row["image_id"]] = _HashedRow(
+                row["image_id"], row.get("instruction", ""), hashes
+            )
     return rows

@@ -34,7 +34,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     counts: dict[str, int]
     """The number of matches of each kind."""
     kind: str
@@ -61,7 +61,7 @@ class SearchIndex:
         self.choices = {name: {row[at] for row in rows} - {""} for at, name in enumerate(CHOICE_FIELDS)}
         """The values that occur in each of `CHOICE_FIELDS`."""
 
-    def search(self, query: Mapping[str, str], kind: str, start: int, size: int) -> Found:
+    def search(self, query: Mapping[str, str], kind: str, start: int, size: int) -> SearchResult:
         """If `kind` is none of `KINDS`, the page shows the first kind that has a match."""
         tests = [(f"{name} = ?", query[name]) for name in CHOICE_FIELDS if query.get(name)]
         for name in WORD_FIELDS:
@@ -77,7 +77,7 @@ class SearchIndex:
                 f"SELECT outcome_row FROM items WHERE {where} ORDER BY place LIMIT ? OFFSET ?",
                 (kind, *values, max(0, min(size, counts[kind] - start)), min(start, counts[kind])),
             )
-            return Found(counts, kind, [row for (row,) in page])
+            return SearchResult(counts, kind, [row for (row,) in page])
 
 
 def _rows(ledger: Ledger, splits: Mapping[str, str]) -> Iterator[tuple[object, ...]]:

@@ -23,12 +23,12 @@ _CONNECT_SECONDS = 10
 _LONGEST_MESSAGE = 4000
 
 
-class _Part(msgspec.Struct):
+class _ContentPart(msgspec.Struct):
     text: str = ""
 
 
 class _Message(msgspec.Struct):
-    content: str | list[_Part] | None = None
+    content: str | list[_ContentPart] | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
     refusal: str | None = None

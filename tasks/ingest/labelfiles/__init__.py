@@ -26,7 +26,7 @@ _LISTS = {"classes", "labels", "train", "val", "valid", "test", "readme", "notes
 
 
 @dataclass(frozen=True)
-class LabelIndex:
+class LabelFiles:
     """The shapes that a file or folder gives for some photos."""
 
     path: Path
@@ -77,7 +77,7 @@ def read_labels(
     classes: YoloClasses | None = None,
     likely: Sequence[Path] = (),
     iscrowd: CrowdFlag = "auto",
-) -> LabelIndex:
+) -> LabelFiles:
     """Read a file, or the files of a folder that have the `suffix`."""
     readers: Mapping[str, _Reader] = {
         ".json": read_labelme if suffix else partial(read_coco, iscrowd=iscrowd),
@@ -89,7 +89,7 @@ def read_labels(
         raise OcsodError(
             f"{path}: a box file must be COCO .json, Pascal VOC or CVAT .xml, YOLO .txt or .csv."
         )
-    index = LabelIndex(path, read, is_folder=bool(suffix))
+    index = LabelFiles(path, read, is_folder=bool(suffix))
     files = _one_file_a_photo(path, suffix, photos) if suffix else [path]
     listed = [entry for file in files for entry in _kept_entries(index, file)]
     find = cache(partial(_photos_named, FileMatcher(photos, {e.photo for e in listed}), path, likely))
@@ -113,7 +113,7 @@ def read_labels(
     return index
 
 
-def _kept_entries(index: LabelIndex, file: Path) -> Iterable[Entry]:
+def _kept_entries(index: LabelFiles, file: Path) -> Iterable[Entry]:
     if (index.is_folder or file.suffix.lower() != ".json") and file.stat().st_size > MAX_TEXT_BYTES:
         raise OcsodError(f"{file} is over the limit of {MAX_TEXT_BYTES >> 20} MiB. Split it.")
     entries = list(index.read(file))
