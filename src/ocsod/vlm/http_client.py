@@ -196,7 +196,7 @@ class HttpClient:
                 f"{url}/{path}",
                 data=body,
                 headers=self._headers,
-                proxy=proxy and proxy.url,
+                proxy=proxy.url if proxy else None,
                 allow_redirects=False,
             ) as reply:
                 while not is_whole and max(reply.content_length or 0, len(payload)) <= MAX_REPLY_BYTES:
