@@ -8,7 +8,7 @@ from prefect import State, flow
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from ocsod.core.concurrency import Cluster
-from ocsod.core.configuration import load_config, merged, overrides
+from ocsod.core.configuration import flag_settings, load_config, merged, overrides
 from ocsod.core.tables import escaped, markdown_table
 from ocsod.core.workspace import Workspace
 from ocsod.flows.downstream import train_saliency
@@ -62,17 +62,17 @@ def build(
         endpoint: The server of the writer and the verifier: an OpenAI-style base URL that ends in /v1.
         model: The name of the writer and the verifier.
     """
-    fields = {
-        "limit": limit,
-        "max_tokens": max_tokens,
-        "until": until,
-        "include_unreviewed": include_unreviewed or None,
-        "retry_failed": retry_failed or None,
-        "pseudo_labels_only": pseudo_labels_only or None,
-        "replace": replace or None,
-        "drop_curated": drop_curated or None,
-        "splits": {"conflicts": "move"} if move_splits else None,
-    }
+    fields = flag_settings(
+        limit=limit,
+        max_tokens=max_tokens,
+        until=until,
+        include_unreviewed=include_unreviewed,
+        retry_failed=retry_failed,
+        pseudo_labels_only=pseudo_labels_only,
+        replace=replace,
+        drop_curated=drop_curated,
+        move_splits=move_splits,
+    )
     # Ray's workers get a pickle of this function and of all that it names, except plain functions.
     return _build(config, settings or {}, fields, endpoint, model)
 

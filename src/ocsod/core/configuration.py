@@ -20,6 +20,7 @@ from ocsod.schemas.errors import OcsodError
 
 DEFAULT_CONFIG = Path("ocsod.toml")
 MAX_CONFIG_BYTES = 1 << 20
+MOVE_SPLITS: dict[str, object] = {"splits": {"conflicts": "move"}}
 
 
 def find_config(path: Path | None) -> Path | None:
@@ -34,6 +35,12 @@ def load_config(
 ) -> BuildConfig:
     """Relative paths start at the file's folder. Key by key, `settings` wins and `defaults` loses."""
     return _validated(path, settings, path.parent if path else Path(), defaults)
+
+
+def flag_settings(*, move_splits: bool = False, **flags: object) -> dict[str, object]:
+    """Turn a build's flags into config keys. A switch that is off leaves the file's value as it is."""
+    given = {key: value for key, value in flags.items() if value is not False}
+    return given | MOVE_SPLITS if move_splits else given
 
 
 def overrides(

@@ -40,6 +40,7 @@ _ModelOption = Annotated[
 _LimitOption = Annotated[
     int | None, typer.Option(metavar="N", help="The build takes at most N photos from each source.")
 ]
+_RetryOption = Annotated[bool, _flag("--retry-failed", "Ask again where replies were unusable.")]
 _UntilOption = Annotated[
     Literal["generate"] | None, typer.Option(metavar="generate", help="Stop before the verifier is needed.")
 ]
@@ -62,7 +63,7 @@ def build(
     ] = False,
     dry_run: Annotated[bool, _flag("--dry-run", "Show the filter's funnel and the expected cost.")] = False,
     until: _UntilOption = None,
-    retry_failed: Annotated[bool, _flag("--retry-failed", "Ask again where replies were unusable.")] = False,
+    retry_failed: _RetryOption = False,
     pseudo_labels_only: Annotated[bool, _flag("--pseudo-labels-only", "Only make masks from boxes.")] = False,
     replace: Annotated[bool, _flag("--replace", "Publish even if the release would lose rows.")] = False,
     drop_curated: Annotated[bool, _flag("--drop-curated", "Publish even if curated rows are lost.")] = False,
@@ -71,22 +72,22 @@ def build(
     ] = False,
 ) -> None:
     """Build a release. Run it again to resume, to apply an edit, or to publish after review."""
-    from ocsod.core.configuration import find_config, load_config, overrides
+    from ocsod.core.configuration import find_config, flag_settings, load_config, overrides
 
     path = find_config(config)
-    flags = {
-        "sources": _sources(source or [], foreground) or None,
-        "workspace": workspace,
-        "limit": limit,
-        "max_tokens": max_tokens,
-        "until": until,
-        "include_unreviewed": include_unreviewed or None,
-        "retry_failed": retry_failed or None,
-        "pseudo_labels_only": pseudo_labels_only or None,
-        "replace": replace or None,
-        "drop_curated": drop_curated or None,
-        "splits": {"conflicts": "move"} if move_splits else None,
-    }
+    flags = flag_settings(
+        sources=_sources(source or [], foreground) or None,
+        workspace=workspace,
+        limit=limit,
+        max_tokens=max_tokens,
+        until=until,
+        include_unreviewed=include_unreviewed,
+        retry_failed=retry_failed,
+        pseudo_labels_only=pseudo_labels_only,
+        replace=replace,
+        drop_curated=drop_curated,
+        move_splits=move_splits,
+    )
     settings = overrides(path, flags, endpoint, model)
     loaded = load_config(path, settings)
     if dry_run:
@@ -118,25 +119,25 @@ def preview(
     workspace: WorkspaceOption = None,
     limit: _LimitOption = None,
     until: _UntilOption = None,
-    retry_failed: Annotated[bool, _flag("--retry-failed", "Ask again where replies were unusable.")] = False,
+    retry_failed: _RetryOption = False,
     show: Annotated[bool, _flag("--open", "Open the page in the browser.")] = False,
 ) -> None:
     """Show what the models make of a few photos, and what the whole build would cost."""
     from ocsod.cli.dryrun import print_cost
     from ocsod.cli.printing import print_table, say
-    from ocsod.core.configuration import find_config, load_config, overrides
+    from ocsod.core.configuration import find_config, flag_settings, load_config, overrides
     from ocsod.core.progress import terminal_progress
     from ocsod.core.workspace import Workspace
     from ocsod.tasks.preview import run
 
     path = find_config(config)
-    flags = {
-        "sources": _sources(source or [], foreground) or None,
-        "workspace": workspace,
-        "limit": limit,
-        "until": until,
-        "retry_failed": retry_failed or None,
-    }
+    flags = flag_settings(
+        sources=_sources(source or [], foreground) or None,
+        workspace=workspace,
+        limit=limit,
+        until=until,
+        retry_failed=retry_failed,
+    )
     loaded = load_config(path, overrides(path, flags, endpoint, model))
     configs = {(name := str(config or (path.name if path else "the defaults"))): loaded}
     if compare:
