@@ -27,7 +27,7 @@ from ocsod.schemas.credits import Credit
 from ocsod.schemas.description import FORMAT_VERSION as DESCRIPTION_VERSION
 from ocsod.schemas.description import Description, Figure
 from ocsod.schemas.hashing import digest
-from ocsod.schemas.modes import Mode, in_order
+from ocsod.schemas.modes import Mode, ModeSpec, in_order
 from ocsod.schemas.records import LabelledPhoto, Split
 from ocsod.schemas.release import FORMAT_VERSION, NO_TARGET, PAIRS, PSEUDO_LABELS
 from ocsod.schemas.review import Reviews
@@ -115,7 +115,7 @@ def _write_release(config: BuildConfig, progress: Progress, cluster: Cluster | N
 
 
 def _description(config: BuildConfig, summary: Summary, ledger: Ledger, release: Release) -> Description:
-    quality = findings.quality(summary)
+    quality, modes = findings.quality(summary), ledger.released_modes()
     if summary.audit:
         quality.append(_AUDIT_METHOD)
     return Description(
@@ -124,19 +124,22 @@ def _description(config: BuildConfig, summary: Summary, ledger: Ledger, release:
         config.dataset.model_dump(mode="json"),
         ledger.note("credits", tuple[Credit, ...]),
         tuple(quality),
-        figures=(*_headline_figures(release, Workspace(config.workspace)), *audit_figures(summary.audit)),
+        figures=(
+            *_headline_figures(release, modes, Workspace(config.workspace)),
+            *audit_figures(summary.audit),
+        ),
         why_empty="" if summary.released else findings.why_empty(summary),
-        modes=ledger.released_modes(),
+        modes=modes,
     )
 
 
-def _headline_figures(release: Release, workspace: Workspace) -> list[Figure]:
+def _headline_figures(release: Release, modes: Sequence[ModeSpec], workspace: Workspace) -> list[Figure]:
     """They are computed again only if the pairs have changed."""
     if not (shards := [shard.name for shard in release.shards(PAIRS)]):
         return []
     with DiskCache(workspace.cache / "figures.sqlite", list[Figure]) as known:
         if (key := digest(ocsod.__version__, shards, length=32)) not in known:
-            known[key] = [figure for figure in dataset_figures(release) if figure.headline]
+            known[key] = [figure for figure in dataset_figures(release, modes) if figure.headline]
         return known[key]
 
 

@@ -16,11 +16,12 @@ from ocsod.cli.main import app
 from ocsod.dataset.card import write_card
 from ocsod.dataset.reading import Release
 from ocsod.evaluate.dataset import texts
-from ocsod.evaluate.dataset.evaluation import audit_figures
+from ocsod.evaluate.dataset.evaluation import audit_figures, dataset_figures
 from ocsod.evaluate.dataset.portraits import Portrayal, chance_of_at_least, strong_ties
 from ocsod.evaluate.dataset.texts import with_a_near_match
 from ocsod.schemas.description import Description
 from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.modes import MODES
 from ocsod.schemas.summary import Audit, Rate
 from tests.support.datasets import HEIGHT, WIDTH, bitmap, photo, save
 from tests.support.releases import pair_of, write_release
@@ -92,6 +93,18 @@ def test_a_stereotype_is_tabulated_and_flagged(figures):
     ) * 3
     ties = {key for key in figures if key.startswith("tie.gender")}
     assert (ties, figures["tied.gender"]) == ({"tie.gender.woman.handbag", "tie.gender.man.farmer"}, 1)
+
+
+def test_no_figure_comes_from_a_language_that_its_method_cannot_read(release):
+    def keys(language):
+        modes = [replace(MODES["preference"], language=language)]
+        return {each.key for each in dataset_figures(Release(release), modes)}
+
+    portraits, words = {"tied.gender", "age.unstated"}, {"recurs.nearly", "intent.distinct_words"}
+    assert keys("en") >= portraits | words
+    assert keys("de") & (portraits | words) == words
+    assert keys("zh").isdisjoint(portraits | words)
+    assert keys("zh") >= {"recurs.exactly", "intent.distinct_texts"}
 
 
 def test_the_ceiling_and_every_format(release, figures, tmp_path):

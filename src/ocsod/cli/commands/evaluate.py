@@ -251,8 +251,9 @@ def evaluate_dataset(
 
     refuse_two_formats(as_json, form)
     opened = Release(release)
-    figures = dataset_figures(opened, split)
-    figures += (audit := [each for each in read_description(opened).figures if each.key.startswith("audit.")])
+    description = read_description(opened)
+    figures = dataset_figures(opened, description.modes, split)
+    figures += (audit := [each for each in description.figures if each.key.startswith("audit.")])
     if out:
         write_tables(scoreboard(figures), out, "dataset")
     if as_json:

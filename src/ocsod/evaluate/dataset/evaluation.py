@@ -13,6 +13,7 @@ from ocsod.evaluate.dataset.texts import DIVERSITY_SAMPLE, Recurrence, TextOnObj
 from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
 from ocsod.metrics.bootstrap import Statistic
 from ocsod.schemas.description import Figure, Question
+from ocsod.schemas.modes import ModeSpec
 from ocsod.schemas.records import Split
 from ocsod.schemas.release import PAIRS
 from ocsod.schemas.summary import Audit, Rate
@@ -20,6 +21,8 @@ from ocsod.schemas.summary import Audit, Rate
 MOST_LISTED = 10
 """This many occupations are listed, and this many ties of each trait."""
 VALUE = Metric("value", "value")
+_WITHOUT_SPACES = "bo", "ja", "km", "lo", "my", "th", "yue", "zh"
+"""These languages put no space between words."""
 
 QUESTIONS: dict[Question, tuple[str, str]] = {
     "instruction": (
@@ -61,11 +64,14 @@ class _PairFacts(NamedTuple):
     found_blind: bool | None
 
 
-def dataset_figures(release: Release, split: Split | None = None) -> list[Figure]:
+def dataset_figures(release: Release, modes: Sequence[ModeSpec], split: Split | None = None) -> list[Figure]:
     """The baselines, the leaks and the blind reading are those of `split`, and the rest is of all splits.
 
     The default is the test split. If it is missing or hidden, validation takes its place, and then train.
+    A figure is left out if its method cannot read the language of the release's `modes`.
     """
+    languages = {mode.language for mode in modes if mode.text_name}
+    has_words = languages.isdisjoint(_WITHOUT_SPACES)
     release.require(PAIRS, split)
     splits = [each for each in get_args(Split) if each != "test" or "test_answers" not in release.withheld]
     split = split or next((each for each in reversed(splits) if release.shards(PAIRS, each)), "test")
@@ -75,9 +81,9 @@ def dataset_figures(release: Release, split: Split | None = None) -> list[Figure
     return [
         *blind,
         *_photo_figures(everything, knows_look_alikes=release.format > 1),
-        *(_leak_figures(scored, by_split["train"], split) if split != "train" else ()),
-        *_diversity_figures(everything),
-        *_portrait_figures(everything),
+        *(_leak_figures(scored, by_split["train"], split, has_words) if split != "train" else ()),
+        *_diversity_figures(everything, has_words),
+        *(_portrait_figures(everything) if languages <= {"en"} else ()),
         *_reading_figures(scored, split),
     ]
 
@@ -134,7 +140,7 @@ def _photo_figures(pairs: Sequence[_PairFacts], knows_look_alikes: bool) -> Iter
 
 
 def _leak_figures(
-    scored: Sequence[_PairFacts], train: Sequence[_PairFacts], split: Split
+    scored: Sequence[_PairFacts], train: Sequence[_PairFacts], split: Split, has_words: bool
 ) -> Iterator[Figure]:
     asked = [TextOnObject(pair.text, pair.object_name) for pair in scored if pair.text]
     known = [TextOnObject(pair.text, pair.object_name) for pair in train if pair.text]
@@ -142,20 +148,22 @@ def _leak_figures(
         return
     found = recurrences(asked, known)
     ways = "word for word", "at least nearly", "at least nearly, for the same object"
-    for place, (key, way) in enumerate(zip(Recurrence._fields, ways, strict=True)):
+    for place, (key, way) in enumerate(
+        zip(Recurrence._fields, ways if has_words else ways[:1], strict=False)
+    ):
         share = Statistic(fmean(found[each][place] for each in asked))
         label = f"{split.capitalize()} texts that recur in train {way}"
         yield _figure("text", f"recurs.{key}", label, len(asked), share, key != "with_its_object")
 
 
-def _diversity_figures(pairs: Sequence[_PairFacts]) -> Iterator[Figure]:
+def _diversity_figures(pairs: Sequence[_PairFacts], has_words: bool) -> Iterator[Figure]:
     by_mode: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for pair in pairs:
         if pair.text:
             by_mode[pair.mode][pair.text.casefold()] += 1
     for mode, texts in sorted(by_mode.items()):
         found, sampled = diversity(texts), min(texts.total(), DIVERSITY_SAMPLE)
-        for key, label, items, value in (
+        figures = (
             ("distinct_texts", "distinct texts", texts.total(), found.distinct_texts),
             ("distinct_words", "distinct words", sampled, found.distinct_words),
             ("distinct_bigrams", "distinct word pairs", sampled, found.distinct_bigrams),
@@ -165,7 +173,8 @@ def _diversity_figures(pairs: Sequence[_PairFacts]) -> Iterator[Figure]:
                 texts.total(),
                 found.opening_share,
             ),
-        ):
+        )
+        for key, label, items, value in figures if has_words else figures[:1]:
             yield _figure(
                 "text", f"{mode}.{key}", f"{spaced(mode).capitalize()}: {label}", items, Statistic(value)
             )
