@@ -28,8 +28,10 @@ def test_a_path_in_an_override_starts_at_the_working_folder(tmp_path, monkeypatc
     path.parent.mkdir()
     path.write_text("limit = 7\n[review]\nfixations = 'gaze.csv'")
     given = {"workspace": Path("out"), "sources": [{"kind": "duts", "path": "DUTS"}], "limit": None}
+    given["modes"] = {"My robot": {"template": "robot.jinja", "instruction": "Fetch {}."}}
     config = load_config(path, json.loads(json.dumps(overrides(path, given, "http://gpu/v1", "mine"))))
     assert (config.workspace, config.sources[0].path) == (tmp_path / "out", tmp_path / "DUTS")
+    assert config.modes["my_robot"].template == tmp_path / "robot.jinja"
     assert (config.limit, config.review.fixations) == (7, tmp_path / "configs/gaze.csv")
     assert (config.verifier.name, config.verifier.endpoints) == ("mine", ("http://gpu/v1",))
 

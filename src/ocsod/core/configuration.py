@@ -17,6 +17,7 @@ from ocsod.schemas.config.observers import ModeConfig
 from ocsod.schemas.config.section import BACKSLASH_ADVICE, Section
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.modes import mode_named
 
 DEFAULT_CONFIG = Path("ocsod.toml")
 MAX_CONFIG_BYTES = 1 << 20
@@ -73,6 +74,10 @@ def _with_absolute_paths(given: Any, validated: object) -> Any:
         return str(validated)
     if isinstance(validated, Section) and isinstance(given, dict):
         return {key: _with_absolute_paths(value, getattr(validated, key)) for key, value in given.items()}
+    if isinstance(validated, dict) and isinstance(given, dict):  # Of these, only [modes] holds paths.
+        return {
+            key: _with_absolute_paths(each, validated.get(mode_named(key))) for key, each in given.items()
+        }
     if isinstance(validated, tuple) and isinstance(given, list):
         return list(map(_with_absolute_paths, given, validated))
     return given
