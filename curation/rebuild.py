@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from ocsod.core.configuration import MOVE_SPLITS
 from ocsod.core.files import replacing
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.config.sources import MASK_FILE_KINDS
@@ -19,6 +20,8 @@ _MODEL_KEYS = {"name", "backend", "endpoints"}
 
 def remember_build(workspace: Workspace, config: Path | None, settings: Mapping[str, Any]) -> None:
     kept = {key: value for key, value in settings.items() if key not in _FOR_ONE_RUN and value != {}}
+    if kept.get("splits") == MOVE_SPLITS["splits"]:  # A later conflict must stop the build again.
+        del kept["splits"]
     with replacing(_file(workspace)) as scratch:
         scratch.write_bytes(msgspec.json.encode((config and config.resolve(), kept), enc_hook=str))
 

@@ -10,6 +10,7 @@ from ocsod.cli.main import app
 from ocsod.core.configuration import load_config
 from ocsod.core.workspace import Workspace
 from ocsod.curation.rebuild import build_command, remember_build
+from ocsod.schemas.config.sources import SplitConfig
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,6 @@ def test_the_command_repeats_the_last_build_from_any_folder_but_never_replaces(t
         assert result.exit_code == 0, result.output
 
     monkeypatch.setattr(ocsod.launch, "run_build", build)
-    run("first", ["build", "--replace", *shlex.split(flags)])
+    run("first", ["build", "--replace", "--move-splits", *shlex.split(flags)])
     run("elsewhere", shlex.split(build_command(Workspace(built[0].workspace)))[1:])
-    assert built[1] == built[0].model_copy(update={"replace": False})
+    assert built[1] == built[0].model_copy(update={"replace": False, "splits": SplitConfig()})
