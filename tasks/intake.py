@@ -148,11 +148,13 @@ class SceneMaker:
     def _open(self, sampled: Sequence[list[ListedPhoto]]) -> None:
         read: list[OpenedPhoto] = self._passed(open_photos(sampled, self._workspace.cache, self._progress))
         exclusions = Exclusions(self._workspace, self._config.filter.exclude)
-        self._opened: list[OpenedPhoto] = self._passed(exclusions.apply(read, remember=self._remembers))
+        whole_build = sampled is self._sampled
+        allowed = exclusions.apply(read, remember=self._remembers, whole_build=whole_build)
+        self._opened: list[OpenedPhoto] = self._passed(allowed)
         requests: dict[OpenedPhoto, SplitRequest] = {}
         for listing in self._listings:
             own = [opened for opened in self._opened if opened.listed.source is listing.source]
-            if listing.source.quota != 0 and sampled is self._sampled:
+            if listing.source.quota != 0 and whole_build:
                 require_something_read(listing, own, self._outcomes)
             requests.update(zip(own, split_requests(listing.source, own), strict=True))
         self._requests = [requests[opened] for opened in self._opened]

@@ -92,15 +92,21 @@ class Exclusions:
     def ids(self) -> set[str]:
         return {photo.image_id for photo in self._photos}
 
-    def apply(self, photos: Sequence[OpenedPhoto], *, remember: bool) -> list[OpenedPhoto | Outcome]:
-        """Return the photos, with an outcome in the place of each that is excluded."""
+    def apply(
+        self, photos: Sequence[OpenedPhoto], *, remember: bool, whole_build: bool
+    ) -> list[OpenedPhoto | Outcome]:
+        """Return the photos, with an outcome in the place of each that is excluded.
+
+        Unless they are those of the `whole_build`, an entry that names none of them is no mistake.
+        """
         if self._new:
             hashes = {opened.photo.id: opened.fingerprint[:HASH_BYTES] for opened in photos}
             named = self._named([*map(_names_of, photos), *_released(self._workspace.release)])
             self._photos += (_ExcludedPhoto(entry, id, hashes.get(id, b"")) for entry, id in named.items())
             if named and remember:
                 write_json(self._workspace.excluded, _Stored(FORMAT_VERSION, self._photos))
-            if unknown := [entry for entry in self._new.values() if entry not in named]:
+            unknown = [entry for entry in self._new.values() if entry not in named]
+            if unknown and whole_build:
                 log.print(
                     f"warning: filter.exclude names {listed(unknown)}, but this build has no such photo."
                 )

@@ -62,6 +62,21 @@ def test_a_dry_run_excludes_nothing_for_good(taken, lvis):
     assert "2" in taken(lvis)
 
 
+def test_a_preview_does_not_miss_an_excluded_photo_that_it_never_opened(lvis, tmp_path, capsys):
+    settings = {
+        "workspace": tmp_path / "work",
+        "sources": [lvis],
+        "filter": {"exclude": ["lvis:2", "lvis:3"]},
+    }
+    config = load_config(None, settings)
+    (scene,) = SceneMaker(config, silent, preview=True).first_scenes(1).scenes
+    assert scene.origins[0].image_id in ("1", "4")
+    assert "no such photo" not in capsys.readouterr().err
+
+    SceneMaker(load_config(None, settings | {"filter": {"exclude": ["lvis:9"]}}), silent)
+    assert "no such photo" in " ".join(capsys.readouterr().err.split())
+
+
 def test_a_copy_of_an_excluded_photo_in_a_later_source_stays_out(taken, lvis, tmp_path):
     photo = taken(lvis)["2"].photo
     taken(lvis, exclude=[photo.id])
