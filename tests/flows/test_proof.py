@@ -10,7 +10,7 @@ from aiohttp import web
 from ocsod.schemas.summary import PlantKind
 from tests.support import datasets
 from tests.support.endpoint import Always, FindsNothing, Script, added_to, boxes_in
-from tests.support.project import DOG, MUG, scenes
+from tests.support.project import DOG, LAMP, MUG, scenes
 
 CENTRE = [300, 280, 680, 740]
 """The dog's box, give or take."""
@@ -104,6 +104,20 @@ def test_a_reader_that_guesses_the_centre_is_exposed_by_the_moved_photos_alone(p
     assert [each.kind for each in reader.catches if each.caught.hits < each.caught.total] == ["moved_photo"]
     assert (reader.sources, summary.proof.verifier.fault) == ((), None)
     assert {(row["found_blind"], row["verdict"]) for row in project.rows().values()} == {(None, "valid")}
+
+
+def test_a_reader_that_guesses_is_not_proven_for_a_source_in_which_it_finds_nothing(project, tmp_path):
+    """That source has only wrong masks to test it with, and a reader that sees nothing catches all those."""
+
+    class Guessing(Script):
+        def boxes(self, call, text):
+            return [CENTRE]
+
+    with_default_proof(project, Guessing(), objects=[DOG])
+    project.add("lvis", datasets.write_lvis(tmp_path / "more", scenes(20, [MUG, LAMP], 50)), name="corners")
+    reader = project.build(proof={"min_valid_rate": 0}).proof.reader
+    assert {each.source for each in reader.catches if each.kind == "moved_photo"} == {"lvis"}
+    assert (reader.fault, reader.sources) == ("misses_plants", ())
 
 
 def test_a_good_result_on_one_source_does_not_certify_another(project, tmp_path):

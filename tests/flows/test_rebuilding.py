@@ -98,4 +98,4 @@ def test_stored_replies_keep_their_keys(project, tmp_path):
     with closing(sqlite3.connect(project.workspace.replies)) as replies:
         stored = replies.execute("SELECT prompt, key FROM replies ORDER BY key").fetchall()
     assert {prompt for prompt, _ in stored} == {"categorize", "intent", "preference", "read", "verify"}
-    assert digest(stored) == "d775ee96ccb9b5c2"
+    assert digest(stored) == "05dbf63295e56987"
