@@ -1,5 +1,6 @@
 """What reviewers see, what they answer, and the decisions that their answers lead to."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import field
@@ -169,3 +170,6 @@ class Reviews(Record, frozen=True):
     def removed_photos(self) -> dict[str, Decision]:
         """The photos that nothing may publish, by id."""
         return {id: decisions.photo for id, decisions in self.photos.items() if decisions.photo}
+
+    def text_decisions(self) -> Iterator[TextDecision]:
+        return (each for decisions in self.photos.values() for each in decisions.texts.values())

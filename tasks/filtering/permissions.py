@@ -1,4 +1,4 @@
-"""The photos that a build may not use: those under another licence, and those on the exclusion list."""
+"""The photos that a build may not use: those under another licence, the excluded, and the unsafe."""
 
 import re
 from collections import Counter, defaultdict
@@ -16,6 +16,8 @@ from ocsod.core.workspace import Workspace
 from ocsod.dataset.reading import Release
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.records import Outcome, Record
+from ocsod.schemas.release import NO_TARGET, PAIRS
+from ocsod.schemas.review import Reviews
 from ocsod.tasks.ingest.listing import Listing, OpenedPhoto
 from ocsod.tasks.splits.duplicates import HASH_BYTES, MAX_DISTANCE
 
@@ -55,6 +57,23 @@ def require_licensed(release: Release, wanted: Sequence[str]) -> None:
         raise OcsodError(
             f"{release.folder} still holds photos that filter.licenses does not keep: {listed(others)}. Run "
             "`ocsod build`, which removes them."
+        )
+
+
+def require_safe(release: Release, reviews: Reviews) -> None:
+    """Reviewers may have called a photo or a text unsafe since the last build."""
+    photos = {id for id, decision in reviews.removed_photos.items() if decision.state == "rejected"}
+    pairs = {each.pair.id: each.pair for each in reviews.text_decisions() if each.reason == "safety"}
+    texts = {pair.text.casefold() for pair in pairs.values()}
+    present = photos & release.photos().keys() if photos else set()
+    for config in (PAIRS, NO_TARGET) if pairs else ():
+        for row in release.rows(config, None, ["id", "text"]):
+            if row["id"] in pairs or (config == NO_TARGET and row["text"].casefold() in texts):
+                present.add(row["id"])
+    if present:
+        raise OcsodError(
+            f"{release.folder} still holds photos or rows that reviewers have called unsafe: "
+            f"{listed(sorted(present))}. Run `ocsod build`, which removes them."
         )
 
 

@@ -19,6 +19,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from ocsod.cli.main import app
+from ocsod.core.workspace import Workspace
 from ocsod.dataset.card import read_description, write_card
 from ocsod.dataset.publishing.folder import parts_of
 from ocsod.dataset.publishing.hidden_test import as_questions
@@ -26,7 +27,8 @@ from ocsod.dataset.reading import Release
 from ocsod.dataset.writing import write_shards
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.release import ReleasedPhoto
-from tests.support import datasets
+from ocsod.tasks.ledger import open_ledger
+from tests.support import answers, datasets
 from tests.support.command import OCSOD
 from tests.support.endpoint import Endpoint
 from tests.support.hub import mock_hub
@@ -247,6 +249,17 @@ def test_the_config_of_the_release_is_read_again_and_its_exclusions_hold(built, 
             run("publish", built.workspace.root, "--out", "c")
     assert "# Mugs" in (tmp_path / "a/README.md").read_text()
     assert not [name for name, content in files_of(tmp_path / "b").items() if b"A. Author" in content]
+
+
+@pytest.mark.parametrize("given", [{"photo": "unsafe"}, {"fault": "safety"}])
+def test_what_a_reviewer_has_called_unsafe_since_the_build_is_not_published(built, tmp_path, given):
+    workspace = Workspace(shutil.copytree(built.workspace.root, tmp_path / "workspace"))
+    with open_ledger(workspace) as ledger:
+        pair = next(pair for pair, status in ledger.pairs() if status and pair.text)
+    answers.answer(workspace, pair, **given)
+    with pytest.raises(OcsodError, match=f"called unsafe: ({pair.id}|{pair.photo.id})"):
+        run("publish", workspace.root, "--out", tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_damaged_shard_leaves_neither_folder_with_files(built, tmp_path):

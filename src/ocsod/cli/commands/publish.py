@@ -135,13 +135,14 @@ def hydrate(
 
 
 def _description(release: "Release", path: Path | None) -> "Description":
-    """The config may be newer than the build. Its description is used, and what it bars must be gone."""
+    """The config and the reviews may be newer than the build, so what they bar must be gone."""
     from msgspec.structs import replace
 
     from ocsod.core.configuration import find_config, load_config
     from ocsod.core.workspace import Workspace
+    from ocsod.curation.decisions import load_reviews
     from ocsod.dataset.card import read_description
-    from ocsod.tasks.filtering.permissions import Exclusions, require_licensed
+    from ocsod.tasks.filtering.permissions import Exclusions, require_licensed, require_safe
 
     description, folder = read_description(release), release.folder.resolve()
     excluded: tuple[str, ...] = ()
@@ -151,7 +152,9 @@ def _description(release: "Release", path: Path | None) -> "Description":
             description = replace(description, dataset=config.dataset.model_dump(mode="json"))
             excluded = config.filter.exclude
             require_licensed(release, config.filter.licenses)
-    Exclusions(Workspace(folder.parent), excluded).require_none_in(release.folder)
+    workspace = Workspace(folder.parent)
+    Exclusions(workspace, excluded).require_none_in(release.folder)
+    require_safe(release, load_reviews(workspace))
     return description
 
 
