@@ -51,7 +51,8 @@ class Mask(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     @classmethod
     def from_bitmap(cls, bitmap: Bitmap) -> Self:
-        return cls.from_rle(rle.encode(np.asfortranarray(bitmap, np.bool_).view(np.uint8)))
+        levels = np.asarray(bitmap, np.bool_).view(np.uint8)
+        return cls.from_rle(rle.encode(levels if levels.flags.f_contiguous else _transposed(levels).T))
 
     @classmethod
     def from_boxes(cls, boxes: Iterable[Iterable[int]], width: int, height: int) -> Self:
@@ -74,12 +75,13 @@ class Mask(msgspec.Struct, frozen=True, array_like=True, gc=False):
         x0, y0, x1, y1 = self.box
         edges = np.concatenate(([0], run_lengths(self.counts).cumsum()))
         edges = np.minimum(np.maximum(edges, x0 * self.height), x1 * self.height)
-        inside = np.zeros(edges.size - 1, np.bool_)
-        inside[1::2] = True
-        columns = inside.repeat(edges[1:] - edges[:-1])
-        bitmap = np.zeros((self.height, self.width), np.bool_)
-        bitmap[y0:y1, x0:x1] = columns.reshape(x1 - x0, self.height)[:, y0:y1].T
-        return bitmap
+        inside = np.zeros(edges.size - 1, np.uint8)
+        inside[1::2] = 1
+        columns = inside.repeat(edges[1:] - edges[:-1]).reshape(x1 - x0, self.height)
+        levels = np.zeros((self.height, self.width), np.uint8)
+        if columns.size:
+            levels[y0:y1, x0:x1] = _transposed(columns[:, y0:y1])
+        return levels.view(np.bool_)
 
     @property
     def digest(self) -> str:
@@ -103,6 +105,13 @@ class Mask(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     def iou(self, other: "Mask") -> float:
         return float(rle.iou([self.as_rle], [other.as_rle], [False])[0, 0])
+
+
+def _transposed(levels: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """RLE runs down the columns. OpenCV transposes a large bitmap many times as fast as NumPy does."""
+    import cv2  # Reading a config needs this module, and must stay quick.
+
+    return np.asarray(cv2.transpose(levels))
 
 
 def run_lengths(counts: str) -> NDArray[np.int64]:

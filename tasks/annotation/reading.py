@@ -14,7 +14,7 @@ from ocsod.core.workspace import Workspace
 from ocsod.schemas.agent import in_pixels
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.geometry import Mask
+from ocsod.schemas.geometry import Box, Mask
 from ocsod.schemas.hashing import digest, stable_random
 from ocsod.schemas.modes import Mode
 from ocsod.schemas.reading import readings_of
@@ -168,7 +168,18 @@ def leads_to(reading: Reading, target: Target, scene: Scene) -> bool:
     if (own := overlap(target.masks)) < (MIN_IOU if named else MIN_IOU_UNNAMED):
         return False
     others = (mask for each in scene.targets if each.kind != "saliency" for mask in each.masks)
-    return all(overlap([mask]) <= own for mask in others if mask not in target.masks)
+    # An object whose box holds little of what was marked cannot fit better, and is not worth measuring.
+    least = MIN_IOU * marked.area
+    rivals = (mask for mask in others if mask not in target.masks and _held(mask.box, reading.boxes) > least)
+    return all(overlap([mask]) <= own for mask in rivals)
+
+
+def _held(box: Box, boxes: Iterable[Box]) -> int:
+    """Return the sum of the areas that each of the `boxes` shares with `box`."""
+    return sum(
+        max(0, min(box.x1, x1) - max(box.x0, x0)) * max(0, min(box.y1, y1) - max(box.y0, y0))
+        for x0, y0, x1, y1 in boxes
+    )
 
 
 def observer_of(pair: Pair) -> Observer:

@@ -5,6 +5,7 @@ A mark never covers its object, and it has two colours, so that it shows on any 
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
@@ -54,18 +55,29 @@ def shrunk(pixels: Pixels, side: int) -> Pixels:
 
 def fitted(mask: Mask, canvas: Pixels) -> Pixels:
     """Return the mask as 0 and 255 at the canvas's size. A thin object survives the shrinking."""
+    height, width = canvas.shape[:2]
+    if mask.width >= 2 * width and mask.height >= 2 * height:
+        mask = _shrunk_mask(mask, width, height)
+    return _resized(_levels(mask), canvas)
+
+
+@lru_cache(1024)
+def _shrunk_mask(mask: Mask, width: int, height: int) -> Mask:
+    """A large photo's mask is slow to shrink, and several pictures show it.
+
+    All is empty below the mask and to its right, so that part is left out.
+    """
+    across, down = width / mask.width, height / mask.height
+    corner = _levels(mask)[: mask.box.y1 + math.ceil(3 / down), : mask.box.x1 + math.ceil(3 / across)]
+    part = cv2.resize(corner, None, fx=across, fy=down, interpolation=cv2.INTER_AREA)
+    coverage = np.pad(part, ((0, height - part.shape[0]), (0, width - part.shape[1])))
+    return Mask.from_bitmap(_covered(coverage) > 0)
+
+
+def _levels(mask: Mask) -> Pixels:
     inside, box = mask.bitmap().view(np.uint8), mask.box
     inside[box.y0 : box.y1, box.x0 : box.x1] *= 255
-    height, width = canvas.shape[:2]
-    if min(scales := (mask.width / width, mask.height / height)) < 2:
-        return _resized(inside, canvas)
-    # All is empty below the mask and to its right, so that part of a large photo need not be shrunk.
-    margin = 3 * math.ceil(max(scales))
-    corner = inside[: box.y1 + margin, : box.x1 + margin]
-    part = cv2.resize(
-        corner, None, fx=width / mask.width, fy=height / mask.height, interpolation=cv2.INTER_AREA
-    )
-    return _covered(np.pad(part, ((0, height - part.shape[0]), (0, width - part.shape[1]))))
+    return inside
 
 
 def outlined(pixels: Pixels, mask: Mask) -> Pixels:
