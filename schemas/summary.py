@@ -108,7 +108,7 @@ class ModelProof(Record, frozen=True):
     def covers(self, pair: Pair) -> bool:
         """Return whether the model's word on this pair counts."""
         return pair.target.origin.source in self.sources and (
-            not pair.text or self.caught(*TEXT_PLANTS).total > 0
+            not pair.text or any(each.caught.total for each in self.catches if each.kind in TEXT_PLANTS)
         )
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ocsod.core.configuration import find_config, load_config, overrides
-from ocsod.core.environment import USER_ERRORS, turn_telemetry_off
+from ocsod.core.environment import USER_ERRORS, fit_libraries_to_a_build, turn_telemetry_off
 from ocsod.core.progress import log, terminal_progress
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import OcsodError
@@ -56,11 +56,9 @@ def build(
 
 def run_build(config_file: Path | None, settings: dict[str, Any]) -> Summary:
     """Build in this process, which must be ocsod's own. `settings` comes from `overrides`."""
-    import cv2
-
     from ocsod.tasks.preflight import preflight
 
-    cv2.setNumThreads(0)  # The build's own threads already fill the cores.
+    fit_libraries_to_a_build()
     config = load_config(config_file, settings)
     # Prefect's log still goes to its UI. The terminal has the progress bars, and an error as one message.
     os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "CRITICAL")

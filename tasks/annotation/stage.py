@@ -32,6 +32,7 @@ from ocsod.tasks.annotation.estimate import (
 )
 from ocsod.tasks.annotation.journal import Journal, open_journal
 from ocsod.tasks.annotation.language import LanguageCheck
+from ocsod.tasks.annotation.pictures import BarePhoto
 from ocsod.tasks.annotation.proof import prove_reader, prove_verifier
 from ocsod.tasks.annotation.reading import BlindReader, Decoys, open_decoys
 from ocsod.tasks.annotation.spending import Spending
@@ -42,6 +43,7 @@ from ocsod.tasks.intake import evenly, read_intake
 from ocsod.vlm.budget import OUT_OF_TOKENS, TokenBudget
 from ocsod.vlm.model import UNUSABLE
 from ocsod.vlm.roles import Models, open_models
+from ocsod.vlm.view import Canvas
 
 SAMPLE_PHOTOS = 300
 """The reader is tested on this many photos first, so that the verifier can start before the rest are read."""
@@ -163,13 +165,16 @@ class _Annotator:
         scenes = _sample(self._scenes, config.seed)
         written: dict[str, Annotation] = {}
         read: dict[str, Annotation] = {}
+        canvases: dict[str, Canvas] = {}
 
         async def write_one(scene: Scene) -> Annotation:
             sheet = Worksheet(scene)
-            return sheet.finished(await write(sheet, writer, config))
+            pairs, bare = await write(sheet, writer, config), BarePhoto(sheet.canvas)
+            canvases[scene.photo.id] = await sheet.canvas.reduced_to(bare, config.writer.image_side)
+            return sheet.finished(pairs)
 
         async def read_one(scene: Scene) -> Annotation:
-            sheet, earlier = Worksheet(scene), written[scene.photo.id]
+            sheet, earlier = Worksheet(scene, canvases.pop(scene.photo.id)), written[scene.photo.id]
             return Annotation(scene, tuple(await reader.read(sheet, earlier.pairs)), earlier.losses)
 
         def keep_read(annotation: Annotation) -> None:

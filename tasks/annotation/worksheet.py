@@ -10,9 +10,9 @@ from ocsod.vlm.view import Canvas
 class Worksheet:
     """Holds the scene's pictures, and records each item that is lost on the way, so that none disappears."""
 
-    def __init__(self, scene: Scene) -> None:
+    def __init__(self, scene: Scene, canvas: Canvas | None = None) -> None:
         self.scene = scene
-        self.canvas = Canvas(scene.photo)
+        self.canvas = canvas or Canvas(scene.photo)
         self.losses: dict[str, Outcome] = {}
         self.decoy_readings: list[Reading] = []
 

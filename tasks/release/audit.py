@@ -34,7 +34,11 @@ class AuditSample:
         groups: defaultdict[tuple[Mode, AuditGroup], list[_Sampled]] = defaultdict(list)
         for pair in pairs:
             if (group := _group_of(pair)) and pair.id not in hinted:
-                rank, right = stable_random(seed, "audit", pair.id), _is_right(pair, reviews.of(pair.photo))
+                decisions = reviews.photos.get(pair.photo.id)
+                rank, right = (
+                    stable_random(seed, "audit", pair.id),
+                    _is_right(pair, decisions) if decisions else None,
+                )
                 groups[pair.mode, group].append(_Sampled(rank, pair.id, pair.target.id, right))
 
         self.results: list[Audit] = []

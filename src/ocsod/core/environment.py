@@ -1,6 +1,8 @@
 """Setting up the process that ocsod runs in: telemetry, threads, open files and extras."""
 
+import ctypes
 import os
+import platform
 import sqlite3
 import sys
 from collections.abc import Iterator
@@ -8,6 +10,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
 
+from ocsod.core.concurrency import cores
 from ocsod.schemas.errors import ItemError, OcsodError
 
 USER_ERRORS = OcsodError, ItemError, OSError, sqlite3.DatabaseError
@@ -24,6 +27,8 @@ _NO_TELEMETRY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "VLLM_NO_USAGE_STATS": "1",
 }
+
+_M_ARENA_MAX = -8
 
 _EXTRAS = {
     "sam2": ("torch", "torchvision", "transformers"),
@@ -47,6 +52,18 @@ def keep_libraries_to_one_thread() -> None:
     import cv2
 
     cv2.setNumThreads(0)
+
+
+def fit_libraries_to_a_build() -> None:
+    """A build's own threads fill the cores, and take turns at large photos.
+
+    So OpenCV needs no threads. And glibc gets few heaps, since each keeps the memory of its largest photo.
+    """
+    import cv2
+
+    cv2.setNumThreads(0)
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, max(1, cores() // 2))
 
 
 def let_torch_threads_sleep() -> None:

@@ -21,7 +21,7 @@ _MOST_PAINTERS = 8
 class Canvas:
     """The cache of one photo's pictures. It decodes the photo once, and paints each picture once."""
 
-    def __init__(self, photo: Photo, file: ImageFile | None = None) -> None:
+    def __init__(self, photo: Photo, file: ImageFile | Photo | None = None) -> None:
         """Give `file` if the photo is not read from its own path, such as a photo in a release."""
         self.photo, self.file = photo, file or photo
         self._lock = threading.RLock()
@@ -58,6 +58,13 @@ class Canvas:
                     self._full = None
         return self._jpegs[key]
 
+    async def reduced_to(self, picture: "Picture", side: int) -> "Canvas":
+        """Return a canvas that takes little memory. It has `picture` ready, if that needs no decoding now."""
+        reduced = Canvas(self.photo, self.file)
+        if side in self._pixels:
+            reduced._jpegs[picture.key(side)] = await picture.jpeg(side)
+        return reduced
+
 
 @cache
 def _painters(process: int) -> ThreadPoolExecutor:
@@ -89,5 +96,9 @@ class Picture(ABC):
         photo = self.canvas.photo
         return photo.id, min(side, max(photo.width, photo.height)), *self.marks
 
+    def key(self, side: int) -> Hashable:
+        """Return what the canvas knows this picture by."""
+        return type(self), self.identity(side)
+
     async def jpeg(self, side: int) -> bytes:
-        return await self.canvas.jpeg((type(self), self.identity(side)), lambda: self.render(side))
+        return await self.canvas.jpeg(self.key(side), lambda: self.render(side))
