@@ -35,7 +35,8 @@ def asked_again(project, calls):
             for key, at in database.execute("SELECT key, at FROM replies")
             for attempt in range(3)
         }
-    return [call for call in calls if call.at > stored[call.body["seed"]]]
+    # A call that was in flight when its photo changed never gets a stored reply.
+    return [call for call in calls if call.at > stored.get(call.body["seed"], call.at)]
 
 
 @contextmanager

@@ -69,7 +69,7 @@ def _shrunk_mask(mask: Mask, width: int, height: int) -> Mask:
     """
     across, down = width / mask.width, height / mask.height
     corner = _levels(mask)[: mask.box.y1 + math.ceil(3 / down), : mask.box.x1 + math.ceil(3 / across)]
-    part = cv2.resize(corner, None, fx=across, fy=down, interpolation=cv2.INTER_AREA)
+    part = np.asarray(cv2.resize(corner, None, fx=across, fy=down, interpolation=cv2.INTER_AREA), np.uint8)
     coverage = np.pad(part, ((0, height - part.shape[0]), (0, width - part.shape[1])))
     return Mask.from_bitmap(_covered(coverage) > 0)
 
