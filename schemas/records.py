@@ -238,6 +238,7 @@ class NoTarget(Record, frozen=True):
     """Its mask is empty."""
     donor: str
     """The id of the pair, on another photo, that its text was written for."""
+    donor_photo: str = ""
 
 
 class Annotation(Record, frozen=True):

@@ -34,7 +34,10 @@ CREATE TABLE pairs (id PRIMARY KEY, photo, split, mode, source, status, record);
 CREATE TABLE queue (pair, why);
 CREATE TABLE notes (name PRIMARY KEY, record);
 """
-_NO_TARGETS = "CREATE TABLE IF NOT EXISTS no_targets (photo PRIMARY KEY, split, donor, record);"
+_NO_TARGETS = """
+CREATE TABLE IF NOT EXISTS no_targets (
+    photo PRIMARY KEY, split, donor, donor_photo, record, UNIQUE (donor_photo, photo)
+);"""
 """Version 1 lacks this table."""
 _INDEXES = """
 CREATE INDEX outcomes_by_id ON outcomes (id);
@@ -65,14 +68,16 @@ class Ledger:
         )
 
     def add_no_target(self, found: NoTarget) -> None:
-        row = found.pair.photo.id, found.pair.split, found.donor, msgspec.json.encode(found.pair)
-        self.database.execute("INSERT INTO no_targets VALUES (?, ?, ?, ?)", row)
+        pair = found.pair
+        row = pair.photo.id, pair.split, found.donor, found.donor_photo, msgspec.json.encode(pair)
+        self.database.execute("INSERT INTO no_targets VALUES (?, ?, ?, ?, ?)", row)
 
     def remove_photo(self, photo: str, state: State, stage: Stage, reason: str, detail: str) -> None:
         """End all of a photo's items alike, and forget their texts, so that nothing can publish them."""
         self.database.execute(
             "DELETE FROM pairs WHERE id IN (SELECT id FROM outcomes WHERE photo = ?)", (photo,)
         )
+        self.database.execute("DELETE FROM no_targets WHERE donor_photo = ?", (photo,))
         self.database.execute(
             "UPDATE outcomes SET state = ?, stage = ?, reason = ?, detail = ?, "
             "label = CASE level WHEN 'photo' THEN label ELSE '' END WHERE photo = ?",

@@ -46,7 +46,7 @@ async def find_no_target(sheet: Worksheet, pairs: Sequence[Pair], reader: BlindR
         searches = dict(zip(observers, reply.searches, strict=True))
         if _finds(searches[fitting], control) and searches[decoy.observer].fit == "none":
             mode = reader.config.mode(decoy.mode)
-            return NoTarget(_empty_pair(decoy, mode, control, prompt.tag), decoy.pair)
+            return NoTarget(_empty_pair(decoy, mode, control, prompt.tag), decoy.pair, decoy.photo)
     return None
 
 

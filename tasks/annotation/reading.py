@@ -50,6 +50,8 @@ class Decoy(NamedTuple):
     names: tuple[str, ...]
     """The names of the target that it was written for."""
     language: str = "en"
+    photo: str = ""
+    """The id of that pair's photo."""
 
 
 class Decoys:
@@ -78,7 +80,9 @@ class Decoys:
             return None
         pair = others[int(stable_random(self._config.seed, "decoy", photo) * len(others))]
         names = pair.target.name, *pair.target.synonyms
-        decoy = Decoy(observer_of(pair), pair.id, pair.mode, pair.split, pair.writer, names, language)
+        decoy = Decoy(
+            observer_of(pair), pair.id, pair.mode, pair.split, pair.writer, names, language, pair.photo.id
+        )
         (self._stored if self._remember else self._unstored)[key] = decoy
         return decoy
 

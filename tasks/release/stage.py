@@ -157,9 +157,12 @@ def _delete_old_shards(previous: Release, release: Release, removed: set[str]) -
     """Another program may be streaming the previous release, so its shards stay until the next build.
 
     Those that hold a `removed` photo or pair go at once. So do those of format 1, whose photos have metadata.
+    A row of `no_target` does not name the pair that its text came from, so those shards go with any removal.
     """
     kept = {shard for config in release.stored for shard in release.shards(config)}
     for config in previous.stored if previous.format == FORMAT_VERSION else ():
+        if removed and config == NO_TARGET:
+            continue
         for shard in set(previous.shards(config)) - kept:
             rows = readable_rows([shard], ["id", "image_id"]) if removed else ()
             if all(removed.isdisjoint(row.values()) for row in rows):

@@ -97,12 +97,18 @@ def add_pairs(
     made = (pair for annotation in annotations() for pair in annotation.pairs)
     audit = AuditSample(made, reviews, config.review, config.seed, doubts)
     queue = ReviewQueue(config.review, config.seed, audit.unanswered)
+    # The pair that a row of `no_target` took its text from may be rewritten, or no longer in the build.
+    withdrawn = {
+        each.pair.text.casefold()
+        for each in reviews.text_decisions()
+        if each.state != "accepted" or each.rewrites
+    }
     for annotation in annotations():
         decisions = reviews.of(annotation.scene.photo)
         resolved = resolve(annotation, decisions, proof, audit, doubts)
         ledger.add_photo(annotation.scene.photo)
-        if annotation.no_target:
-            ledger.add_no_target(annotation.no_target)
+        if (found := annotation.no_target) and found.pair.text.casefold() not in withdrawn:
+            ledger.add_no_target(found)
         ledger.add_outcomes(outcomes_of(annotation, resolved))
         for each in resolved:
             pair = _reworded(each.pair, config) if decisions.texts else each.pair

@@ -7,11 +7,12 @@ import pytest
 from msgspec.structs import replace
 
 from ocsod.core.files import read_records
-from ocsod.dataset.reading import Release
+from ocsod.dataset.reading import Release, readable_rows
 from ocsod.schemas.records import Annotation, Outcome, Scene
 from ocsod.tasks.annotation.no_target import suits
 from ocsod.tasks.annotation.reading import Decoy, Observer
-from ocsod.tasks.ledger import new_ledger
+from ocsod.tasks.ledger import new_ledger, open_ledger
+from tests.support.answers import answer
 from tests.support.endpoint import Script
 from tests.support.project import DOG, MUG
 
@@ -85,6 +86,24 @@ def test_confirmed_decoys_are_released_apart_from_the_pairs(project):
             ledger.add_no_target(found)
             ledger.add_outcomes(outcomes)
             assert len(ledger.no_targets(found.pair.split)) == count
+
+
+def test_a_row_goes_with_its_text_or_that_texts_photo_also_if_the_build_lacks_them(project):
+    def texts():
+        shards = project.workspace.release.glob("data/no_target-*")
+        return {row["text"] for row in readable_rows(shards, ["text"])}
+
+    built(project, Honest())
+    with open_ledger(project.workspace) as ledger:
+        donors = {pair.photo.id: pair for pair, _ in ledger.pairs() if pair.text in texts()}
+    before, (rewritten, excluded, unsafe, *_) = texts(), donors.values()
+
+    answer(project.workspace, rewritten, text="I would like something quite different")
+    # This decision is on the same text, in a pair that the build no longer makes.
+    answer(project.workspace, replace(unsafe, id="gone", photo=replace(unsafe.photo, id="0")), fault="safety")
+    project.build(splits=SPLITS, filter={"exclude": [excluded.photo.id]})
+    assert texts() <= before - {rewritten.text, excluded.text, unsafe.text}
+    assert texts()
 
 
 class SeesAMakeshift(Honest):
