@@ -165,7 +165,7 @@ def test_each_item_has_one_outcome_and_a_bad_one_costs_only_itself(project, tmp_
 def test_a_release_with_no_pair_says_why_and_does_not_load(project, tmp_path):
     project.add("duts", datasets.write_duts(tmp_path / "DUTS")).build()
     assert project.rows()
-    summary = project.build(proof={"min_plants": 1000})
+    summary = project.build(proof={"min_plants": 1000}, replace=True)
 
     assert summary.released == 0
     assert "await review" in (project.workspace.release / "README.md").read_text()
@@ -183,7 +183,7 @@ def test_pseudo_labels_only_needs_no_model_and_keeps_the_pairs(project, tmp_path
     pairs = project.rows()
     assert {row["mask_origin"] for row in pairs.values()} == {"opencv"}
     project.endpoint.take()
-    project.build(pseudo_labels_only=True, limit=2)
+    project.build(pseudo_labels_only=True, limit=2, replace=True)
     assert (len(project.rows("pseudo_labels")), project.rows(), project.endpoint.calls) == (2, pairs, [])
 
 
