@@ -4,7 +4,6 @@ A file that is already there is left as it is.
 """
 
 import asyncio
-import hashlib
 import re
 import shutil
 import zipfile
@@ -17,7 +16,7 @@ from typing import NamedTuple
 import aiohttp
 
 from ocsod.core.concurrency import gather
-from ocsod.core.files import exclusively
+from ocsod.core.files import exclusively, sha256_of
 from ocsod.core.images.files import probe_photo
 from ocsod.core.progress import Progress
 from ocsod.schemas.config.sources import SourceConfig, SourceKind
@@ -237,11 +236,8 @@ def _unpack(archive: Archive, path: Path, root: Path) -> None:
 
 
 def _check_sum(archive: Archive, path: Path) -> None:
-    if archive.sha256:
-        with path.open("rb") as file:
-            found = hashlib.file_digest(file, "sha256").hexdigest()
-        if found != archive.sha256:
-            raise zipfile.BadZipFile(f"its SHA-256 is {found}, but its authors publish {archive.sha256}")
+    if archive.sha256 and (found := sha256_of(path)) != archive.sha256:
+        raise zipfile.BadZipFile(f"its SHA-256 is {found}, but its authors publish {archive.sha256}")
 
 
 def _extract(archive: Archive, path: Path, folder: Path) -> None:

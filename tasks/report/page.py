@@ -15,7 +15,9 @@ from ocsod.core.pages import write_page
 from ocsod.dataset.card import VALIDITY_NOTE, read_description, validity_table
 from ocsod.dataset.reading import Release
 from ocsod.schemas.records import Outcome
+from ocsod.schemas.review import UNSAFE_PHOTO
 from ocsod.schemas.summary import FunnelRow, Summary
+from ocsod.tasks.filtering.permissions import EXCLUDED
 from ocsod.tasks.ledger import Ledger
 from ocsod.tasks.report import findings
 from ocsod.tasks.report.gallery import Gallery, file_name, sample_gallery
@@ -23,7 +25,7 @@ from ocsod.tasks.report.pictures import Pictures
 from ocsod.tasks.report.statistics import statistics
 
 EXAMPLES = 3
-_NEVER_NAMED = "excluded", "unsafe_photo"
+_NEVER_NAMED = EXCLUDED, UNSAFE_PHOTO
 """A public report must not point to a photo that was taken down."""
 
 

@@ -1,7 +1,6 @@
 """The agent on single photos, for Python callers and for `ocsod agent`."""
 
 import glob
-import hashlib
 import os
 import weakref
 from contextlib import ExitStack, closing, suppress
@@ -24,6 +23,7 @@ from ocsod.schemas.agent import in_pixels
 from ocsod.schemas.config.agent import AgentConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Bitmap, Box
+from ocsod.schemas.hashing import photo_id
 from ocsod.schemas.modes import MODES, Mode, instruction_for
 from ocsod.schemas.records import Photo, bare_text
 from ocsod.vlm.meter import Meter
@@ -214,7 +214,7 @@ def _photo_and_file(image: PhotoLike) -> tuple[Photo, ImageFile]:
         return photo, PackedFile(photo.path, Path(image).read_bytes())
     pixels = as_pixels(image)
     content = cv2.imencode(".bmp", pixels[..., ::-1])[1].tobytes()
-    photo = Photo(hashlib.sha256(content).hexdigest()[:16], "", pixels.shape[1], pixels.shape[0])
+    photo = Photo(photo_id(content), "", pixels.shape[1], pixels.shape[0])
     return photo, PackedFile("the image", content)
 
 

@@ -1,5 +1,6 @@
 """Files that a crash cannot leave half written."""
 
+import hashlib
 import sqlite3
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -99,3 +100,8 @@ def transaction(database: sqlite3.Connection) -> Iterator[None]:
     with database:
         database.execute("BEGIN IMMEDIATE")
         yield
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

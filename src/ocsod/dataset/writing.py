@@ -1,6 +1,5 @@
 """Write Parquet shards that hold each photo about once, and folders that appear whole or not at all."""
 
-import hashlib
 import json
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -14,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ocsod.core.disk_space import writing_in
-from ocsod.core.files import exclusively, replacing
+from ocsod.core.files import exclusively, replacing, sha256_of
 from ocsod.core.images.files import PackedFile
 from ocsod.core.images.metadata import without_metadata
 from ocsod.dataset.reading import IMAGE_COLUMNS, WITHHELD_KEY, Row
@@ -112,11 +111,6 @@ def write_shards(
         names.append(f"data/{config}-{split}-{sha256_of(path)[:16]}.parquet")
         path.rename(folder / names[-1])
     return names
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager

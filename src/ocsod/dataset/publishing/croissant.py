@@ -11,9 +11,9 @@ from typing import Any
 
 import pyarrow as pa
 
+from ocsod.core.files import sha256_of
 from ocsod.dataset.card import Contents
 from ocsod.dataset.reading import Release
-from ocsod.dataset.writing import sha256_of
 from ocsod.schemas.config.dataset import DatasetConfig
 from ocsod.schemas.description import AUTHORS_SECTIONS, Description
 from ocsod.schemas.records import Split

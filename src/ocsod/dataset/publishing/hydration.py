@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ocsod.core.concurrency import Threads
+from ocsod.core.files import sha256_of
 from ocsod.core.images.files import MAX_BYTES, PackedFile, photo_file
 from ocsod.core.images.folders import PHOTO_SUFFIXES
 from ocsod.core.names import folded
@@ -15,7 +16,7 @@ from ocsod.core.progress import Progress
 from ocsod.dataset.card import Contents, read_description
 from ocsod.dataset.publishing.folder import Publisher, copied_report, parts_of
 from ocsod.dataset.reading import CARD, Release, Row
-from ocsod.dataset.writing import released_photo, sha256_of, staging
+from ocsod.dataset.writing import released_photo, staging
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.records import Photo
 from ocsod.schemas.release import ReleasedPhoto

@@ -1,6 +1,5 @@
 """Reading pairs, photo by photo, from a release, a ReasonSeg folder or Parquet files."""
 
-import hashlib
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,6 +26,7 @@ from ocsod.evaluate.pairs.records import PairSet, PhotoPairs, TrueMask, TruePair
 from ocsod.metrics.mask_scores import TRUTH_THRESHOLD
 from ocsod.schemas.errors import OcsodError, first_line
 from ocsod.schemas.geometry import Mask
+from ocsod.schemas.hashing import photo_id
 from ocsod.schemas.modes import Mode
 from ocsod.schemas.records import Split
 from ocsod.schemas.release import NO_TARGET, PAIRS
@@ -113,7 +113,7 @@ class ReasonSegPairs:
         # One photo with several masks is stored once for each, so the bytes tell which files belong together.
         files: defaultdict[str, list[Path]] = defaultdict(list)
         for photo in (path for folder in folders for path in StemFolder(folder).paths):
-            files[_photo_id(photo.read_bytes())].append(photo)
+            files[photo_id(photo.read_bytes())].append(photo)
         _refuse_repeated((photo.stem for each in files.values() for photo in each), folders[0].parent)
         self._files = sorted(files.items())[:limit]
 
@@ -162,7 +162,7 @@ class ParquetPairs:
             if not isinstance(row["instruction"], str):
                 raise OcsodError(f"The `instruction` of pair {listed([id])} in {file} is not one text.")
             image, mask = (_picture(file, id, column, row[column]) for column in ("image", "mask"))
-            if (photo := _photo_id(image.content)) not in rows:
+            if (photo := photo_id(image.content)) not in rows:
                 self._sizes[photo], self._first_rows[number] = read_size(image, "photo"), photo
             rows[photo].append((id, row["instruction"], mask))
         if not rows:
@@ -223,10 +223,6 @@ def _picture(file: Path, id: str, column: str, cell: Any) -> PackedFile:
             "images."
         )
     return PackedFile(f"{file}/{column} of pair {id}", content)
-
-
-def _photo_id(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
 
 
 def _refuse_repeated(ids: Iterable[str], where: Path) -> None:
