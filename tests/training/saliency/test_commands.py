@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 from ocsod import SaliencyModel
 from ocsod.cli.main import app
 from ocsod.schemas.errors import OcsodError
+from ocsod.training.saliency import precision
 from tests.support.datasets import save
 from tests.support.saliency import off_centre, write_backbone, write_labels, write_untrained_run
 from tests.support.silhouettes import iou
@@ -67,6 +68,37 @@ def test_the_api_gives_the_commands_map_for_any_kind_of_image(model, photos, tmp
     assert torch.equal(torch.get_rng_state(), random_state)
     for image in photos / "plain.png", photo, torch.tensor(np.array(photo)).permute(2, 0, 1) / 255:
         assert np.abs(predict(image) * 255 - Image.open(tmp_path / "maps/plain.png")).max() < 0.501
+
+
+@pytest.mark.parametrize("has_amx", [False, True])
+def test_only_a_cpu_with_bfloat16_uses_it_and_its_map_is_nearly_the_same(model, photos, monkeypatch, has_amx):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: has_amx)
+    predict, maps = SaliencyModel(model), []
+    for has_bfloat16 in False, True:
+        monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda has=has_bfloat16: has)
+        with precision.prediction_precision(torch.device("cpu")):
+            assert torch.is_autocast_enabled("cpu") == has_bfloat16
+        maps.append(predict(photos / "plain.png"))
+    assert 0 < np.abs(maps[0] - maps[1]).mean() < 0.005
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"attn_mask": None, "dropout_p": 0.0},
+        {"attn_mask": torch.eye(7)},
+        {"is_causal": True},
+        {"scale": 2},
+    ],
+)
+def test_attention_by_head_equals_torchs(options):
+    tensors = torch.randn(3, 2, 4, 7, 16, generator=torch.Generator().manual_seed(0))
+    expected = torch.nn.functional.scaled_dot_product_attention(*tensors, **options)
+    with precision.AttentionByHead():
+        found = torch.nn.functional.scaled_dot_product_attention(*tensors, **options)
+    torch.testing.assert_close(found, expected)
 
 
 def test_a_bad_photo_costs_only_itself_and_keeps_no_old_map(model, photos, tmp_path):

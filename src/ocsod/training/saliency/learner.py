@@ -14,7 +14,8 @@ from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.hashing import digest
 from ocsod.training.saliency.batches import Batch, augmented
 from ocsod.training.saliency.losses import resized, soft_iou, weighted_losses
-from ocsod.training.saliency.network import SaliencyNetwork, gpu_precision
+from ocsod.training.saliency.network import SaliencyNetwork
+from ocsod.training.saliency.precision import gpu_precision
 
 EPOCHS, FEWEST_STEPS, MOST_STEPS = 8, 300, 4_000
 WARMUP = 0.05

@@ -15,6 +15,7 @@ from torch.nn import functional
 
 from ocsod.schemas.errors import OcsodError, first_line
 from ocsod.schemas.geometry import Pixels
+from ocsod.training.saliency.precision import prediction_precision
 
 GPU_BATCH = 16
 _PYRAMID = [4, 8, 16, 32]
@@ -74,23 +75,16 @@ class SaliencyNetwork(nn.Module):
     @torch.inference_mode()
     def predict(self, squares: Sequence[NDArray[Any]]) -> NDArray[np.float32]:
         """Return a map of logits for each photo that `squared` has prepared."""
-        device, precision = self.mean.device, gpu_precision()
+        device = self.mean.device
         # The batch's size picks the GPU's kernels, and so their rounding. Padding keeps it the same.
         photos = torch.zeros((self.batch_size, 3, self.side, self.side), dtype=torch.uint8, device=device)
         photos[: len(squares)] = torch.from_numpy(np.stack(squares))
-        with torch.autocast(device.type, precision, enabled=precision is not None):
+        with prediction_precision(device):
             logits: Tensor = self(photos / 255)
         return logits[: len(squares), 0].cpu().numpy()
 
     def _normalized(self, photo: Tensor) -> Tensor:
         return _channels_last((photo - self.mean) / self.deviation)
-
-
-def gpu_precision() -> torch.dtype | None:
-    """Return the 16-bit type for mixed precision, or None without a GPU."""
-    if not torch.cuda.is_available():
-        return None
-    return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
 
 
 def squared(pixels: Pixels, side: int) -> Pixels:
