@@ -61,11 +61,11 @@ def require_licensed(release: Release, wanted: Sequence[str]) -> None:
 
 
 def require_safe(release: Release, reviews: Reviews) -> None:
-    """Reviewers may have called a photo or a text unsafe since the last build."""
-    photos = {id for id, decision in reviews.removed_photos.items() if decision.state == "rejected"}
+    """Reviewers may have called a photo or a text unsafe since the build. One doubt is enough."""
+    photos = reviews.removed_photos.keys()
     pairs = {each.pair.id: each.pair for each in reviews.text_decisions() if each.reason == "safety"}
     texts = {pair.text.casefold() for pair in pairs.values()}
-    present = photos & release.photos().keys() if photos else set()
+    present = photos & release.photos().keys() if photos else set[str]()
     for config in (PAIRS, NO_TARGET) if pairs else ():
         for row in release.rows(config, None, ["id", "text"]):
             if row["id"] in pairs or (config == NO_TARGET and row["text"].casefold() in texts):

@@ -88,7 +88,8 @@ def test_a_mistyped_model_folder_is_refused_before_the_sources_are_read(tmp_path
 def test_init_writes_a_config_whose_every_commented_default_is_right(tmp_path):
     ocsod("init", cwd=tmp_path)
     written = (tmp_path / "ocsod.toml").read_text()
-    uncommented = re.sub(r"^# (\w+ = (?!\.\.\.))", r"\1", written, flags=re.MULTILINE)
+    without_example = re.sub(r"(?ms)^# \[modes\.robot\].*?\n\n", "", written)
+    uncommented = re.sub(r"^# (\w+ = (?!\.\.\.))", r"\1", without_example, flags=re.MULTILINE)
     configs = [
         BuildConfig.model_validate(tomllib.loads(text)).model_dump() for text in (written, uncommented)
     ]

@@ -23,6 +23,7 @@ from ocsod.cli.main import app
 from ocsod.core.workspace import Workspace
 from ocsod.curation.decisions import load_reviews
 from ocsod.dataset.reading import Release
+from ocsod.schemas.errors import OcsodError
 from ocsod.tasks.splits.store import read_splits
 from ocsod.vlm.store import Call, ReplyStore
 from tests.support import datasets, releases
@@ -138,6 +139,9 @@ def test_a_release_is_published_and_hydrated_whole(old, tmp_path, monkeypatch):
     card = old.release / "README.md"
     card.write_text(card.read_text() + "\n## Ethics\n\nWe asked.\n")
     old.report.write_text("Rejected text, and a path.")
+    with pytest.raises(OcsodError, match="reviewers have called unsafe"):
+        CliRunner().invoke(app, "publish workspace --out unsafe", catch_exceptions=False)
+    old.reviews.unlink()
     for command in (
         "publish workspace --out bare --without-photos",
         "hydrate bare --photos lvis masks --out whole",

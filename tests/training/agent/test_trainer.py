@@ -169,7 +169,7 @@ def test_a_run_resumes_after_a_rebuild_and_an_upgrade_of_the_templates(
     stopped(copy, small(tiny), out := tmp_path / "out")
     shutil.rmtree(copy)
     write_still_lifes(tmp_path, train=2)
-    upgraded = shutil.copytree(BUILT_IN / "compact", tmp_path / "built-in/compact") / "predict.jinja"
+    upgraded = shutil.copytree(BUILT_IN, tmp_path / "built-in") / "compact/predict.jinja"
     upgraded.write_text(upgraded.read_text().replace("Box", "Frame"))
     monkeypatch.setattr("ocsod.prompts.BUILT_IN", tmp_path / "built-in")
     assert "Frame" in small(tiny).prompts.sources["predict"]

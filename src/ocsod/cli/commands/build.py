@@ -122,7 +122,7 @@ def preview(
     retry_failed: _RetryOption = False,
     show: Annotated[bool, _flag("--open", "Open the page in the browser.")] = False,
 ) -> None:
-    """Show what the models make of a few photos, and what the whole build would cost."""
+    """Try the models on a few photos. This also says what the whole build would cost."""
     from ocsod.cli.dryrun import print_cost
     from ocsod.cli.printing import print_table, say
     from ocsod.core.configuration import find_config, flag_settings, load_config, overrides

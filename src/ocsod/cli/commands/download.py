@@ -36,7 +36,7 @@ def download(
         ),
     ] = None,
 ) -> None:
-    """Get the files and photos of a public source that a build needs. Run it again to resume."""
+    """Get what a build needs of a public source. Run it again to resume."""
     from ocsod.core.configuration import find_config, load_config
     from ocsod.core.progress import log, terminal_progress
     from ocsod.schemas.config.sources import SourceConfig

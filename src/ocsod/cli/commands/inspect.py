@@ -16,7 +16,7 @@ def status(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Show the counts of the last build, also while it runs, and what is left to review."""
+    """Show the counts of the last build. It works while one runs, and says what is left to review."""
     from msgspec.structs import replace
 
     from ocsod.cli.printing import print_summary, print_table, say
@@ -81,7 +81,7 @@ def browse(
     ] = 4300,
     show: Annotated[bool, typer.Option("--open", help="Open it in the browser.")] = False,
 ) -> None:
-    """Search every photo, target and pair of the last build, in your web browser."""
+    """Search the last build in your web browser. It has every photo, target and pair."""
     from ocsod.tasks.report.browser import serve_browser
 
     def announce(url: str) -> None:
