@@ -18,12 +18,14 @@ import numpy as np
 import pybase64
 
 from ocsod.core.files import read_records
+from ocsod.schemas.config.models import ModelConfig
 from ocsod.schemas.records import Scene
 from ocsod.tasks.annotation.pictures import MOVED_SCALE
 
 MISSED = 0.15
 """The share of targets of which the reader misses a text. It also mixes up look-alikes."""
 
+_IMAGE_SIDE = ModelConfig.model_fields["image_side"].default
 _LABEL = re.compile(rb"The target is: ([^.\\]*)")
 _OBSERVER = re.compile(rb"\d+\. The observer'[^\\\"]*")
 _TEXT = re.compile(rb"errand(\d+) for subject(\d+)x(\d+) at place(\d+)")
@@ -53,7 +55,7 @@ class StubModel:
             return "categorize", scene
         if b"You get a photo and numbered" in text:
             jpeg = pybase64.b64decode(picture)
-            objects = self._objects.get(hashlib.sha256(jpeg).hexdigest()[:16])
+            objects = self._objects.get(self._photo_in(jpeg))
             marked = [self._read(each, objects, jpeg) for each in _OBSERVER.findall(text)]
             if b"search the whole photo" not in text:
                 return "read", {"readings": marked}
@@ -88,6 +90,20 @@ class StubModel:
         marked = [{"label": "the thing", "bbox_2d": box} for box in boxes]
         return {"objects": marked, "rival": "", "fault": "unsafe" if b", " in observer else "none"}
 
+    def _photo_in(self, jpeg: bytes) -> str:
+        """A small photo is sent as it is, so its hash is its id. A large one is known by its look."""
+        if (id := hashlib.sha256(jpeg).hexdigest()[:16]) in self._objects or not self._thumbnails:
+            return id
+        seen = _thumbnail(jpeg)
+        distance, id = min((cv2.norm(seen, each, cv2.NORM_L1), id) for id, each in self._thumbnails.items())
+        return id if distance < 4 * seen.size else ""
+
+    @cached_property
+    def _thumbnails(self) -> dict[str, np.ndarray]:
+        photos = (scene.photo for scene in read_records(self._scenes, Scene))
+        large = (photo for photo in photos if max(photo.width, photo.height) > _IMAGE_SIDE)
+        return {photo.id: _thumbnail(Path(photo.path).read_bytes()) for photo in large}
+
     @cached_property
     def _objects(self) -> dict[str, dict[int, Boxes]]:
         """For each photo, the boxes of each name, on the grid of 1000."""
@@ -102,6 +118,11 @@ class StubModel:
                 for target in scene.targets
             }
         return objects
+
+
+def _thumbnail(jpeg: bytes) -> np.ndarray:
+    grey = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_REDUCED_GRAYSCALE_8)
+    return cv2.resize(grey, (8, 8), interpolation=cv2.INTER_AREA)
 
 
 def _moved(boxes: Boxes, jpeg: bytes) -> Boxes:
