@@ -1,7 +1,8 @@
 """The peer of `benchmarks.build` and `benchmarks.calls`, written for Bespoke Curator.
 
-It runs under a Python of its own, which has `bespokelabs-curator`, `msgspec`, `opencv-python-headless` and
-`pycocotools`. Curator looks for outside servers, so run it in a network namespace that has loopback alone.
+It runs under a Python of its own, which has `bespokelabs-curator`, `lazy-loader`, `msgspec`,
+`opencv-python-headless`, `pybase64`, `pycocotools` and `zlib-ng`. Curator looks for outside servers, so run
+it in a network namespace that has loopback alone.
 
 It is handed ocsod's filtered scenes, targets, prompts and drawing code. It makes no pseudo-labels and no
 release.
@@ -27,6 +28,7 @@ from ocsod.schemas.modes import MODES
 from ocsod.schemas.records import Scene
 from ocsod.tasks.annotation.targets import targets_to_write
 
+ROOT = Path(__file__).parents[1]
 PROMPTS = Prompts("full")
 
 
@@ -34,7 +36,7 @@ def run(python, job, workspace, url):
     from benchmarks.commands import cost_of
 
     environment = os.environ | {
-        "PYTHONPATH": str(Path(__file__).parents[1]),
+        "PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'src'}",
         "CURATOR_CACHE_DIR": str(workspace.root / "curator"),
         "CURATOR_DISABLE_RICH_DISPLAY": "1",
         "TELEMETRY_ENABLED": "false",
