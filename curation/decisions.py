@@ -149,10 +149,8 @@ def _refuse_bad_rewrites(decisions: dict[TextKey, TextDecision], screens: Sequen
     rewritten = {key: each for key, each in decisions.items() if each.state == "accepted" and each.rewrites}
     if not rewritten:
         return
-    known = [shown.pair.text for screen in screens for shown in screen.texts]
-    known += [text for screen in screens for text in screen.other_texts]
     gone = {each.pair.text for each in decisions.values() if each.state == "rejected" or each.rewrites}
-    in_use = [text for text in known if text not in gone]
+    in_use = [shown.pair.text for screen in screens for shown in screen.texts if shown.pair.text not in gone]
     for key, decision in sorted(rewritten.items(), key=lambda item: item[1].decided_at):
         pair, (rewrite,) = decision.pair, decision.rewrites
         rejected = [
@@ -160,8 +158,11 @@ def _refuse_bad_rewrites(decisions: dict[TextKey, TextDecision], screens: Sequen
             for other in decisions.values()
             if other.state == "rejected" and other.pair.target.ids == pair.target.ids
         ]
+        # Once a rewrite is released, it is among the other texts of the screens that do not show its pair.
+        own = (screen for screen in screens if any(text_key(shown.pair) == key for shown in screen.texts))
+        others = [text for screen in own for text in screen.other_texts if text not in gone]
         names = pair.target.name, *pair.target.synonyms
-        if fault := find_fault(replace(pair, text=rewrite, reasoning=""), names, in_use + rejected):
+        if fault := find_fault(replace(pair, text=rewrite, reasoning=""), names, in_use + others + rejected):
             decisions[key] = replace(
                 decision, state="disputed", reason="refused_rewrite", refusal=fault.detail
             )

@@ -105,7 +105,9 @@ def _places(queued: Sequence[Screen]) -> dict[str, str]:
 
 
 def _with_other_texts(screen: Screen, ledger: Ledger) -> Screen:
-    return replace(screen, other_texts=tuple(ledger.texts_in_use(screen.photo.id)))
+    shown = {each.pair.id for each in screen.texts}
+    others = (pair.text for pair in ledger.pairs_in_use(screen.photo.id) if pair.id not in shown)
+    return replace(screen, other_texts=tuple(others))
 
 
 def _upload(

@@ -174,10 +174,10 @@ class Ledger:
         """
         return [(_PHOTO.decode(photo), pair) for photo, pair in self.database.execute(query, (split,))]
 
-    def texts_in_use(self, photo: str) -> Iterator[str]:
-        """Yield the texts of the photo's pairs that were not rejected."""
+    def pairs_in_use(self, photo: str) -> Iterator[Pair]:
+        """Yield the photo's pairs that have a text and were not rejected."""
         in_use = "id IN (SELECT id FROM outcomes WHERE photo = ? AND state != 'rejected')"
-        return (pair.text for pair, _ in self.pairs(in_use, photo) if pair.text)
+        return (pair for pair, _ in self.pairs(in_use, photo) if pair.text)
 
     def called_unsafe(self) -> set[str]:
         """Return the ids of the items that reviewers have called unsafe."""

@@ -109,6 +109,16 @@ def test_a_rewrite_may_not_bring_back_a_rejected_text_or_repeat_another_rewrite(
     assert state(*answered(replace(neighbour, text=TEA), NO)) == "accepted", "it was on the wrong target"
 
 
+def test_a_released_rewrite_does_not_repeat_itself_when_the_photo_gets_another_screen(pair):
+    def state(screen):
+        answers = [*answered(pair, {"text": TEA}), (screen, answer_to(screen, reviewer="later"))]
+        return tally(answers).of(pair.photo).texts[text_key(pair)].state
+
+    neighbour = replace(pair, text=MILK, target=replace(pair.target, id="other"))
+    assert state(replace(screen_of(neighbour), other_texts=(TEA,))) == "accepted"
+    assert state(replace(screen_of(pair), other_texts=(TEA,))) == "disputed", "another target has that text"
+
+
 @given(
     st.lists(
         st.sampled_from([YES, NO, {"text": TEA}, {"text": MILK}, {"mask": ONE}]), min_size=1, max_size=7
