@@ -1,6 +1,10 @@
 """The peer of `benchmarks.fixations`: pysaliency, called as the MIT/Tuebingen benchmark calls it.
 
-It runs under a Python of its own (see docs/fixations.md), and prints a job's scores and CPU seconds.
+It prints a job's scores and CPU seconds. It needs a Python environment of its own:
+
+    python3.11 -m venv peer
+    peer/bin/pip install 'numpy<2' 'setuptools<80' 'scipy<1.14' 'pandas<2.3' scikit-learn cython wheel torch
+    peer/bin/pip install --no-build-isolation 'numpy<2' pysaliency==0.2.22
 """
 
 import csv
