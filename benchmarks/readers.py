@@ -23,7 +23,7 @@ from ocsod.tasks.ingest.sources import list_source
 
 WIDTH, HEIGHT = 64, 48
 OBJECTS = {
-    name: [(x, 5), (x + 15, 8), (x + 12, 40), (x + 2, 30)]
+    name: [(x, 5), (x + 15, 8), (x + 12, 40), (x + 2, 30), (x, 20)]
     for name, x in (("cup", 2), ("mug", 22), ("jug", 42))
 }
 FORMS = {
@@ -52,7 +52,7 @@ def label_file(form):
         )
         return ".xml", f"<annotation>{''.join(items)}</annotation>".encode()
     values, file = np.zeros((HEIGHT, WIDTH), np.uint8), io.BytesIO()
-    for value, ((x0, y0), _, (x1, y1), _) in enumerate(OBJECTS.values(), 1):
+    for value, ((x0, y0), _, (x1, y1), *_) in enumerate(OBJECTS.values(), 1):
         values[y0:y1, x0:x1] = value
     Image.fromarray(values).save(file, "PNG")
     return ".png", file.getvalue()

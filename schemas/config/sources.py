@@ -26,6 +26,7 @@ SourceKind = Literal[
     "photos",
 ]
 CrowdFlag = Literal["auto", "crowd", "mask"]
+FourCorners = Literal["auto", "box", "mask"]
 
 BOX_KINDS: tuple[SourceKind, ...] = "egoobjects", "boxes", "photos"
 """These kinds of source have no masks, so a labeller makes all of them from boxes."""
@@ -65,6 +66,8 @@ class SourceConfig(Section):
     """Turn it off to make one saliency mask of all the boxes of a photo, in a boxes source with names."""
     iscrowd: CrowdFlag = "auto"
     """Whether COCO's `iscrowd` marks a `crowd`, or only a painted `mask`. `auto` knows CVAT's exports."""
+    four_corners: FourCorners = "auto"
+    """Whether a polygon of four corners in a yolo or coco source is only a `box`, or a true `mask`."""
     labeller: Method | None = None
     """What makes masks from boxes: sam2 for egoobjects and photos, and otherwise `pseudo_labels.method`."""
     label_frame: LabelFrame = "auto"
@@ -82,7 +85,7 @@ class SourceConfig(Section):
         return pattern
 
     @model_validator(mode="after")
-    def _masks_have_one_maker(self) -> Self:
+    def _keys_fit_the_kind(self) -> Self:
         if self.labeller and self.kind not in BOX_KINDS + MIXED_KINDS:
             raise ValueError(f"a {self.kind} source has its own masks, so it takes no labeller")
         if self.foreground != "auto" and self.kind not in MASK_FILE_KINDS:
@@ -91,6 +94,8 @@ class SourceConfig(Section):
             raise ValueError(f"a {self.kind} source has no numbered classes, so it takes no classes")
         if self.void is not None and self.kind != "labels":
             raise ValueError("only a labels source takes a void value")
+        if self.four_corners != "auto" and self.kind not in ("yolo", "coco"):
+            raise ValueError("only a yolo or coco source takes four_corners")
         if not self.names and self.kind != "boxes":
             raise ValueError("only a boxes source can leave its names out")
         if self.mask_origin != "source" and self.kind in BOX_KINDS:

@@ -41,7 +41,14 @@ from ocsod.tasks.ingest.listing import (
     read_failure,
 )
 from ocsod.tasks.ingest.photos import relative_names
-from ocsod.tasks.ingest.shapes import ObjectLabels, bbox_mask, filled_box, has_shape, segmentation_mask
+from ocsod.tasks.ingest.shapes import (
+    ObjectLabels,
+    bbox_mask,
+    filled_box,
+    has_shape,
+    is_box_segmentation,
+    segmentation_mask,
+)
 
 _IMAGE = msgspec.json.Decoder(ImageRecord, strict=False)
 _COCO_NAME = re.compile(r"(?:^|/|COCO_[a-z]+\d{4}_)(\d{12})\.jpe?g$", re.IGNORECASE)
@@ -92,8 +99,7 @@ def _list_file(listing: Listing, path: Path) -> None:
 
     for own_id, (image, names) in _images(listing, path, file.images, annotations).items():
         # People name their own photos as COCO does, so in a `coco` source the address must be COCO's too.
-        may_be_cocos = source.kind != "coco" or _COCO_ADDRESS.search(image.coco_url or "")
-        coco_id = _coco_id(own_id, names) if may_be_cocos else None
+        coco_id = _coco_id(own_id, names) if source.kind != "coco" or _has_coco_address(image) else None
         image_id = prefix + own_id if own_id in taken and coco_id is None else own_id
         own = annotations.pop(own_id, ())
         is_cocos = coco_id is not None
@@ -194,11 +200,18 @@ class _RegionReader:
                 fault = ItemError(reason, f"{self.path} names no category with the id {category_id}.")
                 yield read_failure("target", self.source.name, image_id, id, fault)
             else:
-                kind = self.source.kind
-                boxed = kind == "egoobjects" or (kind == "coco" and not has_shape(annotation.segmentation))
+                boxed = self._is_box(annotation, image)
                 rasterize = partial(self._mask, annotation, image, owners, boxed)
                 crowd, exhaustive = annotation.is_crowd(self.source.iscrowd), category_id not in partial_ids
                 yield Region(id, category, rasterize, crowd, exhaustive, boxed)
+
+    def _is_box(self, annotation: AnnotationRecord, image: ImageRecord) -> bool:
+        source, shape = self.source, annotation.segmentation
+        if source.kind != "coco":
+            return source.kind == "egoobjects"
+        # People drew all of COCO's own polygons.
+        is_drawn = source.four_corners == "auto" and _has_coco_address(image)
+        return not has_shape(shape) or (not is_drawn and is_box_segmentation(shape, source.four_corners))
 
     def _category(self, annotation: AnnotationRecord) -> SourceCategory | None:
         """One category of EgoObjects can hold plates and coasters, so a box's own name comes first."""
@@ -212,13 +225,15 @@ class _RegionReader:
             raise ItemError(
                 "dangling_id", f"it is a part of object {annotation.obj_ann_id}, which the photo lacks."
             )
+        size = image.width, image.height
         if self.source.kind == "egoobjects":
-            return bbox_mask(annotation.bbox, image.width, image.height)
-        if boxed:
+            return bbox_mask(annotation.bbox, *size)
+        if boxed and not has_shape(annotation.segmentation):
             if (entry := coco_box(annotation, str(self.path))).is_empty:
                 raise ItemError("no_mask", "it has no segmentation, and its bbox is empty.")
-            return filled_box(entry.box(Photo("", "", image.width, image.height)), image.width, image.height)
-        return segmentation_mask(annotation.segmentation, image.width, image.height)
+            return filled_box(entry.box(Photo("", "", *size)), *size)
+        mask = segmentation_mask(annotation.segmentation, *size)
+        return filled_box(mask.box, *size) if boxed else mask
 
 
 def _categories(source: SourceConfig, path: Path, file: CocoFile) -> dict[str, SourceCategory]:
@@ -252,6 +267,10 @@ def _licenses(file: CocoFile) -> dict[str, str]:
 def _file_names(image: ImageRecord) -> tuple[str, ...]:
     """`coco_url` comes first, because the `file_name` of LVIS v0.5 is that of an older COCO."""
     return relative_names(("/".join((image.coco_url or "").rsplit("/", 2)[-2:]), image.file_name, image.url))
+
+
+def _has_coco_address(image: ImageRecord) -> bool:
+    return bool(_COCO_ADDRESS.search(image.coco_url or ""))
 
 
 def _coco_id(image_id: str, file_names: tuple[str, ...]) -> int | None:

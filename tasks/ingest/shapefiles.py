@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 from msgspec.structs import replace
 
 from ocsod.core.files import stamp
 from ocsod.core.images.folders import list_images, stem_clashes
 from ocsod.core.images.masks import evenly_spaced
 from ocsod.core.images.orientation import UPRIGHT
-from ocsod.schemas.config.sources import SourceConfig
+from ocsod.schemas.config.sources import FourCorners, SourceConfig
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import Outcome, Photo
@@ -37,7 +36,13 @@ from ocsod.tasks.ingest.listing import (
     allowed_splits,
     read_failure,
 )
-from ocsod.tasks.ingest.shapes import ObjectLabels, filled_box, turned_regions
+from ocsod.tasks.ingest.shapes import (
+    ObjectLabels,
+    filled_box,
+    is_box_polygon,
+    parallelogram_error,
+    turned_regions,
+)
 
 _NO_NAME = re.compile(r"((salient|main) ?)?(objects?|obj|foreground|fg|item|target)?|saliency|(class ?)?\d+")
 """Such a name says only that something is there."""
@@ -51,8 +56,7 @@ class _ShapeLabels:
     frames: BoxFrames
     categories: dict[str, SourceCategory]
     """It is empty if the boxes of each photo make one saliency mask."""
-    outlines: bool
-    """Whether an outline is its object's mask. Otherwise, it only gives a box."""
+    four_corners: FourCorners
 
     def attach(self, opened: OpenedPhoto, cache: DecodeCache) -> OpenedPhoto:
         photo, only_boxes = opened.photo, opened.listed.source.kind == "boxes"
@@ -60,7 +64,7 @@ class _ShapeLabels:
         if len(entries) > MAX_ANNOTATIONS:
             cause = f"{entries[-1].where}: a photo may have {MAX_ANNOTATIONS:,} shapes. Cut it into tiles."
             raise ItemError("too_many_annotations", cause)
-        opened = replace(opened, labels_version=stamp(self.index.file(opened.file)))
+        opened = replace(opened, labels_version=(stamp(self.index.file(opened.file)), self.four_corners))
         if not only_boxes:
             for entry in entries:
                 if entry.fault and not entry.id:
@@ -98,9 +102,15 @@ class _ShapeLabels:
                 fault = ItemError("no_category", f"{first.where}: {cause}.")
                 yield read_failure("target", source.name, listed.origin.image_id, first.id, fault)
                 continue
-            outlines = [entry for entry in entries if entry.has_outline and self.outlines]
+            outlines = [entry for entry in entries if source.kind != "boxes" and self._is_mask(entry)]
             rasterize = partial(_outlined, outlines, canvas) if outlines else partial(_boxed, entries, canvas)
             yield Region(first.id, self.categories[name], rasterize, first.crowd, boxed=not outlines)
+
+    def _is_mask(self, entry: Entry) -> bool:
+        if entry.layout == "polygon" and self.four_corners != "mask":
+            with suppress(ItemError):  # The fault is reported when the shape is rasterized.
+                return not is_box_polygon(entry.values(), self.four_corners)
+        return entry.has_outline
 
 
 def _outlined(entries: Sequence[Entry], canvas: Photo) -> Mask:
@@ -126,13 +136,14 @@ def list_shapes(source: SourceConfig, places: Sequence[LabelPlace]) -> Listing:
     has_names = source.kind != "boxes" or not all(map(_NO_NAME.fullmatch, map(normal_name, names)))
     categories = own_categories(names) if has_names and source.names else {}
     listing.categories += categories.values()
-    outlines = source.kind != "boxes" and not (source.kind == "yolo" and _are_rotated_boxes(indexes))
+    # LabelMe and CVAT have shapes of their own for boxes.
+    four_corners = _yolo_four_corners(source, indexes) if source.kind == "yolo" else "mask"
 
     labelled: dict[Path, tuple[LabelPlace, _ShapeLabels]] = {}
     folders: dict[Path, tuple[str, LabelPlace, _ShapeLabels]] = {}
     for place, index in zip(places, indexes, strict=True):
         frames = BoxFrames(index, list(index.listed), source.label_frame)
-        labels = _ShapeLabels(index, frames, categories, outlines)
+        labels = _ShapeLabels(index, frames, categories, four_corners)
         for photo in index.listed:
             if (other := labelled.setdefault(photo, (place, labels))[0]) is not place:
                 raise OcsodError(
@@ -175,19 +186,25 @@ def _read(listing: Listing, place: LabelPlace, photos: Sequence[Path]) -> LabelF
     return read_labels(place.labels, photos, place.suffix, classes, place.likely, source.iscrowd)
 
 
-def _are_rotated_boxes(indexes: Sequence[LabelFiles]) -> bool:
-    """YOLO writes a rotated box as a polygon of four corners. Nobody draws only exact parallelograms."""
-    rings = []
-    for index in indexes:
-        for photo in evenly_spaced(list(index.listed)):
-            with suppress(ItemError):  # The fault is reported when the photo is read.
-                rings += [entry.values() for entry in index.entries(photo) if entry.has_outline]
-    if len(rings) < 3 or any(len(ring) != 8 for ring in rings):
-        return False
-    a, b, c, d = np.reshape(rings, (-1, 4, 2)).swapaxes(0, 1)
-    # A tool may clip a box at the photo's edge.
-    is_regular = np.mean(abs(a + c - b - d).max(axis=1) < 1e-3) > 0.75
-    return bool(is_regular and np.any(abs(a - b).min(axis=1) > 1e-3))
+def _yolo_four_corners(source: SourceConfig, indexes: Sequence[LabelFiles]) -> FourCorners:
+    """YOLO writes an oriented box as a polygon, so a source with only four-cornered ones may have no mask."""
+    if source.four_corners != "auto":
+        return source.four_corners
+    rings, labelled = [], [(index, photo) for index in indexes for photo in index.listed]
+    for index, photo in evenly_spaced(labelled):
+        with suppress(ItemError):  # The fault is reported when the photo is read.
+            rings += [entry.values() for entry in index.entries(photo) if entry.has_outline]
+    errors = [error for ring in rings if (error := parallelogram_error(ring)) is not None]
+    if not errors or len(errors) < len(rings):
+        return "auto"
+    # A tool may round a box to whole pixels, or cut it off at the photo's edge.
+    if sum(error < 1e-3 for error in errors) > 0.75 * len(errors):
+        return "box"
+    raise OcsodError(
+        f"The polygons in {source.path} all have four corners, so they could be oriented boxes, or the "
+        'outlines of flat objects. Set the source\'s `four_corners = "box"` to have a mask made from each, '
+        'or `four_corners = "mask"` if they are the masks.'
+    )
 
 
 def _require_a_match(

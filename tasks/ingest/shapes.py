@@ -20,6 +20,7 @@ from pycocotools import mask as rle
 
 from ocsod.core.images.masks import turn_of_labels
 from ocsod.core.images.orientation import UPRIGHT, swaps_sides, turned
+from ocsod.schemas.config.sources import FourCorners
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Bitmap, Box, Mask, run_lengths
 from ocsod.schemas.records import Outcome, Photo
@@ -35,6 +36,9 @@ _MAX_OUTLINE = 10_000_000
 _LONG_RING = 100
 """A ring with fewer coordinates than this cannot be longer than `_MAX_OUTLINE`."""
 
+_EXACT = 1e-3
+"""A parallelogram is exact if no corner is further from its place than this share of the shape's size."""
+
 _Coordinate = Annotated[float, msgspec.Meta(ge=-MAX_POINT, le=MAX_POINT)]
 _Run = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
 
@@ -45,6 +49,7 @@ class _Runs(msgspec.Struct):
 
 
 _SEGMENTATION = msgspec.json.Decoder(list[list[_Coordinate] | _Coordinate] | _Runs | None, strict=False)
+_FEW_POINTS = msgspec.json.Decoder(tuple[Annotated[list[float], msgspec.Meta(max_length=10)]], strict=False)
 _BOX = msgspec.json.Decoder(tuple[_Coordinate, _Coordinate, _Coordinate, _Coordinate], strict=False)
 
 
@@ -119,6 +124,29 @@ def turned_regions(
 def has_shape(segmentation: msgspec.Raw) -> bool:
     """Tools write null, [] or [[]] for an object that has only a box."""
     return not re.fullmatch(rb'null|[\s\[\]{},"]*', segmentation)
+
+
+def parallelogram_error(ring: Sequence[float]) -> float | None:
+    """Return how far the polygon is from a parallelogram, or None if it does not have four corners."""
+    if len(ring) != 8 and (len(ring) != 10 or ring[:2] != ring[8:]):  # The first corner may come twice.
+        return None
+    return max(abs(a + c - b - d) for a, b, c, d in (ring[0:8:2], ring[1:8:2]))
+
+
+def is_box_polygon(ring: Sequence[float], four_corners: FourCorners) -> bool:
+    """Converters write a box, upright or rotated, as an exact parallelogram. People seldom draw one."""
+    if four_corners == "mask" or (error := parallelogram_error(ring)) is None:
+        return False
+    size = max(max(axis) - min(axis) for axis in (ring[::2], ring[1::2]))
+    return four_corners == "box" or error <= _EXACT * size
+
+
+def is_box_segmentation(segmentation: msgspec.Raw, four_corners: FourCorners) -> bool:
+    try:
+        [ring] = _FEW_POINTS.decode(segmentation)
+    except ValueError:
+        return False
+    return is_box_polygon(ring, four_corners)
 
 
 def segmentation_mask(segmentation: msgspec.Raw, width: int, height: int) -> Mask:

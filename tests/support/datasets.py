@@ -85,7 +85,8 @@ def instances(objects):
                 "id": len(annotations) + 1,
                 "image_id": image_id,
                 "category_id": names.index(name) + 1,
-                "segmentation": [[x0, y0, x1, y0, x1, y1, x0, y1]],
+                # With only four points, it would be read as a box.
+                "segmentation": [[x0, y0, (x0 + x1) // 2, y0, x1, y0, x1, y1, x0, y1]],
                 "bbox": [x0, y0, x1 - x0, y1 - y0],
             }
             annotations.append(annotation | dict(*fields))

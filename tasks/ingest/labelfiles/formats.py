@@ -40,8 +40,11 @@ def read_yolo(path: Path, classes: YoloClasses) -> Iterator[Entry]:
         if fields := text.replace(",", "." if _DECIMAL_COMMAS.match(text) else " ").split():
             kind, *numbers = fields
             name = classes.names.get(int(value), "") if (value := number(kind)).is_integer() else ""
-            if len(numbers) % 2 and (len(numbers) == 5 or 0 < number(numbers[-1]) < 1):
-                numbers.pop()  # It is a detector's score.
+            fault, last = "", number(numbers[-1]) if numbers else 0
+            if len(numbers) == 5 and (last < 0 or (last > 1 and not last.is_integer())):
+                fault = "its last number seems to be an angle. Give a rotated box as its four corners"
+            elif len(numbers) % 2 and (len(numbers) == 5 or 0 < last < 1):
+                numbers.pop()  # This number is a detector's score, or the id of a track.
             is_box = len(numbers) < 6 or classes.has_key_points
             yield Entry(
                 path.name,
@@ -49,6 +52,7 @@ def read_yolo(path: Path, classes: YoloClasses) -> Iterator[Entry]:
                 numbers[:4] if is_box else numbers,
                 "centre_and_size" if is_box else "polygon",
                 fractions=True,
+                fault=fault,
                 name=name,
                 id=str(index),
                 category=kind,

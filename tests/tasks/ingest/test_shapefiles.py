@@ -23,7 +23,7 @@ from tests.support.datasets import BOX, bitmap, instances, photo, save, write_eg
 from tests.support.preparing import reasons, splits, targets
 
 CUP = 96, 12, 120, 36
-POLYGON = "1 .234375 .208333 .703125 .208333 .703125 .729167 .234375 .729167"
+POLYGON = "1 .234375 .208333 .5 .208333 .703125 .208333 .703125 .729167 .234375 .729167"
 YOLO = f"{POLYGON}\n0 .84375 .25 .1875 .25\n"
 """A mug in BOX as a polygon, and a cup in CUP as a box."""
 
@@ -282,6 +282,53 @@ def test_rotated_boxes_are_no_outlines(prepare, tmp_path):
     )
     root = write(tmp_path / "own", {"labels/a.txt": turned, "classes.txt": "cup, mug, jug"})
     assert found(prepare(("yolo", root), dry_run=True))["cup"] == ((3, 19, 32, 48), 841, "grabcut")
+
+
+UPRIGHT_CUP = [96, 12, 120, 12, 120, 36, 96, 36]
+HAND_DRAWN = [30, 20, 90, 24, 84, 70, 32, 60]
+
+
+def polygons(root, kind, **rings):
+    if kind == "coco":
+        objects = [(name, BOX, {"segmentation": [ring]}) for name, ring in rings.items()]
+        return write(root, {"objects.json": coco(objects)})
+    lines = (
+        f"{number} " + " ".join(f"{value / (128, 96)[axis % 2]:.6f}" for axis, value in enumerate(ring))
+        for number, ring in enumerate(rings.values())
+    )
+    return write(root, {"labels/a.txt": "\n".join(lines), "classes.txt": "\n".join(rings)})
+
+
+def origins(prepared):
+    return {name: origin for name, (_, _, origin) in found(prepared).items()}
+
+
+@pytest.mark.parametrize("kind", ["yolo", "coco"])
+def test_a_box_that_is_written_as_a_polygon_is_no_mask(prepare, tmp_path, kind):
+    alone = polygons(tmp_path / "alone", kind, cup=UPRIGHT_CUP)
+    assert found(prepare((kind, alone), dry_run=True)) == {"cup": (CUP, 576, "grabcut")}
+    assert origins(prepare((kind, alone, {"four_corners": "mask"}), dry_run=True)) == {"cup": "source"}
+
+    closed, triangle = [*UPRIGHT_CUP, 96, 12], [2, 70, 28, 70, 2, 94]
+    mixed = polygons(tmp_path / "mixed", kind, cup=closed, card=HAND_DRAWN, flag=triangle)
+    expected = {"cup": "grabcut", "card": "source", "flag": "source"}
+    assert origins(prepare((kind, mixed), dry_run=True)) == expected
+
+
+def test_yolo_polygons_that_could_be_boxes_or_masks_are_refused_with_advice_that_works(prepare, tmp_path):
+    root = polygons(tmp_path / "own", "yolo", card=HAND_DRAWN, cup=UPRIGHT_CUP)
+    with pytest.raises(OcsodError, match=r'all have four corners.*four_corners = "box"'):
+        prepare(("yolo", root))
+    for setting, origin in ("box", "grabcut"), ("mask", "source"):
+        prepared = prepare(("yolo", root, {"four_corners": setting}), dry_run=True)
+        assert origins(prepared) == {"card": origin, "cup": origin}
+
+
+def test_an_angle_after_a_yolo_box_is_not_taken_for_a_score_or_a_track(prepare, tmp_path):
+    lines = "0 .84375 .25 .1875 .25 17\n1 .4 .5 .4 .1 -1.57"
+    root = write(tmp_path / "own", {"labels/a.txt": lines, "classes.txt": "cup\nmug"})
+    prepared = prepare(("yolo", root), dry_run=True)
+    assert (list(targets(prepared)), list(reasons(prepared, "target").values())) == (["cup"], ["bad_box"])
 
 
 def test_what_a_source_leaves_out_is_named(prepare, tmp_path, capsys):
