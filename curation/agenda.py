@@ -177,7 +177,7 @@ def _second_opinions(answered: Iterable[Answered], share: float) -> Iterator[Scr
     screens: dict[str, Screen] = {}
     reviewers: defaultdict[str, set[str]] = defaultdict(set)
     for screen, answer in sorted(answered, key=lambda each: each[1].at):
-        if not screen.follow_up and stable_random("second opinion", screen.id) < share:
+        if not (screen.follow_up or answer.is_edit) and stable_random("second opinion", screen.id) < share:
             screens[screen.id] = screen
             reviewers[screen.id].add(answer.reviewer)
     opened: Counter[str] = Counter()

@@ -175,12 +175,12 @@ def _signed(votes: Sequence[Answer] | Sequence[Vote[Change]]) -> tuple[tuple[str
 
 
 def _agreement(photos: Iterable[Sequence[Answered]]) -> Agreement:
-    """Follow-up screens do not count: they are shown only after a dispute, and would bias the figure."""
+    """Only independent answers count, so those on follow-up screens and edits of a colleague's do not."""
     accepts: defaultdict[tuple[str, TextKey], dict[str, bool]] = defaultdict(dict)
     for answers in photos:
         for screen, answer in answers:
             usable = answer.mask != "bad" and answer.photo is None
-            for place, shown in enumerate(() if screen.follow_up else screen.texts):
+            for place, shown in enumerate(() if screen.follow_up or answer.is_edit else screen.texts):
                 given = answer.texts[place] if usable else None
                 accepted = given is not None and given.fault is None
                 accepts[screen.photo.id, text_key(shown.pair)][answer.reviewer] = accepted

@@ -15,6 +15,7 @@ from ocsod.core.files import transaction
 from ocsod.core.progress import Progress, log
 from ocsod.core.workspace import Workspace
 from ocsod.curation.agenda import read_agenda
+from ocsod.curation.decisions import tally
 from ocsod.curation.server import own_server, running_server, unsynced_marker
 from ocsod.curation.store import ReviewStore, open_store
 from ocsod.schemas.config.review import ReviewConfig
@@ -31,22 +32,30 @@ def pull_answers(workspace: Workspace, config: ReviewConfig) -> int | None:
     """Return how many answers were new, edited or withdrawn, or None if there is no server."""
     if (access := _access(workspace, config)) is None:
         return _pull_from_stopped_server(workspace, config)
+    from ocsod.curation.hiding import hide_removed_photos
+
     with _session(workspace, config, *access) as (server, store):
         tag = _tag(workspace, config, store)
         project = server.find_project(store.note("project"), tag)
-        return _pull(server, project, store)
+        earlier = _pair_project(server, store)
+        if changed := _pull(project, earlier, store):
+            hide_removed_photos([*filter(None, (project, earlier))], store, tally(store.answered()))
+        return changed
 
 
 def send_queue(workspace: Workspace, config: ReviewConfig, progress: Progress) -> int | None:
     """Fetch the answers, and send what is due. Return how many screens were new, or None with no server."""
     if (access := _access(workspace, config)) is None:
         return None
+    from ocsod.curation.hiding import hide_removed_photos
     from ocsod.curation.sending import send
 
     with _session(workspace, config, *access) as (server, store), open_ledger(workspace) as ledger:
-        project = _project(server, workspace, config, store)
-        _pull(server, project, store)
-        return send(project, store, ledger, read_agenda(workspace, ledger, config.second_opinion), progress)
+        project, earlier = _project(server, workspace, config, store), _pair_project(server, store)
+        _pull(project, earlier, store)
+        agenda = read_agenda(workspace, ledger, config.second_opinion)
+        hide_removed_photos([*filter(None, (project, earlier))], store, agenda.reviews)
+        return send(project, store, ledger, agenda, progress)
 
 
 def review_paths(workspace: Workspace, config: ReviewConfig) -> tuple[str, str]:
@@ -62,13 +71,17 @@ def review_paths(workspace: Workspace, config: ReviewConfig) -> tuple[str, str]:
         return work, f"{server.invite_path()}&next={quote(server.prefix + work)}"
 
 
-def _pull(server: "LabelStudioServer", project: "ReviewProject | None", store: ReviewStore) -> int:
+def _pull(project: "ReviewProject | None", earlier: "ReviewProject | None", store: ReviewStore) -> int:
     from ocsod.curation.mirror import refresh, refresh_pair_project
 
     changed = refresh(project, store) if project else 0
-    if (known := store.note("pair_project")) and (earlier := server.find_project(known)):
-        changed += refresh_pair_project(earlier, store)
-    return changed
+    return changed + (refresh_pair_project(earlier, store) if earlier else 0)
+
+
+def _pair_project(server: "LabelStudioServer", store: ReviewStore) -> "ReviewProject | None":
+    """Return the workspace's project of format 1, if it has one."""
+    known = store.note("pair_project")
+    return server.find_project(known) if known else None
 
 
 def _pull_from_stopped_server(workspace: Workspace, config: ReviewConfig) -> int | None:
@@ -115,7 +128,7 @@ def _project(
     tag = _tag(workspace, config, store)
     if project := server.find_project(store.note("project"), tag):
         return project
-    if (known := store.note("pair_project")) and (earlier := server.find_project(known)):
+    if earlier := _pair_project(server, store):
         earlier.rename(f"Finished: {workspace.root.name}")
         earlier.delete_unanswered(earlier.unanswered()[MAY_BE_OPEN:])
     return server.create_project(workspace.root.name, tag)

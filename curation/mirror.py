@@ -10,8 +10,8 @@ from ocsod.core.files import transaction
 from ocsod.core.progress import log
 from ocsod.curation.format1 import read_pair_answer
 from ocsod.curation.project import ReviewProject, ServerTask
-from ocsod.curation.screen import read_answer
-from ocsod.curation.store import ReviewStore, ReviewTask
+from ocsod.curation.screen import HIDDEN_PHOTO, read_answer
+from ocsod.curation.store import AnswerKey, ReviewStore, ReviewTask
 from ocsod.schemas.review import Answer, Screen
 
 
@@ -63,7 +63,7 @@ def _mirror(project: ReviewProject, store: ReviewStore, pages: Iterable[list[Ser
                 skips = sum(annotation.was_cancelled for annotation in task.annotations)
                 mirrored = ReviewTask(
                     id=task.id,
-                    screen=screen.id if screen else None,
+                    screen=screen.id if screen and task.data.photo != HIDDEN_PHOTO else None,
                     updated_at=task.updated_at,
                     overlap=task.overlap,
                     closed=task.is_labeled,
@@ -84,20 +84,28 @@ def _store_answers(
     screen: Screen,
     read: Callable[[msgspec.Raw, Screen, str, str], Answer],
 ) -> int:
-    answers = {}
-    for annotation in task.annotations:
-        if annotation.was_cancelled:
-            continue
+    answers: dict[AnswerKey, Answer | None] = {}
+    for annotation in task.annotation_versions():
         # Label Studio lets anyone edit a colleague's annotation, and leaves the colleague's name on it.
-        user = annotation.updated_by or annotation.completed_by
-        reviewer = project.server.emails.get(user, f"user {user}")
+        reviewer = project.server.reviewer(annotation.updated_by or annotation.completed_by)
         at = annotation.updated_at.astimezone(UTC).isoformat(timespec="microseconds")
+        answer = None
         try:
-            answers[annotation.id] = read(annotation.result, screen, reviewer, at)
+            answer = None if annotation.was_cancelled else read(annotation.result, screen, reviewer, at)
         except ValueError as error:
             warn_once(f"Task {task.id}: the annotation by {reviewer} does not count: {error}.")
+        answers[annotation.id, reviewer] = answer
+
     # The server reuses ids. With the time of creation in the key, only this task can withdraw its answers.
-    return store.set_answers(f"{task.id}@{task.created_at}", screen.id, answers)
+    identity = f"{task.id}@{task.created_at}"
+    for annotation in task.annotations:
+        author = project.server.reviewer(annotation.completed_by)
+        if (key := (annotation.id, author)) not in answers and not store.has_answer(identity, key):
+            warn_once(
+                f"Task {task.id}: {project.server.reviewer(annotation.updated_by)} edited an annotation by "
+                f"{author} before ocsod had fetched it. The server kept only the edit, so only that counts."
+            )
+    return store.set_answers(identity, screen.id, answers)
 
 
 @cache

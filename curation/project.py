@@ -1,6 +1,7 @@
 """A workspace's project on a Label Studio server."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -48,6 +49,12 @@ class TaskData(msgspec.Struct):
     screen: object = ""
     pair: object = ""
     """The tasks of format 1 have this in place of a screen."""
+    photo: object = ""
+
+
+class TaskMeta(msgspec.Struct):
+    replaced_annotations: tuple[TaskAnnotation, ...] = ()
+    """Annotations as they were before a colleague edited them. Only ocsod's own server keeps these."""
 
 
 class TaskVersion(msgspec.Struct):
@@ -61,6 +68,17 @@ class ServerTask(TaskVersion):
     is_labeled: bool
     data: TaskData
     annotations: list[TaskAnnotation]
+    meta: msgspec.Raw
+
+    def annotation_versions(self) -> list[TaskAnnotation]:
+        """Return the known versions of the annotations that still exist. The current ones come last."""
+        meta = msgspec.json.decode(self.meta, type=TaskMeta | None) or TaskMeta()
+        ids = {annotation.id for annotation in self.annotations}
+        return [*(each for each in meta.replaced_annotations if each.id in ids), *self.annotations]
+
+
+class TaskContent(TaskVersion):
+    data: dict[str, object]
 
 
 class _TaskPage(msgspec.Struct, Generic[S]):
@@ -87,6 +105,9 @@ class LabelStudioServer:
     @cached_property
     def emails(self) -> dict[int | None, str]:
         return {user["id"]: user["email"] for user in self.call("GET", "api/users").json()}
+
+    def reviewer(self, user: int | None) -> str:
+        return self.emails.get(user, f"user {user}")
 
     def invite_path(self) -> str:
         return f"/user/signup/?token={self.call('GET', 'api/invite').json()['token']}"
@@ -153,14 +174,24 @@ class ReviewProject:
         for start in range(0, len(ids), _IDS):
             yield self._page(ServerTask, _selected(ids[start : start + _IDS]), _IDS).tasks
 
+    def contents(self) -> list[TaskContent]:
+        return [task for page in self._pages(TaskContent, ()) for task in page]
+
     def upload(self, jpegs: Iterable[tuple[str, bytes]]) -> Iterator[dict[str, str]]:
         """Copy the named pictures to the server. After each request, yield their addresses by name."""
         for batch in _requests(jpegs, _MAX_FILES, self.server.request_bytes):
             files = {f"{n}.jpg": (f"{n}.jpg", jpeg, "image/jpeg") for n, jpeg in enumerate(batch.values())}
             ids = self._call("POST", "import?commit_to_project=false", files=files).json()["file_upload_ids"]
-            stored = self._call("GET", "file-uploads", params={"ids": json.dumps(ids)}).json()
-            urls = {upload["id"]: f"{self.server.prefix}/data/{upload['file']}" for upload in stored}
+            urls = self._uploads(ids=json.dumps(ids))
             yield {name: urls[id] for name, id in zip(batch, ids, strict=True)}
+
+    def pictures(self) -> dict[int, str]:
+        """Return the address of each picture that `upload` has copied to the server, by its id there."""
+        return {id: url for id, url in self._uploads(all=True).items() if re.search(r"-\d+\.jpg$", url)}
+
+    def delete_pictures(self, ids: Sequence[int]) -> None:
+        for start in range(0, len(ids), PAGE):
+            self._call("DELETE", "file-uploads", body={"file_upload_ids": ids[start : start + PAGE]})
 
     def append(self, tasks: Mapping[str, object]) -> Iterator[dict[str, int]]:
         """Import the tasks in order. After each request, yield their ascending ids by name."""
@@ -176,8 +207,11 @@ class ReviewProject:
 
     def set_overlap(self, task: int, overlap: int, closed: bool) -> None:
         """Set how many people get the task. The import has no field for that."""
-        body = {"overlap": overlap, "is_labeled": closed}
-        self.server.call("PATCH", f"api/tasks/{task}/?include=id&review=true", body=body)
+        self._change_task(task, overlap=overlap, is_labeled=closed)
+
+    def close_for_good(self, task: int, data: Mapping[str, object]) -> None:
+        """Also replace the task's data. With no overlap, it stays closed even if its answers are deleted."""
+        self._change_task(task, data=data, overlap=0, is_labeled=True)
 
     def delete_unanswered(self, ids: Sequence[int]) -> None:
         """The server itself spares a task that has just got an answer or a draft."""
@@ -189,6 +223,13 @@ class ReviewProject:
 
     def rename(self, title: str) -> None:
         self._call("PATCH", "", body={"title": title[:50]})
+
+    def _change_task(self, task: int, **fields: object) -> None:
+        self.server.call("PATCH", f"api/tasks/{task}/?include=id&review=true", body=fields)
+
+    def _uploads(self, **params: object) -> dict[int, str]:
+        listed = self._call("GET", "file-uploads", params=params).json()
+        return {upload["id"]: f"{self.server.prefix}/data/{upload['file']}" for upload in listed}
 
     def _ids(self, *filters: dict[str, object]) -> list[int]:
         return [version.id for page in self._pages(TaskVersion, filters) for version in page]

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import jinja2
 import msgspec
@@ -19,6 +20,13 @@ from ocsod.schemas.review import Answer, Repair, Screen, TextAnswer, TextFault
 PREFILL = "current"
 """The name of the prediction that fills in the text boxes and the unseen fields."""
 MAX_PICTURE_BYTES = 800_000
+HIDDEN_PHOTO = "data:image/svg+xml," + quote(
+    '<svg xmlns="http://www.w3.org/2000/svg" width="640" height="480" style="background:silver">'
+    '<g text-anchor="middle" font-family="sans-serif" font-size="20">'
+    '<text x="320" y="220">A reviewer has removed this photo as unsafe or private.</text>'
+    '<text x="320" y="260">To undo that, delete the annotation that says so.</text></g></svg>'
+)
+"""This picture takes the place of a removed photo."""
 
 _TEXT_KEYS = "1234", "5678", "asdf", "jklm"
 """Each text has one key for each fault. These keys avoid those of Label Studio's tools."""
@@ -105,7 +113,8 @@ def task(screen: Screen, place: str, photo_url: str, close_up_url: str = "") -> 
             fields.append(_field(f"text{row}", "textarea", [_storable((*shown.rewrites, pair.text)[0])]))
     if parts:
         fields.append(_field("form", "choices", parts))
-    return {"data": data, "predictions": [{"model_version": PREFILL, "result": fields}]}
+    predictions = [{"model_version": PREFILL, "result": fields}]
+    return {"data": data, "predictions": predictions, "meta": {"photo_id": screen.photo.id}}
 
 
 def _storable(text: str) -> str:

@@ -5,10 +5,12 @@ Screens and answers are kept for good. The mirror can be filled again from the s
 
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 
 import msgspec
+from msgspec.structs import replace
 
 from ocsod.core.files import open_database, transaction
 from ocsod.core.workspace import Workspace
@@ -26,6 +28,10 @@ CREATE TABLE IF NOT EXISTS tasks (id INTEGER PRIMARY KEY, record);
 CREATE TABLE IF NOT EXISTS pictures (name PRIMARY KEY, url);
 CREATE TABLE IF NOT EXISTS notes (name PRIMARY KEY, value)
 """
+_ONE_ANSWER = "task = ? AND annotation = ? AND reviewer = ?"
+
+AnswerKey = tuple[int, str]
+"""An annotation's id, and the reviewer who made or edited it."""
 
 
 class ReviewTask(Record, frozen=True):
@@ -33,7 +39,7 @@ class ReviewTask(Record, frozen=True):
 
     id: int
     screen: str | None
-    """It is None for a task that ocsod did not send."""
+    """It is None for a task that ocsod did not send, or whose photo it has hidden."""
     updated_at: str = ""
     overlap: int = 1
     """The server gives the task to this many people."""
@@ -71,25 +77,43 @@ class ReviewStore:
         row = self.database.execute("SELECT record FROM screens WHERE id = ?", (id,)).fetchone()
         return _SCREEN.decode(row[0]) if row else None
 
-    def set_answers(self, task: str, screen: str, answers: Mapping[int, Answer]) -> int:
-        """Store a task's answers by annotation, and withdraw those that are gone. Return how many changed.
+    def set_answers(self, task: str, screen: str, answers: Mapping[AnswerKey, Answer | None]) -> int:
+        """Store a task's answers, and return how many changed. None stands for a skip or an invalid answer.
 
-        If somebody edits a colleague's annotation, the colleague's own answer stays beside the new one.
+        An answer is withdrawn if it is now None, or if its annotation is gone. So it stays when a colleague
+        edits its annotation.
         """
         query = "SELECT annotation, reviewer, record FROM answers WHERE task = ? AND withdrawn IS NULL"
-        before = set(self.database.execute(query, (task,)))
-        now = {(id, answer.reviewer, msgspec.json.encode(answer)) for id, answer in answers.items()}
-        new = [(task, id, reviewer, screen, record) for id, reviewer, record in now - before]
-        gone = [(time.time(), task, id) for id, _, _ in before if id not in answers]
+        before = {(id, reviewer): record for id, reviewer, record in self.database.execute(query, (task,))}
+        annotations = {id for id, _ in answers}
+        now = {key: record for key, record in before.items() if key[0] in annotations}
+        now |= {key: answer and msgspec.json.encode(answer) for key, answer in answers.items()}
+        new = [(task, *key, screen, each) for key, each in now.items() if each and each != before.get(key)]
+        gone = [(time.time(), task, *key) for key in before if not now.get(key)]
         self.database.executemany("REPLACE INTO answers VALUES (?, ?, ?, ?, ?, NULL)", new)
-        self.database.executemany("UPDATE answers SET withdrawn = ? WHERE task = ? AND annotation = ?", gone)
+        self.database.executemany(f"UPDATE answers SET withdrawn = ? WHERE {_ONE_ANSWER}", gone)
         return len(new) + len(gone)
 
+    def has_answer(self, task: str, key: AnswerKey) -> bool:
+        query = f"SELECT 1 FROM answers WHERE {_ONE_ANSWER}"
+        return self.database.execute(query, (task, *key)).fetchone() is not None
+
     def answered(self) -> list[tuple[Screen, Answer]]:
-        """Return each answer that was not withdrawn, with its screen."""
-        query = "SELECT screens.record, answers.record FROM answers JOIN screens ON screen = id"
-        rows = self.database.execute(f"{query} WHERE withdrawn IS NULL")
-        return [(_SCREEN.decode(screen), _ANSWER.decode(answer)) for screen, answer in rows]
+        """Return each answer that was not withdrawn, with its screen.
+
+        Of several answers in one annotation, all but the earliest are marked as edits.
+        """
+        query = (
+            "SELECT task, annotation, screens.record, answers.record FROM answers JOIN screens ON screen = id"
+        )
+        by_annotation: defaultdict[tuple[str, int], list[tuple[Screen, Answer]]] = defaultdict(list)
+        for task, annotation, screen, answer in self.database.execute(f"{query} WHERE withdrawn IS NULL"):
+            by_annotation[task, annotation].append((_SCREEN.decode(screen), _ANSWER.decode(answer)))
+        return [
+            (screen, replace(answer, is_edit=True) if place else answer)
+            for versions in by_annotation.values()
+            for place, (screen, answer) in enumerate(sorted(versions, key=lambda each: each[1].at))
+        ]
 
     def withdrawn_since(self, moment: float) -> list[Screen]:
         query = "SELECT record FROM screens WHERE id IN (SELECT screen FROM answers WHERE withdrawn > ?)"
@@ -117,6 +141,10 @@ class ReviewStore:
 
     def add_pictures(self, urls: Mapping[str, str]) -> None:
         self.database.executemany("REPLACE INTO pictures VALUES (?, ?)", urls.items())
+
+    def drop_pictures(self, urls: Collection[str]) -> None:
+        names = [(name,) for name, url in self.pictures().items() if url in urls]
+        self.database.executemany("DELETE FROM pictures WHERE name = ?", names)
 
     def forget_project(self) -> None:
         """Empty the mirror. The answers stay."""

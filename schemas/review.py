@@ -78,6 +78,8 @@ class Answer(Record, frozen=True):
     """These are in the order of the screen's texts."""
     photo: Literal["unsafe", "unclear"] | None = None
     """An `unclear` answer comes from format 1, which did not tell an unsafe photo from an unsafe text."""
+    is_edit: bool = False
+    """Whether the reviewer made it by editing a colleague's answer. The store works this out as it reads."""
 
 
 class Decision(Record, frozen=True):

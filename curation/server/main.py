@@ -40,6 +40,9 @@ def main(address: list[str]) -> None:
     application = set_up()
     admit(**owner)
     parse_layouts_once()
+    keep_replaced_annotations()
+    close_unsafe_photos_at_once()
+    delete_files_with_their_uploads()
 
     from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
 
@@ -113,6 +116,61 @@ def parse_layouts_once() -> None:
     models: Any = import_module("projects.models")
     parsed = lru_cache(models.extract_data_types)
     models.extract_data_types = lambda layout: dict(parsed(layout))
+
+
+def keep_replaced_annotations() -> None:
+    """Before somebody edits a colleague's annotation, copy it into its task's `meta` for the next sync.
+
+    Label Studio itself overwrites the annotation, and keeps no history.
+    """
+    from django.db import transaction
+
+    api: Any = import_module("tasks.api").AnnotationAPI
+    update = api.update
+
+    def keep_and_update(view: Any, request: Any, *arguments: object, **options: object) -> Any:
+        with transaction.atomic():
+            old = view.get_object()
+            if (old.updated_by_id or old.completed_by_id) != request.user.id:
+                copy = {
+                    "id": old.id,
+                    "completed_by": old.completed_by_id,
+                    "updated_by": old.updated_by_id,
+                    "was_cancelled": old.was_cancelled,
+                    "updated_at": old.updated_at.isoformat(),
+                    "result": old.result,
+                }
+                old.task.meta = old.task.meta or {}
+                old.task.meta.setdefault("replaced_annotations", []).append(copy)
+                old.task.save(update_fields=["meta"])
+            return update(view, request, *arguments, **options)
+
+    api.update = keep_and_update
+
+
+def close_unsafe_photos_at_once() -> None:
+    """A photo's tasks follow one another, so a reviewer would meet it again before the next sync hides it."""
+    from django.db.models.signals import post_save
+
+    def close_tasks(instance: Any, **_: object) -> None:
+        with suppress(AttributeError, KeyError, TypeError):  # Anyone can send any task and annotation.
+            choices = (each["value"].get("choices") for each in instance.result)
+            if ["unsafe_photo"] in choices and not instance.was_cancelled:
+                tasks = instance.project.tasks.filter(meta__photo_id=instance.task.meta["photo_id"])
+                # A sync reads the tasks that a person has changed, and opens them if the photo may stay.
+                tasks.update(is_labeled=True, updated_at=instance.updated_at, updated_by=instance.updated_by)
+
+    post_save.connect(close_tasks, sender="tasks.Annotation", weak=False)
+
+
+def delete_files_with_their_uploads() -> None:
+    """Label Studio stops serving a deleted upload, but leaves its file on the disk."""
+    from django.db.models.signals import post_delete
+
+    def delete_file(instance: Any, **_: object) -> None:
+        instance.file.delete(save=False)
+
+    post_delete.connect(delete_file, sender="data_import.FileUpload", weak=False)
 
 
 def without_tips(application: Any) -> Any:

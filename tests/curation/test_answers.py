@@ -1,5 +1,10 @@
 """What comes back from a real server."""
 
+import re
+
+import pytest
+
+from ocsod.curation.screen import HIDDEN_PHOTO
 from ocsod.curation.store import open_store
 from ocsod.schemas.geometry import Mask
 from tests.support.datasets import BOX, bitmap
@@ -33,15 +38,39 @@ def test_new_edited_and_withdrawn_answers_are_followed(desk, pairs, team):
     assert team[0].work_through(desk.project) == texts(pairs[:2])
 
 
-def test_an_edit_of_a_colleagues_answer_is_the_editors_own(desk, pairs, team):
+@pytest.mark.parametrize("synced", [True, False], ids=["after a sync", "before any sync"])
+def test_an_edit_of_a_colleagues_answer_is_the_editors_own_and_no_second_opinion(desk, pairs, team, synced):
+    desk.ask_twice()
     desk.send(pairs[:1])
     task = team[0].next_task(desk.project)
     annotation = team[0].answer(task, fault="context")
-    desk.pull()
+    if synced:
+        desk.pull()
+    team[1].edit(task, annotation, fault="context")
+    assert (desk.pull(), desk.send(), desk.pull()) == (1 if synced else 2, 0, 0)
+    assert desk.reviews.agreement.pairs == 0
+    assert team[2].next_task(desk.project)["id"] == task["id"]
+
     team[1].edit(task, annotation)
     desk.pull()
     decision = desk.text(pairs[0])
     assert (decision.reason, decision.reviewers) == ("tie", (team[0].email, team[1].email))
+
+    team[1].edit(task, annotation, "maybe")
+    desk.pull()
+    assert desk.text(pairs[0]).reviewers == (team[0].email,)
+    team[0].call("DELETE", f"/api/annotations/{annotation['id']}/")
+    assert (desk.pull(), desk.states) == (1, {})
+
+
+def test_where_the_server_kept_only_the_edit_it_is_one_answer_and_the_editors(desk, pairs, team, capsys):
+    desk.send(pairs[:1])
+    task = team[0].next_task(desk.project)
+    team[1].edit(task, team[0].answer(task, fault="context"))
+    team[0].call("PATCH", f"/api/tasks/{task['id']}/", {"meta": {}})  # A team's server keeps no copy there.
+    assert desk.pull() == 1
+    assert (desk.text(pairs[0]).state, desk.text(pairs[0]).reviewers) == ("accepted", (team[1].email,))
+    assert f"edited an annotation by {team[0].email} before" in capsys.readouterr().err
 
 
 def test_an_answer_stamped_before_the_last_sync_is_still_found(desk, pairs, team):
@@ -153,11 +182,40 @@ def test_a_second_repair_adds_to_the_first(desk, tmp_path, team):
     assert desk.mask(first) == (with_patch(LEFT, BELOW), "accepted")
 
 
-def test_the_other_screens_of_an_unsafe_photo_are_no_longer_offered(desk, tmp_path, pairs, team):
-    desk.send([pairs[0], made_pair(tmp_path, 0, "I want to read", box=LEFT), pairs[1]])
-    team[0].answer(team[0].next_task(desk.project), "unsafe_photo")
-    desk.send()
-    assert team[1].work_through(desk.project) == [pairs[1].text]
+def test_an_unsafe_photo_is_not_shown_again_until_its_removal_is_taken_back(
+    desk, tmp_path, pairs, team, label_studio
+):
+    boxes = {"I want to read": LEFT, "I want to write": BELOW, "I want a nap": (5, 5, 12, 12)}
+    _, open_now, waiting = others = [made_pair(tmp_path, 0, text, box=box) for text, box in boxes.items()]
+    desk.send([pairs[0], *others, made_pair(tmp_path, 1, box=(5, 5, 12, 12))])
+    project, uploads = desk.project, label_studio.log.parent / "label-studio/media/upload"
+    before = team[0].tasks(project)
+    pictures = re.findall(r"/data/upload/[\w/.-]+", str([task["data"] for task in before]))
+    team[0].answer(before[0])
+    removal = team[0].answer(before[1], "unsafe_photo")
+    assert team[0].offered(project) == [pairs[1].text], "it does not wait for a sync"
+
+    desk.pull()
+    assert [task["data"]["photo"] == HIDDEN_PHOTO for task in team[1].tasks(project)] == [True] * 4 + [False]
+    assert [team[1].http.get(url).is_success for url in pictures] == [False] * 5 + [True] * 2
+    assert len(list((uploads / str(project)).iterdir())) == 2
+    team[1].answer(before[2], fault="context")  # This page was open all along.
+    assert desk.send() == 0
+    assert desk.states == {pairs[0].text: "accepted", open_now.text: "rejected"}
+    assert desk.reviews.removed_photos.keys() == {pairs[0].photo.id}
+    assert team[1].offered(project) == [pairs[1].text]
+
+    team[0].call("DELETE", f"/api/annotations/{removal['id']}/")
+    assert desk.send() == 2
+    assert team[2].http.get(team[2].next_task(project)["data"]["photo"]).is_success
+    assert team[2].work_through(project) == texts([others[0], waiting, pairs[1]])
+
+
+def test_a_removal_that_is_taken_back_before_a_sync_leaves_the_tasks_open(desk, tmp_path, pairs, team):
+    desk.send([pairs[0], other := made_pair(tmp_path, 0, "I want to read", box=LEFT)])
+    task = team[0].next_task(desk.project)
+    team[0].edit(task, team[0].answer(task, "unsafe_photo"))
+    assert (desk.send(), team[0].work_through(desk.project)) == (0, [other.text])
 
 
 def test_decisions_outlive_a_deleted_project_and_what_waits_is_sent_again(desk, pairs, team, owner):

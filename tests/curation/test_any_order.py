@@ -84,7 +84,9 @@ class Team:
         self.answers[screen.id, reviewer] = None if withdraws else (screen, given)
         with open_store(self.workspace) as store:
             store.add_screens([screen])
-            store.set_answers(f"{screen.id}/{reviewer}", screen.id, {} if withdraws else {1: given})
+            store.set_answers(
+                f"{screen.id}/{reviewer}", screen.id, {} if withdraws else {(1, reviewer): given}
+            )
 
     def rejected(self):
         """The photos that anyone has rejected, and the masks and texts that no majority has passed."""

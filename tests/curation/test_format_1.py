@@ -7,6 +7,7 @@ import msgspec
 import pytest
 
 from ocsod.curation import sending
+from ocsod.curation.screen import HIDDEN_PHOTO
 from ocsod.schemas.geometry import Mask
 from tests.support.datasets import BOX, bitmap
 from tests.support.labelstudio import enqueue, field, stroke, texts
@@ -84,6 +85,14 @@ def test_its_answers_count_before_and_after_the_upgrade(desk, pairs, team, old_p
     team[0].call("DELETE", f"/api/annotations/{synced}/")
     desk.send()
     assert sorted(team[2].work_through(desk.project)) == texts([pairs[0], *pairs[4:]])
+
+
+def test_a_removed_photo_is_hidden_there_too(desk, team, old_project):
+    desk.send()
+    team[0].answer(team[0].next_task(desk.project), "unsafe_photo")
+    desk.pull()
+    hidden = [task["data"]["photo"] == HIDDEN_PHOTO for task in team[0].tasks(old_project[0])]
+    assert hidden == [False, True, False, False, False, False]
 
 
 def test_a_photo_that_may_be_unsafe_waits_until_somebody_says(desk, pairs, team, old_project):

@@ -31,7 +31,8 @@ def answer(workspace, shown, reviewer="first", **given):
     screen = shown if isinstance(shown, Screen) else screen_of(shown)
     with open_store(workspace) as store:
         store.add_screens([screen])
-        store.set_answers(f"{screen.id}/{reviewer}", screen.id, {1: answer_to(screen, reviewer, **given)})
+        answers = {(1, reviewer): answer_to(screen, reviewer, **given)}
+        store.set_answers(f"{screen.id}/{reviewer}", screen.id, answers)
 
 
 def agenda_of(workspace):
