@@ -18,7 +18,7 @@ from ocsod.core.progress import Progress
 from ocsod.schemas.agent import Found, in_pixels, usable_objects
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.sources import SourceConfig
-from ocsod.schemas.errors import ItemError
+from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import Outcome, Photo, State
 from ocsod.schemas.replies import Name, Reply, first
@@ -26,6 +26,7 @@ from ocsod.schemas.summary import Usage
 from ocsod.tasks.ingest.categories import object_category, plain_name
 from ocsod.tasks.ingest.listing import DecodeCache, ListedPhoto, Listing, OpenedPhoto, Region, allowed_splits
 from ocsod.vlm.budget import TokenBudget, UnpaidError
+from ocsod.vlm.context import likely_prompt_tokens
 from ocsod.vlm.roles import open_models
 from ocsod.vlm.view import Canvas
 
@@ -75,8 +76,7 @@ def with_listed_objects(
     waiting, done = enumerate(photos), count(1)
 
     async def ask_all() -> dict[str, Usage]:
-        budget = None if config.max_tokens is None else TokenBudget(int(_SHARE_OF_BUDGET * config.max_tokens))
-        async with open_models(config, budget) as models:
+        async with open_models(config, budget := _listing_budget(config)) as models:
             writer = models.writer
             prompt = writer.prompts.render("list_objects", most=MAX_LISTED)
 
@@ -96,9 +96,32 @@ def with_listed_objects(
             progress(_STAGE, 0, len(photos))
             await gather(worker() for _ in range(2 * writer.backend.capacity))
             models.meter.check_total()
+        if config.max_tokens and budget and budget.refused and not budget.spent:
+            raise OcsodError(
+                f"max_tokens is {config.max_tokens:,}, which cannot list and annotate one photo of the "
+                f"source '{photos[0].listed.source.name}'. Its longest calls alone reserve about "
+                f"{_least_tokens(config):,} tokens. Nothing was paid. Raise max_tokens, or set it to 0 to "
+                "publish what is stored. `ocsod build --dry-run` estimates the whole cost."
+            )
         return models.meter.usage()
 
     return results, asyncio.run(ask_all())
+
+
+def _listing_budget(config: BuildConfig) -> TokenBudget | None:
+    """No call starts once the share is used. The first call starts even if it could cost more than that."""
+    if config.max_tokens is None:
+        return None
+    budget = TokenBudget(config.max_tokens if config.max_tokens >= _least_tokens(config) else 0)
+    budget.pay_for(None, kept_back=int((1 - _SHARE_OF_BUDGET) * budget.limit))
+    return budget
+
+
+def _least_tokens(config: BuildConfig) -> int:
+    """Return about what the budget reserves for one listing and for the longest call after it."""
+    last = config.writer if config.until else config.verifier
+    calls = (config.writer, config.writer.read_sampling), (last, last.sampling)
+    return sum(2 * likely_prompt_tokens(role, "") + sampling.max_tokens for role, sampling in calls)
 
 
 def _regions(reply: ObjectList, photo: Photo) -> Iterator[Region]:

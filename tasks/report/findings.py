@@ -232,7 +232,10 @@ def _cut_short(summary: Summary) -> str:
     if not (left := summary.count("photo", "pending")):
         return ""
     paid = sum(each.paid_tokens for each in summary.usage.values())
+    advice = "Build again to go on."
+    if not summary.count("pair"):
+        advice = "Build again with a larger max_tokens, since it must also pay for the planted errors."
     return (
-        f"This run paid for {paid:,} tokens, and max_tokens left {counted(left, 'photo')} unfinished. Build "
-        "again to go on."
+        f"This run paid for {paid:,} tokens, and max_tokens left {counted(left, 'photo')} unfinished. "
+        + advice
     )

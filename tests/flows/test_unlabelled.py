@@ -3,6 +3,7 @@
 import pytest
 
 from ocsod.schemas.errors import OcsodError
+from ocsod.tasks.report.findings import headline
 from tests.support.datasets import BOX, bitmap, photo, save
 from tests.support.endpoint import Script
 from tests.support.preparing import prepare, reasons, splits, targets
@@ -30,6 +31,18 @@ def test_bare_photos_become_rows_that_say_where_their_masks_came_from(project):
 
     again = project.build(include_unreviewed=True).usage["list_objects"]
     assert (again.calls, again.replies) == (0, 3)
+
+
+def test_a_small_cap_lists_some_photos_or_says_why_it_cannot(project, endpoint):
+    for seed in range(2):
+        save(photo(seed, [BOX]), project.folder / f"own/{seed}.jpg")
+    project.add("photos", project.folder / "own", labeller="opencv")
+    with pytest.raises(OcsodError, match=r"cannot list and annotate one photo.*Nothing was paid"):
+        project.build(max_tokens=10_000)
+    assert not endpoint.calls
+    assert "with a larger max_tokens" in headline(project.build(max_tokens=0))
+    # An eighth of this cap is less than one listing reserves.
+    assert project.build(max_tokens=30_000, include_unreviewed=True).released
 
 
 def test_a_kind_that_is_not_all_boxed_is_no_target_and_a_bad_reply_costs_its_photo(
