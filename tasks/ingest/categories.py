@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Container, Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -55,8 +55,9 @@ class SourceCategory(Struct, frozen=True):
 
 
 def normal_name(name: str) -> str:
-    """The name in lower case, with single spaces in place of underscores."""
-    return ":".join(" ".join(half.replace("_", " ").lower().split()) for half in name.split(":"))
+    """Write the name in lower case, with single spaces in place of underscores and control characters."""
+    name = unicodedata.normalize("NFC", name).replace("_", " ").lower()
+    return ":".join(map(one_line, name.split(":")))
 
 
 def plain_name(name: str) -> str:
@@ -80,16 +81,16 @@ def part_category(name: str) -> SourceCategory:
     return SourceCategory(words, whole.name, synonyms, (normal_name(name), plain_name(name)))
 
 
+def named_category(name: str, all_names: Container[str], synonyms: Iterable[str] = ()) -> SourceCategory:
+    """`cup:handle` is a part if `cup` is among the source's names."""
+    is_part = ":" in name and name.partition(":")[0] in all_names
+    return part_category(name) if is_part else object_category(name, synonyms)
+
+
 def own_categories(names: Iterable[str]) -> dict[str, SourceCategory]:
-    """Give each name of a user's own vocabulary its category. `cup:handle` is a part if `cup` is listed."""
-    # Each accent is stored in one way, and a control character counts as a space.
-    known = {name: clean for name in names if (clean := one_line(unicodedata.normalize("NFC", name)))}
-    categories = {
-        name: part_category(clean)
-        if ":" in name and name.partition(":")[0] in known
-        else object_category(clean)
-        for name, clean in known.items()
-    }
+    """Give each name of a user's own vocabulary its category."""
+    known = dict.fromkeys(filter(one_line, names))
+    categories = {name: named_category(name, known) for name in known}
     qualified = with_needed_qualifiers([categories.values()])
     return {name: qualified[category] for name, category in categories.items()}
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ import yaml
 from ocsod.core.files import stamp
 from ocsod.core.images.drawing import Colour
 from ocsod.core.layout import has_role, own_words, split_words
-from ocsod.core.spreadsheets import find_column, read_rows
+from ocsod.core.spreadsheets import SheetRow, find_column, read_rows
 from ocsod.core.text import read_text
 from ocsod.schemas.config.sources import SourceConfig
 from ocsod.schemas.errors import OcsodError, first_line
@@ -35,6 +35,10 @@ _HAS_NAMES = re.compile(r"^names\s*:", re.MULTILINE)
 _CVAT_LINE = re.compile(r"(?P<name>.+?)\s*:\s*(?P<colour>\d+\s*,\s*\d+\s*,\s*\d+)?\s*:[^:]*:[^:]*")
 _CAMVID_LINE = re.compile(r"(?P<colour>\d+\s+\d+\s+\d+)\s+(?P<name>.+)")
 _NUMBERED_LINE = re.compile(r"(?P<value>\d{1,9})(?P<separator>\s*[:=,;\t]\s*|\.?\s+)(?P<name>.+)")
+_NUMBER_LAST = re.compile(r"(?P<name>[^:=,;\t]+?)(?P<separator>\s*[:=,;\t]\s*)(?P<value>\d{1,9})")
+_HEADING = re.compile(r"classes|categories|(class|label|category)[ _]?names?|.*:", re.IGNORECASE)
+_LIST_IN_CODE = re.compile(r"""\s*\[(\s*['"].*)\]\s*""", re.DOTALL)
+_QUOTED = re.compile(r"""(['"])(.+)\1""")
 _VOC_NAMES = (
     "background aeroplane bicycle bird boat bottle bus car cat chair cow dining_table dog horse motorbike "
     "person potted_plant sheep sofa train tv_monitor"
@@ -91,8 +95,7 @@ def _read(path: Path, version: object, *, any_values: bool) -> ClassList:
         text = read_text(path)
         if path.suffix.lower() in (".yaml", ".yml"):
             # This loader keeps names such as `no` and `007` as text.
-            content = yaml.load(text, yaml.BaseLoader)
-            classes = replace(_from_value(path, content), has_key_points="kpt_shape" in content)
+            classes = _from_yaml(path, yaml.load(text, yaml.BaseLoader))
         elif path.suffix.lower() == ".json":
             classes = _from_value(path, json.loads(text))
         else:
@@ -101,6 +104,9 @@ def _read(path: Path, version: object, *, any_values: bool) -> ClassList:
         raise OcsodError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise OcsodError(f"{path} is not text in UTF-8. Save it as UTF-8.") from None
+    except yaml.MarkedYAMLError as error:
+        line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise OcsodError(f"{path} is no list of classes: it is not YAML{line} ({error.problem}).") from None
     except (ValueError, RecursionError, yaml.YAMLError) as error:
         raise OcsodError(f"{path} is no list of classes: {first_line(error)}.") from None
     if not classes.names:
@@ -126,6 +132,15 @@ def _lists_classes(path: Path) -> bool:
     if path.suffix.lower() not in (".yaml", ".yml") or path.stem.lower().startswith(("class", "_class")):
         return True
     return path.stat().st_size <= MAX_BYTES and bool(_HAS_NAMES.search(read_text(path, errors="replace")))
+
+
+def _from_yaml(path: Path, content: object) -> ClassList:
+    classes, keys = _from_value(path, content), content if isinstance(content, dict) else {}
+    # One lost comma or line would move all later names to other numbers.
+    count = str(keys.get("nc"))
+    if not classes.numbered and count.isdecimal() and int(count) != len(classes.names):
+        raise ValueError(f"it has {len(classes.names)} names, but its `nc` is {count}")
+    return replace(classes, has_key_points="kpt_shape" in keys)
 
 
 def _from_value(path: Path, value: object) -> ClassList:
@@ -154,47 +169,75 @@ class _Columns(NamedTuple):
     """ADE20K's list gives a class as "person, individual, someone"."""
 
 
-def _columns(names: Sequence[str]) -> _Columns | None:
+def _columns(names: Sequence[str], *, needs_numbers: bool) -> _Columns | None:
     name = find_column(names, ("name", "classname", "labelname", "class", "label", "category"))
     value = find_column(names, ("pixelvalue", "value", "id", "idx", "index", "classid", "labelid"))
     channels = (find_column(names, (word, word[0])) for word in ("red", "green", "blue"))
     colour = [column for column in channels if column is not None]
-    if name is None or (value is None and len(colour) < 3):
+    if name is None or (needs_numbers and value is None and len(colour) < 3):
         return None
     return _Columns(name, value, colour if len(colour) == 3 else [], "ratio" in names)
 
 
 def _from_table(path: Path) -> ClassList | None:
     """Return None if the file has no header."""
+    if not (rows := _rows(path, needs_numbers=True)) and path.suffix.lower() in (".csv", ".tsv"):
+        rows = _rows(path, needs_numbers=False)
+        # A name's place is then its number, and a class such as `label` looks like a header.
+        if rows and rows[0][1].line > 2:
+            raise ValueError("its first lines could be a title or names. Make `name` its first line")
     pairs, colours, numbered = [], {}, False
-    with suppress(OcsodError):
-        for place, (columns, row) in enumerate(read_rows(path, _columns, "")):
-            name, numbered = row.cells[columns.name], columns.value is not None
-            name = re.split("[,;]", name)[0] if columns.has_synonyms else name
-            pairs.append((str(place) if columns.value is None else row.cells[columns.value], name))
-            if columns.colour:
-                colours[_colour(" ".join(row.cells[column] for column in columns.colour))] = name
+    for place, (columns, row) in enumerate(rows):
+        name, numbered = row.cells[columns.name], columns.value is not None
+        name = re.split("[,;]", name)[0] if columns.has_synonyms else name
+        pairs.append((str(place) if columns.value is None else row.cells[columns.value], name))
+        if columns.colour:
+            colours[_colour([row.cells[column] for column in columns.colour], name)] = name
     return ClassList(str(path), _by_value(pairs), numbered, colours) if pairs else None
 
 
+def _rows(path: Path, *, needs_numbers: bool) -> list[tuple[_Columns, SheetRow]]:
+    with suppress(OcsodError):
+        return list(read_rows(path, partial(_columns, needs_numbers=needs_numbers), ""))
+    return []
+
+
 def _from_lines(path: Path, text: str, any_values: bool) -> ClassList:
-    lines = [line for each in text.splitlines() if (line := each.strip()) and not line.startswith("#")]
+    if in_code := _LIST_IN_CODE.fullmatch(text):
+        text = re.sub(r"""(?<=['"])\s*,""", "\n", in_code[1])
+    lines = [
+        line for each in text.splitlines() if (line := each.strip()) and not line.startswith(("#", "```"))
+    ]
+    if lines and _HEADING.fullmatch(lines[0]) and not _CVAT_LINE.fullmatch(lines[0]):
+        del lines[0]
     for pattern in _CVAT_LINE, _CAMVID_LINE:
         if found := _all_of_form(pattern, lines):
             names = dict(enumerate(line["name"] for line in found))
-            colours = {_colour(line["colour"]): line["name"] for line in found if line["colour"]}
+            colours = {
+                _colour(re.findall(r"\d+", line["colour"]), line["name"]): line["name"]
+                for line in found
+                if line["colour"]
+            }
             return ClassList(str(path), names, colours=colours)
     # Names such as `1 euro` may stand among others, so only a list from 0 must number all its lines.
     from_zero = any(re.match(r"0\b", line) for line in lines[:3])
-    if found := _all_of_form(_NUMBERED_LINE, lines, strict=from_zero):
+    found = _all_of_form(_NUMBERED_LINE, lines, strict=from_zero)
+    if found := found or _all_of_form(_NUMBER_LAST, lines, strict=False):
         counts_up = all(int(line["value"]) == place for place, line in enumerate(found))
         if any_values or counts_up or all(line["separator"].strip(" .") for line in found):
-            pairs = [(line["value"], line["name"]) for line in found]
+            pairs = [(line["value"], _unquoted(line["name"])) for line in found]
             return ClassList(str(path), _by_value(pairs), numbered=True)
     if len(lines) == 1:
-        lines = re.split(r"\s*[,;]\s*", lines[0])
+        lines = re.split("[,;]", lines[0].rstrip(",;"))
+    plain = list(map(_unquoted, lines))
     # LabelMe's list begins with the name for -1.
-    return ClassList(str(path), dict(enumerate(lines[lines[:1] == ["__ignore__"] :])))
+    return ClassList(str(path), dict(enumerate(plain[plain[:1] == ["__ignore__"] :])))
+
+
+def _unquoted(name: str) -> str:
+    """A name that was copied from code or from a table may have quotes, and a separator after them."""
+    name = name.strip().rstrip(",;") or name
+    return quoted[2] if (quoted := _QUOTED.fullmatch(name)) else name
 
 
 def _all_of_form(form: re.Pattern[str], lines: Sequence[str], *, strict: bool = True) -> list[re.Match[str]]:
@@ -216,6 +259,11 @@ def _by_value(pairs: Sequence[tuple[str, str]]) -> dict[int, str]:
     return names
 
 
-def _colour(text: str) -> Colour:
-    red, green, blue = map(int, re.split(r"[,\s]+", text))
+def _colour(channels: Sequence[str], name: str) -> Colour:
+    levels = list(map(number, channels))
+    if not all(level.is_integer() and 0 <= level <= 255 for level in levels):
+        raise ValueError(
+            f"the colour of {name!r:.80} is {list(channels)}, and not three numbers from 0 to 255"
+        )
+    red, green, blue = map(int, levels)
     return red, green, blue

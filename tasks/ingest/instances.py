@@ -16,8 +16,8 @@ from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import Outcome, Photo
 from ocsod.tasks.ingest.categories import (
     SourceCategory,
+    named_category,
     object_category,
-    part_category,
     with_needed_qualifiers,
 )
 from ocsod.tasks.ingest.cocofile import (
@@ -241,12 +241,9 @@ def _categories(source: SourceConfig, path: Path, file: CocoFile) -> dict[str, S
     vocabulary = read_coco_file(metadata) if metadata else file
     records = vocabulary.named_categories()
     names = {record.name for record in records.values()}
-    categories = {
-        id: part_category(record.name)
-        if ":" in record.name and (source.kind == "paco" or record.name.partition(":")[0] in names)
-        else object_category(record.name, record.synonyms or ())
-        for id, record in records.items()
-    }
+    if source.kind == "paco":  # A file that was cut down may list a part without its object.
+        names |= {name.partition(":")[0] for name in names}
+    categories = {id: named_category(each.name, names, each.synonyms or ()) for id, each in records.items()}
     if source.kind != "coco":
         # The qualifiers of LVIS only explain a word, so the filter adds them where one photo needs them.
         return categories

@@ -25,10 +25,14 @@ _SPLIT_WORDS: dict[str, frozenset[Split]] = {
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\d_A-Za-z]+")
 _SPLIT_AND_REST = re.compile(rf"({'|'.join(sorted(_SPLIT_WORDS, key=len, reverse=True))})?(.*)")
 _GENERIC_WORD = re.compile(
-    r"(image|img|photo|mask|gt|label|annotation|instance|set|split|list)s?|coco|b?box(es)?"
+    r"(image|img|photo|mask|gt|label|annotation|instance|set|(auto)?split|list)s?|coco|b?box(es)?"
 )
 """These words say nothing about which dataset a file belongs to."""
 _LIST_FOLDERS = ".", "ImageSets/Segmentation", "ImageSets/Main", "ImageSets", "splits"
+_NAME_IN_LINE = tuple(
+    map(re.compile, (r"\s*[\"']([^\"']+)[\"']", r"\s*(\S+?\.\w+)[\s,;]", r"\s*([^\s,;]+)[\s,;][-\d\s,;]*$"))
+)
+"""A photo's name in a list may be in quotes, or be followed by its mask's path or by its class's number."""
 _ROBOFLOW_COPY = re.compile(r"(.+)\.rf\.[0-9A-Za-z]+")
 
 
@@ -157,8 +161,7 @@ class _SplitReader:
                 if not name.splits or name.other_words or not (splits := self._stated_by(path)):
                     continue
                 for line in read_text(path, errors="replace").splitlines():
-                    # Some lists give the mask's path after the photo's.
-                    spellings = {line, *re.findall(r"^\s*(\S+\.\w+)[\s,]", line)}
+                    spellings = {line, *(each[1] for form in _NAME_IN_LINE if (each := form.match(line)))}
                     for folders, stem in map(FileName.parse, spellings):
                         lines[folded(stem)].append((folders, splits))
             if lines:

@@ -109,6 +109,8 @@ def test_cocos_own_train_and_val_are_sampled_like_any_public_dataset(prepare, tm
         ("ImageSets/Segmentation", "{}\n", "utf-8"),
         (".", "data\\images\\{}.JPG\r\n\r\n", "utf-16"),
         ("splits", "images/{0}.jpg masks/{0}.png", "utf-8-sig"),
+        (".", '"images/{}.jpg",', "utf-8"),
+        (".", "{} 12 1", "utf-8"),
     ],
 )
 def test_lists_of_names_give_the_splits(prepare, tmp_path, folder, line, encoding):
@@ -118,6 +120,13 @@ def test_lists_of_names_give_the_splits(prepare, tmp_path, folder, line, encodin
         (root / folder / f"{name}.txt").write_text(line.format(stem), encoding)
     found = by_stem(prepare(("masks", root), splits={"validation": 0, "test": 1}))
     assert found == {"a": "train", "b": "validation", "c": "test", "unlisted": "test"}
+
+
+def test_the_lists_of_ultralytics_autosplit_give_the_splits(prepare, tmp_path):
+    root = write_named(tmp_path / "own", ["a", "b"])
+    for name, stem in ("train", "a"), ("test", "b"):
+        (root / f"autosplit_{name}.txt").write_text(f"./images/{stem}.jpg")
+    assert by_stem(prepare(("masks", root), splits=ALL_VALIDATION)) == {"a": "train", "b": "test"}
 
 
 @pytest.mark.parametrize(

@@ -465,6 +465,12 @@ def test_cvats_brush_is_no_crowd_and_the_setting_decides_for_other_tools(prepare
     assert (len(targets(kept(iscrowd="mask"))), len(targets(kept(iscrowd="crowd")))) == (2, 0)
 
 
+@pytest.mark.parametrize("kind", ["coco", "boxes"])
+def test_a_name_has_one_spelling_and_no_control_character(prepare, tmp_path, kind):
+    root = write(tmp_path / "own", {"a.json": coco([("Cafe\u0301_mug\0", BOX)])})
+    assert list(targets(prepare((kind, root), dry_run=True))) == ["caf\u00e9 mug"]
+
+
 def test_vias_one_category_without_an_id_names_its_objects(prepare, tmp_path):
     content = coco([("mug", BOX, {"category_id": None})]) | {"categories": [{"id": None, "name": "mug"}]}
     assert list(targets(prepare(("coco", write(tmp_path / "own", {"via.json": content}))))) == ["mug"]
