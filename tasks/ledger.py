@@ -1,6 +1,6 @@
 """The ledger says what a build made of every photo, target and pair.
 
-Each build writes a whole draft, which becomes the ledger when the release is published. So a trial that
+Each build writes a draft, which becomes the ledger when the release is published. So a trial that
 leaves the release alone leaves the review queue alone too.
 """
 
@@ -45,6 +45,8 @@ CREATE INDEX outcomes_by_photo ON outcomes (photo);
 CREATE INDEX outcomes_by_reason ON outcomes (level, state, stage, reason, id);
 CREATE INDEX pairs_by_shard ON pairs (mode, split, photo);
 """
+_OF_PHOTO = "id IN (SELECT id FROM outcomes WHERE photo = ?)"
+"""This finds a photo's pairs through an index."""
 _PHOTO = msgspec.json.Decoder(Photo)
 _PAIR = msgspec.json.Decoder(Pair)
 
@@ -67,16 +69,22 @@ class Ledger:
             "INSERT INTO pairs VALUES (?, ?, ?, ?, ?, ?, ?)", (*row, msgspec.json.encode(pair))
         )
 
-    def add_no_target(self, found: NoTarget) -> None:
-        pair = found.pair
-        row = pair.photo.id, pair.split, found.donor, found.donor_photo, msgspec.json.encode(pair)
-        self.database.execute("INSERT INTO no_targets VALUES (?, ?, ?, ?, ?)", row)
+    def set_no_targets(self, found: Iterable[NoTarget]) -> None:
+        self.database.execute("DELETE FROM no_targets")
+        for pair, donor, donor_photo in map(msgspec.structs.astuple, found):
+            row = pair.photo.id, pair.split, donor, donor_photo, msgspec.json.encode(pair)
+            self.database.execute("INSERT INTO no_targets VALUES (?, ?, ?, ?, ?)", row)
+
+    def forget(self, photos: Iterable[str]) -> None:
+        """Delete these photos with their pairs and outcomes, so that they can be entered again."""
+        for photo in photos:
+            self.database.execute(f"DELETE FROM pairs WHERE {_OF_PHOTO}", (photo,))
+            self.database.execute("DELETE FROM outcomes WHERE photo = ?", (photo,))
+            self.database.execute("DELETE FROM photos WHERE id = ?", (photo,))
 
     def remove_photo(self, photo: str, state: State, stage: Stage, reason: str, detail: str) -> None:
         """End all of a photo's items alike, and forget their texts, so that nothing can publish them."""
-        self.database.execute(
-            "DELETE FROM pairs WHERE id IN (SELECT id FROM outcomes WHERE photo = ?)", (photo,)
-        )
+        self.database.execute(f"DELETE FROM pairs WHERE {_OF_PHOTO}", (photo,))
         self.database.execute("DELETE FROM no_targets WHERE donor_photo = ?", (photo,))
         self.database.execute(
             "UPDATE outcomes SET state = ?, stage = ?, reason = ?, detail = ?, "
@@ -84,8 +92,9 @@ class Ledger:
             (state, stage, reason, detail, photo),
         )
 
-    def enqueue(self, waiting: Iterable[tuple[str, str]]) -> None:
-        """Takes each pair's id and why it waits, in the order for review."""
+    def set_queue(self, waiting: Iterable[tuple[str, str]]) -> None:
+        """Take each pair's id and why it waits, in the order for review."""
+        self.database.execute("DELETE FROM queue")
         self.database.executemany("INSERT INTO queue VALUES (?, ?)", waiting)
 
     def set_note(self, name: str, record: object) -> None:

@@ -35,6 +35,7 @@ from ocsod.schemas.summary import Changes, Summary
 from ocsod.tasks.annotation.stage import Annotated
 from ocsod.tasks.ledger import Ledger, open_ledger
 from ocsod.tasks.release.changes import record_changes
+from ocsod.tasks.release.entries import Entered
 from ocsod.tasks.release.recipe import write_recipe
 from ocsod.tasks.release.shards import Shard, ShardRow, plan_shards, write_shard
 from ocsod.tasks.release.summarize import summarize
@@ -70,13 +71,24 @@ def update_release(
         _delete_old_shards(release, release, set())
         usage = {prompt: each.reused() for prompt, each in summary.usage.items()}
         return replace(summary, usage=usage, changes=record_changes(release, release, workspace.changes))
-    summary = summarize(config, annotated, reviews)
+    ledger_cache = _ledger_cache(config)
+    summary, entered = summarize(config, annotated, reviews, ledger_cache.result())
     if summary.withheld:
         return summary
     changes = _write_release(config, progress, cluster)
     if config.review.fixations is None:  # A recording's files are not among the inputs.
+        if entered:
+            ledger_cache.write(entered)
         StageCache("release", Summary, config, inputs, _outputs(workspace)).write(summary)
     return replace(summary, changes=changes)
+
+
+def _ledger_cache(config: BuildConfig) -> StageCache[Entered]:
+    """It holds while the release's ledger is out of date in nothing but the decisions."""
+    workspace = Workspace(config.workspace)
+    files = workspace.intake, workspace.annotations, workspace.excluded
+    inputs = config.review.model_dump(mode="json"), config.include_unreviewed, list(map(stamp, files))
+    return StageCache("ledger", Entered, config, inputs, [workspace.ledger])
 
 
 def _outputs(workspace: Workspace) -> list[Path]:

@@ -6,6 +6,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
+from ocsod.core.files import write_records
 from ocsod.core.workspace import Workspace
 from ocsod.curation.decisions import load_reviews
 from ocsod.curation.store import open_store
@@ -14,7 +15,7 @@ from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import Annotation, Origin, Pair, Photo, Scene, Target, pair_id
 from ocsod.schemas.review import Repair
 from ocsod.tasks.ledger import new_ledger
-from ocsod.tasks.release.summarize import add_pairs
+from ocsod.tasks.release.entries import enter_photos
 from tests.support.answers import agenda_of, answer_to
 from tests.support.datasets import bitmap
 from tests.tasks.release.test_status import PROVEN
@@ -61,9 +62,10 @@ class Team:
         return Annotation(Scene(photo, (ORIGIN,), "test", tuple(targets)), tuple(pairs), ())
 
     def build(self):
-        annotations, config = list(map(self.annotation, self.targets)), BuildConfig(include_unreviewed=True)
+        write_records(self.workspace.annotations, map(self.annotation, self.targets))
+        config = BuildConfig(workspace=self.workspace.root, include_unreviewed=True)
         with new_ledger(self.workspace) as ledger:
-            add_pairs(ledger, lambda: annotations, PROVEN, load_reviews(self.workspace), config)
+            enter_photos(ledger, config, PROVEN, load_reviews(self.workspace))
             return [pair for pair, _ in ledger.pairs("status NOTNULL")]
 
     def answer(self):

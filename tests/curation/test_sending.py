@@ -88,7 +88,7 @@ def test_a_doubt_comes_with_its_reason(desk, tmp_path, owner):
     with new_ledger(desk.workspace) as ledger:
         for pair in pairs:
             ledger.add_pair(pair, None)
-        ledger.enqueue((pair.id, "uncertain") for pair in pairs)
+        ledger.set_queue((pair.id, "uncertain") for pair in pairs)
         ledger.add_outcomes(
             [Outcome.of(doubted, doubted.photo, "awaiting_review", "verify", LITTLE_GAZE, "3%")]
         )

@@ -83,7 +83,7 @@ def test_confirmed_decoys_are_released_apart_from_the_pairs(project):
     ):
         with new_ledger(project.workspace, draft=True) as ledger:
             ledger.add_photo(found.pair.photo)
-            ledger.add_no_target(found)
+            ledger.set_no_targets([found])
             ledger.add_outcomes(outcomes)
             assert len(ledger.no_targets(found.pair.split)) == count
 

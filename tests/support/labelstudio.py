@@ -51,7 +51,7 @@ def enqueue(workspace, pairs, why="uncertain", others=()):
         for pair in *pairs, *others:
             ledger.add_pair(pair, None)
             ledger.add_outcomes([Outcome.of(pair, pair.photo, "accepted", "verify", "verified")])
-        ledger.enqueue((pair.id, why) for pair in pairs)
+        ledger.set_queue((pair.id, why) for pair in pairs)
         ledger.set_note("review_config", {"second_opinion": 0})
 
 

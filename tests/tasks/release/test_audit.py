@@ -6,12 +6,13 @@ import pytest
 from msgspec.structs import replace
 
 from ocsod.curation.decisions import tally
+from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.geometry import Mask
 from ocsod.schemas.records import Origin, Pair, Photo, Target
 from ocsod.schemas.summary import Rate
-from ocsod.tasks.release.audit import AuditSample
-from ocsod.tasks.release.queue import ReviewQueue
+from ocsod.tasks.release.audit import AuditSample, sample_pairs
+from ocsod.tasks.release.queue import due_for_review, queue_of
 from ocsod.tasks.release.resolve import ResolvedPair
 from ocsod.tasks.release.status import PairStatus
 from tests.support.answers import answer_to, screen_of
@@ -30,7 +31,9 @@ def audit_of(targets, wrong, answered=None):
     """Reviewers reject the masks of the first `wrong` targets, and accept the others."""
     screens = [screen_of(*pairs) for pairs in targets[:answered]]
     answers = [(each, answer_to(each, mask="bad" if n < wrong else "good")) for n, each in enumerate(screens)]
-    return AuditSample((pair for pairs in targets for pair in pairs), tally(answers), ReviewConfig(), 0, ())
+    config = ReviewConfig()
+    sample = sample_pairs((pair for pairs in targets for pair in pairs), config, 0, ())
+    return AuditSample(sample, tally(answers), config.min_precision)
 
 
 def test_the_interval_allows_for_a_targets_pairs_being_alike():
@@ -68,10 +71,11 @@ def test_doubts_do_not_move_an_audited_photo():
     )
 
     def order(doubtful):
-        queue = ReviewQueue(ReviewConfig(), 0, audited)
+        photos = []
         for number, (first, second) in enumerate(targets):
-            queue.add(ResolvedPair(first, verified, first.id))
-            queue.add(ResolvedPair(second, doubted if number in doubtful else verified, second.id))
-        return [id for id, why in queue.in_order() if why == "audit"]
+            status = doubted if number in doubtful else verified
+            resolved = ResolvedPair(first, verified, first.id), ResolvedPair(second, status, second.id)
+            photos.append(due_for_review(resolved, audited, BuildConfig()))
+        return [id for id, why in queue_of(photos) if why == "audit"]
 
     assert order(()) == order(range(10)) == order(range(15, 20)) != sorted(audited)
