@@ -55,6 +55,15 @@ def test_a_plain_map_scores_as_the_definitions_say(saliency, sigma, seed):
     assert found.keys() == {"auc", "sauc", "nss", "cc", "kldiv", "sim"}
 
 
+@given(MAPS, SEEDS)
+def test_sauc_counts_every_fixation_of_the_other_photos_where_many_share_a_pixel(saliency, seed):
+    random, size = np.random.default_rng(seed), Size(*saliency.shape[::-1])
+    before, gaze, after = photos = [gaze_on(size, random, count=60) for _ in range(3)]
+    negatives = saliency.take(np.append(before.pixels, after.pixels))
+    found = score_map(saliency, FixationTruth.of(FixationSet(photos), 1, 2, None))
+    assert found["sauc"] == pytest.approx(plain_auc(saliency.take(gaze.pixels), negatives))
+
+
 @pytest.mark.parametrize(("offset", "scale"), [(1e9, 1), (0, 1e-200), (0, 1e200), (-5, 1)])
 def test_neither_offset_nor_scale_costs_precision(offset, scale):
     random = np.random.default_rng(0)

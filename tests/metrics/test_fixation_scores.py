@@ -21,9 +21,8 @@ def test_a_batch_scores_as_the_command_does(tmp_path, convert, map_size):
     (row,) = evaluate(folders, table, FixationOptions(3)).rows
     expected = pytest.approx({key: score.value for key, score in row.scores.items()})
     assert score_fixations(list(maps.values()), POINTS, sigma=3, size=SIZE) == expected
-    assert (
-        score_fixations(np.array([*maps.values()])[:, None], np.array(POINTS), sigma=3, size=SIZE) == expected
-    )
+    batch = np.array([*maps.values()])[:, None]
+    assert score_fixations(batch, np.array(POINTS), sigma=3, size=np.array(SIZE)) == expected
 
 
 def test_any_form_of_one_photo_gives_the_same_scores():

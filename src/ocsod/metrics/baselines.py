@@ -12,9 +12,9 @@ import cv2
 import numpy as np
 
 from ocsod.core.concurrency import Threads
-from ocsod.metrics.arrays import FloatArray, IndexArray
+from ocsod.metrics.arrays import FloatArray
 from ocsod.metrics.densities import blurred, empirical_map, footprints
-from ocsod.metrics.fixations import Fixations, FixationSet, Size
+from ocsod.metrics.fixations import Fixations, FixationSet, PixelCounts, Size
 from ocsod.schemas.geometry import Pixels
 
 _BANDWIDTHS = 0.004, 0.5
@@ -66,7 +66,7 @@ class CentreBias(Kde):
     def fit(cls, photos: FixationSet) -> Self:
         """Fit by leaving out one photo at a time. There must be at least two."""
         fixated = photos.each_on(_GRID)
-        counts = _counts(np.concatenate(fixated), _GRID)
+        counts = np.bincount(np.concatenate(fixated), minlength=_GRID.area).reshape(_GRID.shape)
 
         def held_out(bandwidth: float) -> FloatArray:
             blur = footprints(np.arange(_GRID.width), _GRID.width, bandwidth * _GRID.width).astype(float)
@@ -84,21 +84,20 @@ class CentreBias(Kde):
 
         return cls.likeliest(held_out)
 
-    def density(self, shuffled: IndexArray, size: Size) -> FloatArray:
+    def density(self, shuffled: PixelCounts, size: Size) -> FloatArray:
         """`shuffled` is empty for a lone photo, whose centre bias is then uniform."""
-        if not len(shuffled):
+        if not shuffled.total:
             return np.full(size.shape, 1 / size.area)
-        shares = _counts(shuffled, size) / len(shuffled)
         sigmas = self.bandwidth * size.width, self.bandwidth * size.height
-        return self.mixed(blurred(shares, *sigmas, mirrored=True), size)
+        return self.mixed(blurred(shuffled.shares(size), *sigmas, mirrored=True), size)
 
-    def at(self, fixations: Fixations, shuffled: IndexArray) -> FloatArray:
+    def at(self, fixations: Fixations, shuffled: PixelCounts) -> FloatArray:
         """Return the density at the fixations alone, for a fraction of the whole map's cost."""
         width, height = fixations.size
         down = footprints(fixations.rows, height, self.bandwidth * height)
         across = footprints(fixations.columns, width, self.bandwidth * width)
-        counts = _counts(shuffled, fixations.size).astype(np.float32)
-        return self.mixed(np.vecdot(down @ counts, across) / len(shuffled), fixations.size)
+        shares = shuffled.shares(fixations.size).astype(np.float32)
+        return self.mixed(np.vecdot(down @ shares, across), fixations.size)
 
 
 class GoldStandard(Kde):
@@ -157,10 +156,6 @@ def _by_others(fixations: Fixations, bandwidth: float) -> FloatArray:
 
 def _blocks(count: int) -> Iterator[slice]:
     return (slice(start, start + _BLOCK) for start in range(0, count, _BLOCK))
-
-
-def _counts(pixels: IndexArray, size: Size) -> IndexArray:
-    return np.bincount(pixels, minlength=size.area).reshape(size.shape)
 
 
 def _maximise(score: Callable[[float], float], low: float, high: float) -> tuple[float, float]:

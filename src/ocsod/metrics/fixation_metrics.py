@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from ocsod.metrics.arrays import FloatArray, IndexArray
 from ocsod.metrics.baselines import CentreBias, GoldStandard
 from ocsod.metrics.densities import empirical_map, expected_map, sim_map
-from ocsod.metrics.fixations import Fixations, FixationSet
+from ocsod.metrics.fixations import Fixations, FixationSet, PixelCounts
 
 PhotoScores = dict[str, float]
 """By the metric's key. A metric that is not defined for a model is left out."""
@@ -25,7 +25,7 @@ class FixationTruth:
     """What all models are compared with on one photo. Each part is computed once, if any model needs it."""
 
     fixations: Fixations
-    shuffled: IndexArray
+    shuffled: PixelCounts
     """The fixations of all other photos, which are sAUC's negatives."""
     sigma: float
     mean_fixation_count: float
@@ -118,8 +118,8 @@ def _ranks(
     auc_map: FloatArray, sauc_map: FloatArray, fixations: Fixations, truth: FixationTruth
 ) -> PhotoScores:
     found: PhotoScores = {"auc": auc(auc_map.take(fixations.pixels), auc_map)}
-    if len(truth.shuffled):
-        found["sauc"] = auc(sauc_map.take(fixations.pixels), sauc_map.take(truth.shuffled))
+    if (shuffled := truth.shuffled).total:
+        found["sauc"] = auc(sauc_map.take(fixations.pixels), sauc_map.take(shuffled.pixels), shuffled.counts)
     return found
 
 
@@ -128,12 +128,19 @@ def information_gain(density: FloatArray, baseline: FloatArray) -> float:
     return float(np.mean(np.log2(np.where(density > 0, density, EPSILON)) - np.log2(baseline), dtype=float))
 
 
-def auc(positives: FloatArray, negatives: FloatArray) -> float:
-    """Return the chance that a positive exceeds a negative. A tie counts half."""
+def auc(positives: FloatArray, negatives: FloatArray, counts: IndexArray | None = None) -> float:
+    """Return the chance that a positive exceeds a negative. A tie counts half.
+
+    `counts` says how many times each negative occurs. The default is once.
+    """
     # "stable" is a radix sort for an image's levels, but for floats the default is the vectorised one.
-    ranked = np.sort(negatives, axis=None, kind="stable" if negatives.itemsize <= 2 else None)
-    below = ranked.searchsorted(positives, "left") + ranked.searchsorted(positives, "right")
-    return float(below.mean() / (2 * ranked.size))
+    kind: Literal["stable"] | None = "stable" if negatives.itemsize <= 2 else None
+    ranked = np.sort(negatives, axis=None, kind=kind)
+    places = np.append(ranked.searchsorted(positives, "left"), ranked.searchsorted(positives, "right"))
+    if counts is None:
+        return float(places.mean() / ranked.size)
+    below = np.append(0, counts[negatives.argsort(kind=kind)].cumsum())
+    return float(below[places].mean() / below[-1])
 
 
 def nss(z_scores: FloatArray, fixated: IndexArray) -> float:

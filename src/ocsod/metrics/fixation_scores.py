@@ -36,6 +36,10 @@ class FixationBenchmark:
     threads: Threads = field(default_factory=partial(Threads, 1))
     progress: Progress = silent
 
+    def __post_init__(self) -> None:
+        # Once glibc has freed a block this large, it reuses smaller ones, and no map pays for fresh pages.
+        np.empty(31 << 20, np.uint8)
+
     def scorer(self, maps: SaliencyMaps, name: str = "") -> PhotoScorer:
         """Prepare a model's maps for scoring. This reads all densities once, to learn their mean."""
         if maps.kind == "map":
@@ -100,7 +104,7 @@ def score_fixations(
     tables = _fixation_arrays(fixations)
     require_same_count(len(arrays), "saliency maps", len(tables), "sets of fixations")
     given = [
-        _fixations(name, table, Size(*map(int, size or array.shape[::-1])))
+        _fixations(name, table, Size(*map(int, array.shape[::-1] if size is None else size)))
         for (name, array), table in zip(arrays.items(), tables, strict=True)
     ]
     sizes_known = size is not None or all(table.shape[1] != 2 for table in tables)

@@ -76,6 +76,31 @@ class Fixations:
         )
 
 
+class PixelCounts(NamedTuple):
+    """Many fixations, counted by pixel. However many there are, they take no more memory than a map."""
+
+    pixels: IndexArray
+    """Distinct indexes into the flattened map, in rising order."""
+    counts: IndexArray
+
+    @classmethod
+    def of(cls, pixels: IndexArray) -> Self:
+        return cls(*np.unique(pixels, return_counts=True))
+
+    @property
+    def total(self) -> int:
+        return int(self.counts.sum())
+
+    def without(self, pixels: IndexArray) -> Self:
+        """Take away some of the fixations that were counted."""
+        taken = np.bincount(self.pixels.searchsorted(pixels), minlength=len(self.pixels))
+        return self._replace(counts=self.counts - taken)
+
+    def shares(self, size: Size) -> FloatArray:
+        """Return a map of each pixel's share of the fixations."""
+        return np.bincount(self.pixels, self.counts / self.total, size.area).reshape(size.shape)
+
+
 class FixationSet:
     """The photos that are scored together. Each has fixations, and all of them lie inside it."""
 
@@ -87,19 +112,19 @@ class FixationSet:
         self._x = np.concatenate([each.x for each in photos])
         self._y = np.concatenate([each.y for each in photos])
         self._widths, self._heights = np.repeat([each.size for each in photos], counts, axis=0).T
-        self._all_on = lru_cache(maxsize=4)(self._rescaled)
+        self._counted_on = lru_cache(maxsize=4)(lambda size: PixelCounts.of(self._rescaled(size)))
 
     def __len__(self) -> int:
         return len(self.photos)
 
-    def shuffled(self, photo: int) -> IndexArray:
-        """Return the pixels of this photo on which the other photos' fixations fall, scaled to its size."""
-        pixels = self._all_on(self.photos[photo].size)
-        return np.concatenate([pixels[: self._starts[photo]], pixels[self._starts[photo + 1] :]])
+    def shuffled(self, photo: int) -> PixelCounts:
+        """Return the fixations of all other photos, scaled to this photo's size."""
+        own = self.photos[photo]
+        return self._counted_on(own.size).without(own.pixels)
 
     def each_on(self, size: Size) -> list[IndexArray]:
         """Return each photo's fixated pixels, as if all photos had this size."""
-        return np.split(self._all_on(size), self._starts[1:-1])
+        return np.split(self._rescaled(size), self._starts[1:-1])
 
     def _rescaled(self, size: Size) -> IndexArray:
         columns = (self._x * (size.width / self._widths)).astype(np.intp).clip(max=size.width - 1)

@@ -111,8 +111,6 @@ def evaluate(
         count = sum(sizes[name][gaze.name] != gaze.size for gaze in seen)
         notes.append(f"{name}: {_KINDS[each.kind]}{f', {count:,} of them resized' if count else ''}.")
 
-    # Once glibc has freed a block this large, it reuses smaller ones, and no map pays for fresh pages.
-    np.empty(31 << 20, np.uint8)
     threads = Threads(options.workers or cores(), lookahead=2)
     probabilistic = options.baselines or any(each.kind != "map" for each in maps.values())
     centre_bias = CentreBias.fit(fixation_set) if probabilistic and len(seen) > 1 else None
