@@ -1,7 +1,5 @@
 """The share of fixations that a free-viewing mask covers, beyond what its place in the frame explains."""
 
-import html
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -12,6 +10,7 @@ from ocsod.core.images.masks import read_mask
 from ocsod.core.names import NameIndex
 from ocsod.core.progress import Progress, log, silent
 from ocsod.core.text import listed
+from ocsod.dataset.card import read_description
 from ocsod.dataset.reading import Release
 from ocsod.evaluate.fixations.recording import COCO_STEM, UNKNOWN, Recording
 from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
@@ -24,8 +23,6 @@ from ocsod.schemas.records import Annotation
 
 _COCO_SIDE = 640
 """No photo of COCO is larger."""
-_OWN_SOURCE = re.compile(r"^\| (.+?) \| \1 \|", re.MULTILINE)
-"""In a card's table of sources, a user's own data has its name in place of a dataset's title."""
 _METRICS = (
     Metric("share", "Share", "of the fixations, inside the mask"),
     Metric("centre_bias", "Centre bias", "the share to expect from the mask's place alone"),
@@ -83,8 +80,8 @@ class _PhotoMatcher:
 
 
 def pairs_in_release(release: Release) -> Iterator[PairMask]:
-    card = (release.folder / "README.md").read_text(encoding="utf-8")
-    own_sources = set(map(html.unescape, _OWN_SOURCE.findall(card)))
+    # Only a public dataset is credited with a homepage.
+    own_sources = {credit.source for credit in read_description(release).credits if not credit.homepage}
     for row in release.rows(columns=["id", "image_id", "source", "source_image_id", "mode", "mask"]):
         mask = Mask.from_bitmap(read_mask(row["mask"])) if row["mode"] == "free_viewing" else None
         size = Size(*read_size(row["mask"], "mask"))
