@@ -48,6 +48,12 @@ def test_iou_cuts_a_map_at_a_half_without_stretching_it(prediction, truth, iou):
     assert measure_mask(prediction, truth).iou == iou
 
 
+def test_a_faint_map_marks_nothing_after_it_is_resized():
+    faint = OBJECT.repeat(2, axis=0).repeat(2, axis=1).astype(np.uint8)
+    faint[0, 0] = 2
+    assert measure_mask(faint, OBJECT).iou == 0
+
+
 def test_a_failure_scores_as_a_blank_mask():
     assert measure_mask(None, OBJECT).figures() == score_mask(EMPTY, OBJECT)
 

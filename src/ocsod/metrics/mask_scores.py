@@ -119,8 +119,7 @@ def measure_mask(
 
     Weighted F takes most of the time. Without `weighted` it is NaN. The `ignored` pixels count as unmarked.
     """
-    levels = _levels(prediction, truth.shape)
-    threshold = _least_marked(levels)
+    levels, threshold = _levels_and_threshold(prediction, truth.shape)
     if ignored is not None:
         levels = levels * ~ignored
     histogram = JointHistogram(levels, truth)
@@ -139,22 +138,21 @@ def measure_mask(
 
 
 def marked_pixels(prediction: Pixels | Bitmap | None, shape: tuple[int, ...]) -> Bitmap:
-    """Return the mask that IoU takes a prediction for."""
-    levels = _levels(prediction, shape)
-    return levels >= _least_marked(levels)
+    """Return the pixels of a prediction that IoU counts as the object."""
+    levels, threshold = _levels_and_threshold(prediction, shape)
+    return levels >= threshold
 
 
-def _levels(prediction: Pixels | Bitmap | None, shape: tuple[int, ...]) -> NDArray[Any]:
+def _levels_and_threshold(prediction: Pixels | Bitmap | None, shape: tuple[int, ...]) -> tuple[Pixels, int]:
+    """Return the prediction's greys in this shape, and the lowest grey that IoU counts as the object."""
     if prediction is None:
-        return np.zeros(shape, np.uint8)
+        prediction = np.zeros(shape, np.uint8)
     levels: NDArray[Any] = prediction * np.uint8(255) if prediction.dtype == bool else prediction
-    return (
-        levels if levels.shape == shape else cv2.resize(levels, shape[::-1], interpolation=cv2.INTER_LINEAR)
-    )
-
-
-def _least_marked(levels: Pixels) -> int:
-    return 1 if levels.max() == 1 else LEVELS // 2
+    # Resizing can lower a faint map's peak to 1, and it would then look like a mask of 0 and 1.
+    threshold = 1 if levels.max() == 1 else LEVELS // 2
+    if levels.shape != shape:
+        levels = cv2.resize(levels, shape[::-1], interpolation=cv2.INTER_LINEAR)
+    return levels, threshold
 
 
 def _as_greys(image: NDArray[Any], what: str) -> Pixels:

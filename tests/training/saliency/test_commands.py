@@ -12,10 +12,11 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from typer.testing import CliRunner
 
-from ocsod import SaliencyModel
+from ocsod import SaliencyModel, score_mask
 from ocsod.cli.main import app
 from ocsod.schemas.errors import OcsodError
 from ocsod.training.saliency import precision
+from ocsod.training.saliency.network import SaliencyNetwork
 from tests.support.datasets import save
 from tests.support.saliency import off_centre, write_backbone, write_labels, write_untrained_run
 from tests.support.silhouettes import iou
@@ -68,6 +69,13 @@ def test_the_api_gives_the_commands_map_for_any_kind_of_image(model, photos, tmp
     assert torch.equal(torch.get_rng_state(), random_state)
     for image in photos / "plain.png", photo, torch.tensor(np.array(photo)).permute(2, 0, 1) / 255:
         assert np.abs(predict(image) * 255 - Image.open(tmp_path / "maps/plain.png")).max() < 0.501
+
+
+def test_a_faint_map_is_not_written_as_a_mask_of_0_and_1(photos, tmp_path, monkeypatch):
+    write_untrained_run(tmp_path / "run")
+    monkeypatch.setattr(SaliencyNetwork, "predict", lambda *_: np.full((1, 4, 4), -5.5, np.float32))
+    ocsod("predict", tmp_path / "run", photos, "--out", tmp_path / "maps")
+    assert score_mask(Image.open(tmp_path / "maps/plain.png"), off_centre(100)[1])["giou"] == 0
 
 
 @pytest.mark.parametrize("has_amx", [False, True])

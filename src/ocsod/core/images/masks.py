@@ -126,7 +126,9 @@ def decode_mask(image: Image.Image) -> MaskImage:
 
 def floats_as_greys(values: NDArray[Any]) -> Pixels:
     """Round values from 0 to 1 to 256 levels, so that what is over 0.5 has a level from 128 up."""
-    greys: Pixels = np.ceil(values.clip(0, 1) * np.float32(255) - 0.5).astype(np.uint8)
+    scaled = values * np.float32(255)
+    scaled -= 0.5
+    greys: Pixels = np.ceil(scaled.clip(0, 255, out=scaled), out=scaled).astype(np.uint8)
     # A faint map must not be taken for a mask of 0 and 1.
     return greys * np.uint8(2 if greys.max() == 1 else 1)
 

@@ -21,6 +21,7 @@ from ocsod.core.files import replacing, write_records
 from ocsod.core.images.arrays import PhotoLike, as_pixels
 from ocsod.core.images.files import read_photo
 from ocsod.core.images.folders import claim_folder, image_names, stem_clashes
+from ocsod.core.images.masks import floats_as_greys
 from ocsod.core.progress import Progress
 from ocsod.core.versioned import decode_versioned, write_json
 from ocsod.schemas.errors import ItemError, OcsodError
@@ -92,7 +93,7 @@ class SaliencyModel:
                 return None
 
         def write(logits: _Square) -> None:
-            grey = cv2.convertScaleAbs(_saliency_map(logits), None, 255)
+            grey = floats_as_greys(_saliency_map(logits))
             with replacing(out / logits.name) as scratch:
                 scratch.write_bytes(cv2.imencode(".png", grey)[1].tobytes())
 
