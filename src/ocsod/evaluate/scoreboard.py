@@ -4,8 +4,10 @@ import csv
 import io
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -70,13 +72,17 @@ class Scoreboard:
     """The paired differences between the rows' methods."""
 
     def is_best(self, row: ScoreRow, metric: Metric) -> bool:
-        rivals = [
-            other.scores[metric.key].value
-            for other in self.rows
-            if metric.key in other.scores and self._shared_names(other) == self._shared_names(row)
-        ]
+        rivals = self._competing_scores[metric.key, *self._shared_names(row)]
         best = min if metric.lower_is_better else max
         return len(rivals) > 1 and row.scores[metric.key].value == best(rivals)
+
+    @cached_property
+    def _competing_scores(self) -> Mapping[tuple[str, ...], list[float]]:
+        groups = defaultdict(list)
+        for row in self.rows:
+            for key, score in row.scores.items():
+                groups[key, *self._shared_names(row)].append(score.value)
+        return groups
 
     def _shared_names(self, row: ScoreRow) -> list[str]:
         return [name for head, name in zip(self.headings, row.names, strict=True) if head != self.compared]
