@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from itertools import tee
 from pathlib import Path
 
-import msgspec
-
 from ocsod.core.files import write_records
+from ocsod.core.images.folders import SKIPPED, Skipped
 from ocsod.core.progress import Progress, silent
 from ocsod.schemas.config.pseudolabels import PseudoLabelConfig
 from ocsod.schemas.config.sources import SourceConfig
@@ -24,16 +23,9 @@ from ocsod.tasks.pseudolabels.labelling import STAGE, LabelJob, label_stream, wo
 from ocsod.tasks.pseudolabels.outputs import CACHE, IndexRow, MaskFolder
 from ocsod.tasks.pseudolabels.scoring import LabelQuality, ScoredLabel, quality, write_contact_sheet
 
-SKIPPED = "report/skipped.jsonl"
 CONTACT_SHEET = "report/contact-sheet.jpg"
 READ_AHEAD = 8
 """How many photos are opened at a time for each worker."""
-
-
-class Skipped(msgspec.Struct):
-    name: str
-    reason: str
-    detail: str
 
 
 @dataclass

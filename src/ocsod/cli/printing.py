@@ -1,16 +1,21 @@
 """Printing results on standard output."""
 
 import shlex
+from collections.abc import Sequence
+from pathlib import Path
 
 import rich.table
 from rich import box
 from rich.console import Console
 
+from ocsod.core.progress import log
 from ocsod.core.tables import Table
 from ocsod.core.text import printable
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.summary import Summary
 from ocsod.tasks.report import findings
+
+_SKIPS_SHOWN = 10
 
 out = Console(markup=False, highlight=False, emoji=False)
 
@@ -18,6 +23,14 @@ out = Console(markup=False, highlight=False, emoji=False)
 def say(text: str = "", style: str | None = None) -> None:
     """Print one line. Text from users and models cannot command the terminal."""
     out.print(printable(text), style=style, soft_wrap=True)
+
+
+def print_skipped(causes: Sequence[tuple[str, str]], full_list: Path) -> None:
+    """Print the first few names and their causes on standard error, so that `--json` stays valid."""
+    for name, cause in causes[:_SKIPS_SHOWN]:
+        log.print(printable(f"Skipped {name}: {cause}"))
+    if causes:
+        log.print(f"Skipped in all: {len(causes):,}. The list is in {full_list}")
 
 
 def print_table(table: Table) -> None:

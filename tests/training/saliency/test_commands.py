@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -164,6 +165,13 @@ def test_a_model_that_cannot_be_used_says_why(model, photos, tmp_path, change, m
     save_file(load_file(model / "model.safetensors"), tmp_path / "changed", {"ocsod": json.dumps(stamp)})
     with pytest.raises(OcsodError, match=message):
         ocsod("predict", tmp_path / "changed", photos, "--out", tmp_path / "maps")
+
+
+def test_a_base_install_is_told_which_extra_predict_needs(photos, tmp_path, monkeypatch):
+    monkeypatch.delenv("OMP_WAIT_POLICY", raising=False)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(OcsodError, match=r"needs torch.*\[train\]"):
+        ocsod("predict", tmp_path / "run", photos, "--out", tmp_path / "maps")
 
 
 def test_other_files_are_no_model(photos, vit, tmp_path):

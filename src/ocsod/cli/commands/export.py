@@ -11,8 +11,6 @@ from ocsod.cli.commands.options import ConfigOption, ReleaseArgument, WorkersOpt
 from ocsod.cli.commands.train import example_builder
 from ocsod.schemas.modes import mode_named
 
-SKIPS_SHOWN = 10
-
 # Typer takes no list of literals.
 SplitChoice = StrEnum("SplitChoice", ["train", "validation", "test"])
 
@@ -43,7 +41,7 @@ def export(
     """Write a release in another trainer's format."""
     import cv2
 
-    from ocsod.cli.printing import say
+    from ocsod.cli.printing import print_skipped, say
     from ocsod.core.concurrency import Threads, cores
     from ocsod.core.progress import terminal_progress
     from ocsod.dataset.export import MANIFEST, export
@@ -56,8 +54,5 @@ def export(
     opened, threads = Release(release), Threads(workers or cores(), 2)
     with terminal_progress() as progress:
         job = export(opened, form, out, threads=threads, progress=progress, **chosen)
-    for id, cause in list(job.skipped.items())[:SKIPS_SHOWN]:
-        say(f"Skipped {id}: {cause}")
-    if job.skipped:
-        say(f"{len(job.skipped):,} skipped in all: see {out / MANIFEST}")
+    print_skipped(list(job.skipped.items()), out / MANIFEST)
     say(f"Exported to {out}: {', '.join(f'{rows:,} {name}' for name, rows in job.written.items())}.")

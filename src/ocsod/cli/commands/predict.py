@@ -12,7 +12,6 @@ from ocsod.cli.commands.options import (
     RoundsOption,
     SegmenterOption,
 )
-from ocsod.cli.commands.pseudolabel import SKIPS_SHOWN
 from ocsod.schemas.errors import OcsodError
 
 _ENDINGS = {
@@ -32,12 +31,9 @@ def predict(
     as_json: JsonOption = False,
 ) -> None:
     """Write a full-size saliency map for each photo."""
-    from ocsod.cli.printing import say
-    from ocsod.core.environment import let_torch_threads_sleep
-    from ocsod.core.images.folders import list_images
-    from ocsod.core.progress import log, terminal_progress
-    from ocsod.core.text import printable
-    from ocsod.tasks.pseudolabels.folder import SKIPPED
+    from ocsod.cli.printing import print_skipped, say
+    from ocsod.core.images.folders import SKIPPED, list_images
+    from ocsod.core.progress import terminal_progress
     from ocsod.training.saliency.prediction import SaliencyModel
 
     photos = [images] if images.is_file() else list_images(images)
@@ -47,13 +43,9 @@ def predict(
         raise OcsodError(
             f"{out} is also the input, which maps could overwrite. Name a new folder with --out."
         )
-    let_torch_threads_sleep()
     with terminal_progress() as progress:
         run = SaliencyModel(checkpoint).predict_folder(photos, out, progress)
-    for skipped in run.skipped[:SKIPS_SHOWN]:
-        log.print(printable(f"Skipped: {skipped.detail}"))
-    if run.skipped:
-        log.print(f"{len(run.skipped):,} skipped in all: see {out / SKIPPED}")
+    print_skipped([(each.name, each.detail) for each in run.skipped], out / SKIPPED)
     if not run.maps:
         raise OcsodError(f"No photo in {images} could be used.")
     rate = run.maps / run.seconds

@@ -8,13 +8,11 @@ import typer
 
 from ocsod.cli.commands.options import ForegroundOption, JsonOption, WorkersOption
 from ocsod.core.environment import keep_libraries_to_one_thread
-from ocsod.core.text import listed, printable
+from ocsod.core.text import listed
 from ocsod.schemas.errors import OcsodError
 
 if TYPE_CHECKING:
     from ocsod.tasks.pseudolabels.folder import LabelledFolder
-
-SKIPS_SHOWN = 10
 
 
 def pseudolabel(
@@ -48,6 +46,8 @@ def pseudolabel(
 ) -> None:
     """Make a mask for each photo from its boxes. Run it again to resume."""
     keep_libraries_to_one_thread()
+    from ocsod.cli.printing import print_skipped
+    from ocsod.core.images.folders import SKIPPED
     from ocsod.core.layout import contents, survey
     from ocsod.core.progress import log, terminal_progress
     from ocsod.schemas.config.pseudolabels import PseudoLabelConfig
@@ -71,10 +71,7 @@ def pseudolabel(
     with terminal_progress() as progress:
         run = folder.label_folder(listing, out, config, progress)
 
-    for skipped in run.skipped[:SKIPS_SHOWN]:
-        log.print(printable(f"Skipped {skipped.name}: {skipped.detail}"))
-    if run.skipped:
-        log.print(f"Skipped in all: {len(run.skipped):,}. The list is in {out / folder.SKIPPED}")
+    print_skipped([(each.name, each.detail) for each in run.skipped], out / SKIPPED)
     if run.stale:
         log.print(f"Earlier masks of skipped photos: {run.stale:,}. They were moved to {out / outputs.STALE}")
     if run.edited:

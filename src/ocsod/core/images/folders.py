@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
+import msgspec
 from PIL import Image
 
 from ocsod.schemas.errors import ItemError, OcsodError
@@ -20,11 +21,20 @@ PHOTO_SUFFIXES = UNSUPPORTED_SUFFIXES | {
     *(".png", ".bmp", ".tif", ".tiff", ".webp", ".avif", ".gif", ".ppm", ".pgm", ".jp2"),
 }
 """A file with one of these suffixes counts as an image unopened, so that a damaged one is reported."""
+SKIPPED = "report/skipped.jsonl"
 
 _TEXT_SUFFIXES = {".csv", ".json", ".md", ".tsv", ".txt", ".xml", ".yaml", ".yml"}
 _NOT_PHOTOS = {"BUFR", "EPS", "FLI", "GRIB", "HDF5", "ICNS", "ICO", "IPTC", "MPEG", "WMF"}
 """These are no photos, or Pillow needs another program to decode them."""
 _USUAL_FORMATS = "JPEG", "PNG", "BMP", "TIFF", "WEBP", "GIF", "AVIF"
+
+
+class Skipped(msgspec.Struct):
+    """A photo for which a command wrote no `STEM.png`. It is one line of the file `SKIPPED`."""
+
+    name: str
+    reason: str
+    detail: str
 
 
 @cache

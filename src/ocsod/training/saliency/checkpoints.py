@@ -17,9 +17,8 @@ from ocsod.core.files import replacing
 from ocsod.core.versioned import decode_versioned
 from ocsod.schemas.config.training import LARGEST_SIDE
 from ocsod.schemas.errors import OcsodError, first_line
-from ocsod.training.saliency.history import History
 from ocsod.training.saliency.network import SaliencyNetwork
-from ocsod.training.saliency.run import FORMAT_VERSION, TrainingInputs
+from ocsod.training.saliency.run import FORMAT_VERSION, History, TrainingInputs
 
 T = TypeVar("T")
 

@@ -1,6 +1,5 @@
 """Predict saliency maps with a trained model, for one photo or for a folder."""
 
-import hashlib
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,18 +15,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ocsod.core.concurrency import Threads
-from ocsod.core.environment import require_extra
-from ocsod.core.files import replacing, write_records
+from ocsod.core.environment import let_torch_threads_sleep, require_extra
+from ocsod.core.files import replacing, sha256_of, write_records
 from ocsod.core.images.arrays import PhotoLike, as_pixels
 from ocsod.core.images.files import read_photo
-from ocsod.core.images.folders import claim_folder, image_names, stem_clashes
+from ocsod.core.images.folders import SKIPPED, Skipped, claim_folder, image_names, stem_clashes
 from ocsod.core.images.masks import floats_as_greys
 from ocsod.core.progress import Progress
 from ocsod.core.versioned import decode_versioned, write_json
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.geometry import Pixels
 from ocsod.schemas.hashing import digest
-from ocsod.tasks.pseudolabels.folder import SKIPPED, Skipped
 from ocsod.training.saliency.run import MODEL
 
 MARK = ".predicted"
@@ -65,6 +63,7 @@ class SaliencyModel:
 
     def __init__(self, checkpoint: Path | str) -> None:
         require_extra("train", "Predicting")
+        let_torch_threads_sleep()
         from ocsod.training.saliency.checkpoints import load_model
 
         self._file = Path(checkpoint, MODEL) if Path(checkpoint).is_dir() else Path(checkpoint)
@@ -126,8 +125,7 @@ def _claim(out: Path, model_file: Path, photos: Sequence[Path]) -> None:
         return digest(os.fsencode(name))
 
     claim_folder(out, MARK)
-    with model_file.open("rb") as file:
-        model = hashlib.file_digest(file, "sha256").hexdigest()
+    model = sha256_of(model_file)
     folders = {folder: key(folder.resolve()) for folder in {photo.parent for photo in photos}}
     new = {key(f"{photo.stem}.png"): folders[photo.parent] for photo in photos}
     maps, path = {key(name): out / name for name in image_names(out)}, out / MARK / "origins.json"

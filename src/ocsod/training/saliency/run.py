@@ -19,6 +19,23 @@ FORMAT_VERSION = 1
 MODEL = "model.safetensors"
 
 
+class CurvePoint(msgspec.Struct, frozen=True):
+    step: int
+    learning_rate: float
+    losses: dict[str, float]
+    """The mean of each weighted term since the last point."""
+    data_wait: float
+    validation_iou: float | None = None
+
+
+class History(msgspec.Struct):
+    step: int = 0
+    encoding_seconds: float = 0
+    training_seconds: float = 0
+    waiting_seconds: float = 0
+    points: list[CurvePoint] = []
+
+
 class TrainingResult(msgspec.Struct, frozen=True):
     photos: int
     steps: int

@@ -15,10 +15,10 @@ from ocsod.schemas.config.training import SaliencyConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.training.saliency.batches import Batch
 from ocsod.training.saliency.checkpoints import ModelHeader, load_state, read_header, save_model, save_state
-from ocsod.training.saliency.history import CurvePoint, History, write_curves, write_samples
 from ocsod.training.saliency.learner import Learner, open_accelerator
 from ocsod.training.saliency.loader import FEWEST_TO_VALIDATE, Loader
-from ocsod.training.saliency.run import SaliencyRun, TrainingResult
+from ocsod.training.saliency.plots import write_curves, write_samples
+from ocsod.training.saliency.run import CurvePoint, History, SaliencyRun, TrainingResult
 
 POINTS, VALIDATIONS = 200, 10
 """The points on the curves and the validations in a whole run. Each validation falls on a point."""

@@ -1,9 +1,8 @@
-"""The history of a run, its curves and its sample predictions."""
+"""The pictures of a run: its curves and its sample predictions."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
 import torch
 from matplotlib.figure import Figure
 from torch import Tensor
@@ -12,25 +11,9 @@ from torch.nn import functional
 from ocsod.core.files import replacing, write_records
 from ocsod.core.images.encoding import jpeg_bytes
 from ocsod.training.saliency.batches import Batch
+from ocsod.training.saliency.run import CurvePoint
 
 TILE = 224
-
-
-class CurvePoint(msgspec.Struct, frozen=True):
-    step: int
-    learning_rate: float
-    losses: dict[str, float]
-    """The mean of each weighted term since the last point."""
-    data_wait: float
-    validation_iou: float | None = None
-
-
-class History(msgspec.Struct):
-    step: int = 0
-    encoding_seconds: float = 0
-    training_seconds: float = 0
-    waiting_seconds: float = 0
-    points: list[CurvePoint] = []
 
 
 def write_curves(folder: Path, points: Sequence[CurvePoint]) -> None:
