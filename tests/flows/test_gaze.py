@@ -5,15 +5,18 @@ import pytest
 from msgspec.structs import replace
 
 from ocsod import Release
+from ocsod.dataset.card import write_card
 from ocsod.evaluate.fixations.coverage import fixation_coverage, pairs_in_build, pairs_in_release
 from ocsod.evaluate.fixations.recording import Recording
+from ocsod.schemas.credits import Credit
+from ocsod.schemas.description import Description
 from ocsod.schemas.records import Annotation, Scene
 from tests.support.answers import answer
 from tests.support.datasets import bitmap, photo, save
 from tests.support.endpoint import DOMINANT
 from tests.support.gaze import write_freeview
 from tests.support.project import scenes
-from tests.support.releases import pair_of
+from tests.support.releases import pair_of, write_release
 
 
 def test_a_mask_that_people_do_not_look_at_waits_for_review(project):
@@ -56,6 +59,18 @@ def test_a_users_own_photo_does_not_get_the_fixations_of_cocos_with_its_number(p
     pairs = list(pairs_in_release(Release(project.workspace.release)))
     assert len(pairs) == 2
     assert fixation_coverage(Recording.read(recorded), pairs) == []
+
+
+@pytest.mark.parametrize(
+    ("title", "homepage", "may_be_coco"),
+    [("LVIS", "https://www.lvisdataset.org/", True), ("own (objects listed by the writer)", "", False)],
+)
+def test_only_a_public_datasets_number_may_be_cocos(tmp_path, title, homepage, may_be_coco):
+    pair = pair_of(save(photo(1), tmp_path / "1.jpg"), bitmap((5, 5, 70, 55)), "free_viewing")
+    credit = Credit(pair.target.origin.source, title, "", "", homepage)
+    release = Release(write_release(tmp_path / "release", [pair]))
+    write_card(release, Description(1, "", {}, (credit,)), {})
+    assert [each.may_be_coco for each in pairs_in_release(Release(release.folder))] == [may_be_coco]
 
 
 @pytest.mark.parametrize(
