@@ -12,7 +12,7 @@ from ocsod.core.text import one_line
 
 _QUALIFIER = re.compile(r"\([^()]*\)")
 
-# PACO and COCO list no synonyms, yet an instruction that says "laptop" gives a `laptop_computer` away.
+# PACO and COCO list no synonyms, yet an instruction that says "laptop" names a `laptop_computer`.
 _EVERYDAY_NAMES = {
     "airplane": ("aeroplane", "plane"),
     "bicycle": ("bike",),
@@ -61,7 +61,7 @@ def normal_name(name: str) -> str:
 
 
 def plain_name(name: str) -> str:
-    """The name without its qualifiers: "car" for `car_(automobile)`."""
+    """Write the name without its qualifiers: "car" for `car_(automobile)`."""
     return normal_name(_QUALIFIER.sub(" ", name)) or normal_name(name)
 
 
@@ -98,7 +98,7 @@ def own_categories(names: Iterable[str]) -> dict[str, SourceCategory]:
 def with_needed_qualifiers(
     vocabularies: Sequence[Collection[SourceCategory]],
 ) -> dict[SourceCategory, SourceCategory]:
-    """Map each category to itself, or to its full name where only that tells `apple (fresh)` from another.
+    """Keep the qualifier of a name such as `apple (fresh)` if another category has the same plain name.
 
     Each vocabulary is one source's. LVIS's `bus_(vehicle)` and COCO's `bus` stay one category.
     """

@@ -69,7 +69,7 @@ def class_list_file(source: SourceConfig, labels: Path) -> Path | None:
 
 @lru_cache(16)
 def _candidates(folder: Path, version: object) -> list[Path]:
-    """Thousands of folders of labels may lie in this one. Its `version` changes with its content."""
+    """Thousands of folders of labels may ask for this. The `version` changes with the folder's content."""
     names = sorted(filter(re.compile("|".join(_FILE_NAMES), re.IGNORECASE).fullmatch, os.listdir(folder)))  # noqa: PTH208
     return [
         folder / name for form in _FILE_NAMES for name in names if re.fullmatch(form, name, re.IGNORECASE)
@@ -88,7 +88,7 @@ def find_class_list(source: SourceConfig, labels: Path) -> ClassList | None:
 
 @lru_cache(16)
 def _read(path: Path, version: object, *, any_values: bool) -> ClassList:
-    """Without `any_values`, lines such as `10 dollars` are names, unless they count up from 0."""
+    """Unless `any_values` is set, a line such as `10 dollars` is one name, if no lines count up from 0."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise OcsodError(f"{path} is over the limit of {MAX_BYTES >> 20} MiB for a list of classes.")
@@ -241,7 +241,7 @@ def _unquoted(name: str) -> str:
 
 
 def _all_of_form(form: re.Pattern[str], lines: Sequence[str], *, strict: bool = True) -> list[re.Match[str]]:
-    """Match all the lines, or none. If only most have the form, reading them as names would be wrong."""
+    """Match all the lines, or none. If `strict`, refuse a list in which only most lines match."""
     found = list(filter(None, map(form.fullmatch, lines)))
     if strict and len(lines) / 2 <= len(found) < len(lines):
         odd = next(line for line in lines if not form.fullmatch(line))

@@ -5,7 +5,6 @@ import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -41,25 +40,26 @@ from ocsod.tasks.ingest.listing import (
     OpenedPhoto,
     Region,
     read_failure,
+    too_many_annotations,
 )
+from ocsod.tasks.ingest.pairing import paired_files
 from ocsod.tasks.ingest.photos import refuse_stray_links
-from ocsod.tasks.ingest.saliency import paired_files
 
 _Numbers = NDArray[Any]
 
-_NO_CLASS = re.compile(r"back ?ground|bg|void|unlabell?ed|ignored?|none|nothing|empty")
-_PER_CLASS = 1000
+_BACKGROUND_NAME = re.compile(r"back ?ground|bg|void|unlabell?ed|ignored?|none|nothing|empty")
+_INSTANCES_PER_CLASS = 1000
 """Cityscapes numbers an instance as its class times this, plus a count."""
 _GAP = 0.02
 """Pieces of one class are one object if the gap between them is under this share of the photo's side."""
-_CRUMB = 0.05
+_SMALL_PIECE = 0.05
 """A piece with less than this share of its class's largest piece belongs to the nearest larger piece."""
 _MOST_PIECES = 100
 
 
 class _Map(NamedTuple):
     numbers: _Numbers
-    """They are greys, a palette's indexes, or colours as 0xRRGGBB."""
+    """The numbers are greys, a palette's indexes, or colours as 0xRRGGBB."""
     colours: dict[int, Colour]
     """The colour of each number that the map holds. A map of 16 bits has none."""
     values: list[int]
@@ -100,13 +100,13 @@ def _read_map(path: Path) -> _Map:
 
 
 def _distinct(numbers: _Numbers) -> list[int]:
-    """Only the first pixel of each run is sorted, which is far quicker than sorting all."""
+    """Return the distinct values. Sorting the first pixel of each run is far quicker than sorting all."""
     flat = numbers.ravel()
     return list(np.unique(np.append(flat[1:][flat[1:] != flat[:-1]], flat[:1])).tolist())
 
 
 def _voc_colour(index: int) -> Colour:
-    """Pascal VOC's palette, which most tools use, deals the bits of an index out to the three channels."""
+    """Pascal VOC's palette, which most tools use, spreads the bits of an index over the three channels."""
     red, green, blue = (
         sum((index >> 3 * bit + channel & 1) << 7 - bit for bit in range(3)) for channel in range(3)
     )
@@ -130,18 +130,21 @@ class _Legend(Struct, frozen=True):
     by_value: dict[int, str]
     by_colour: dict[Colour, str]
 
+    def is_instance(self, value: int) -> bool:
+        return value >= _INSTANCES_PER_CLASS and value not in self.by_value
+
     def names(self, image: _Map) -> dict[int, str]:
         """Name the values of the map that the list knows."""
         known = {(0, 0, 0): "", _voc_colour(VOID): ""} | self.by_colour
         by_colour = {value: known[colour] for value, colour in image.colours.items() if colour in known}
-        # A palette need not be in the list's order, so it is read by index only if its colours are others.
+        # A palette may have another order than the list. So its indexes count only if its colours do not.
         fits = len(by_colour) == len(image.values) or (image.has_colours and any(by_colour.values()))
         if self.by_colour and (image.in_colour or fits):
             return by_colour
         names = {}
         for value, index in _indexes(image).items():
-            if index >= _PER_CLASS and index not in self.by_value:
-                index //= _PER_CLASS
+            if self.is_instance(index):
+                index //= _INSTANCES_PER_CLASS
             if index in self.by_value:
                 names[value] = self.by_value[index]
         return names
@@ -149,7 +152,7 @@ class _Legend(Struct, frozen=True):
 
 def _legend(classes: ClassList, sample: Sequence[Path], void: int | None) -> _Legend:
     def name_of(name: str) -> str:
-        return "" if _NO_CLASS.fullmatch(normal_name(name)) else name
+        return "" if _BACKGROUND_NAME.fullmatch(normal_name(name)) else name
 
     by_colour = {colour: name_of(name) for colour, name in classes.colours.items()}
     first = 0 if classes.numbered or not name_of(classes.names[0]) else _first_value(classes, sample, void)
@@ -159,7 +162,7 @@ def _legend(classes: ClassList, sample: Sequence[Path], void: int | None) -> _Le
 
 
 def _first_value(classes: ClassList, sample: Sequence[Path], void: int | None) -> int:
-    """A plain list that begins with a real class may count from 0, or leave 0 to the background."""
+    """Return the value of a plain list's first class. It is 0, or 1 if the maps use 0 for the background."""
     if void == 0:
         return 1
     seen: set[int] = set()
@@ -185,7 +188,7 @@ def _first_value(classes: ClassList, sample: Sequence[Path], void: int | None) -
 
 
 class _SharedLegend:
-    """Decides what the values of some maps mean, when the first of them is read."""
+    """The legend of some maps. It is decided when the first of them is read."""
 
     def __init__(self, classes: ClassList, files: Sequence[Path], void: int | None) -> None:
         self._inputs = classes, evenly_spaced(files), void
@@ -193,7 +196,7 @@ class _SharedLegend:
         self._lock = threading.Lock()
 
     def get(self) -> tuple[_Legend, str]:
-        """Also return a digest of the legend."""
+        """Return the legend and its digest."""
         with self._lock:
             if self._legend is None:
                 legend = _legend(*self._inputs)
@@ -201,21 +204,20 @@ class _SharedLegend:
             return self._legend
 
 
-@dataclass(frozen=True, slots=True)
-class _MapLabels:
+class _MapLabels(Struct, frozen=True, gc=False):
     path: Path
     instances: Path | None
-    """It is a second map, which gives each object a value of its own."""
+    """A second map, which gives each object a value of its own."""
     legend: _SharedLegend | None
-    """It is None for the full ADE20K, which names each map's classes in a file beside it."""
+    """The full ADE20K has no legend. It names each map's classes in a file beside it."""
     categories: dict[str, SourceCategory]
 
     def attach(self, opened: OpenedPhoto, cache: DecodeCache) -> OpenedPhoto:
         source, files = opened.listed.source, list(filter(None, (self.path, self.instances)))
         for file in files:
             refuse_stray_links(file, (file.parent,), source)
-        meaning = self.legend.get()[1] if self.legend else stamp(ade_record(self.path))
-        key = "class map", meaning, source.label_frame, list(map(stamp, files)), opened.photo
+        legend_version = self.legend.get()[1] if self.legend else stamp(ade_record(self.path))
+        key = "class map", legend_version, source.label_frame, list(map(stamp, files)), opened.photo
         objects, unknown = cache.result(tuple[list[_Object], list[str]], partial(self._read, opened), *key)
         regions = partial(self._regions, opened.listed, objects, unknown)
         return replace(opened, regions=regions, labels_version=digest(key))
@@ -225,10 +227,11 @@ class _MapLabels:
     ) -> Iterator[Region | Outcome]:
         categories = self.categories or own_categories(each.name for each in objects)
         for each in objects:
-            yield Region(each.id, categories[each.name], partial(_same, each.mask))
+            yield Region(each.id, categories[each.name], partial(_identity, each.mask))
         if unknown:
             where = self.legend.get()[0].where if self.legend else ade_record(self.path)
-            fault = ItemError("no_category", f"{self.path} holds {listed(unknown)}, which {where} lacks.")
+            cause = f"{self.path} holds {listed(unknown)}, which {where} does not name."
+            fault = ItemError("no_category", cause)
             origin = listed_photo.origin
             yield read_failure("target", origin.source, origin.image_id, unknown[0], fault)
 
@@ -242,12 +245,12 @@ class _MapLabels:
         if self.instances and (instances := _read_map(self.instances).numbers).shape != image.numbers.shape:
             raise ItemError("size_mismatch", f"{self.instances} and {self.path} differ in size.")
         classes = {value: name for value, name in names.items() if one_line(name)}
-        unknown = [_spelt(image, value) for value in image.values if value not in names]
+        unknown = [_value_text(image, value) for value in image.values if value not in names]
         if not classes and not unknown:
-            held = listed([_spelt(image, value) for value in image.values])
+            held = listed([_value_text(image, value) for value in image.values])
             raise ItemError("empty_mask", f"{self.path} holds only {held}, which means background or void.")
         if len(classes) > MAX_ANNOTATIONS:
-            raise _too_many(self.path)
+            raise too_many_annotations(self.path)
 
         def outlines() -> Bitmap:
             # Every other class is filled, so that most borders between classes show.
@@ -260,13 +263,15 @@ class _MapLabels:
             inside = image.numbers == value
             if instances is not None:
                 parts = _by_instance(inside, instances)
+            elif self.legend and self.legend.get()[0].is_instance(value) and not image.in_colour:
+                parts = iter([inside])
             else:
-                parts = iter([inside]) if value >= _PER_CLASS and not image.colours else _pieces(inside)
+                parts = _pieces(inside)
             for number, part in enumerate(parts, 1):
                 mask = Mask.from_bitmap(turned(part, turn))
-                objects.append(_Object(f"{_spelt(image, value)}.{number}", name, mask))
+                objects.append(_Object(f"{_value_text(image, value)}.{number}", name, mask))
                 if len(objects) > MAX_ANNOTATIONS:
-                    raise _too_many(self.instances or self.path)
+                    raise too_many_annotations(self.instances or self.path)
         return objects, unknown
 
 
@@ -275,19 +280,19 @@ def list_class_maps(source: SourceConfig, pairs: Sequence[FolderPair]) -> Listin
     paired = [paired_files(listing, pair) for pair in pairs]
     maps = [mask for files in paired for _, _, mask in files]
     # One class list means the same in all the folders that use it.
-    meanings: dict[str, tuple[_SharedLegend, dict[str, SourceCategory]]] = {}
+    legends: dict[str, tuple[_SharedLegend, dict[str, SourceCategory]]] = {}
     for pair, files in zip(pairs, paired, strict=True):
         is_ade = files and ade_record(files[0][2]).is_file()
         classes = None if is_ade else find_class_list(source, pair.masks)
-        if classes and classes.where not in meanings:
-            is_only_list = not meanings and classes == find_class_list(source, pairs[-1].masks)
+        if classes and classes.where not in legends:
+            is_only_list = not legends and classes == find_class_list(source, pairs[-1].masks)
             sample = maps if is_only_list else [mask for _, _, mask in files]
-            meanings[classes.where] = (
+            legends[classes.where] = (
                 _SharedLegend(classes, sample, source.void),
                 own_categories(classes.names.values()),
             )
-            listing.categories += meanings[classes.where][1].values()
-        legend, categories = meanings[classes.where] if classes else (None, {})
+            listing.categories += legends[classes.where][1].values()
+        legend, categories = legends[classes.where] if classes else (None, {})
         instances = (path := instance_folder(pair.masks)) and StemFolder(path)
         for image_id, photo, mask in files:
             own = instances[mask.stem] if instances and mask.stem in instances else None
@@ -308,7 +313,8 @@ def _pieces(inside: Bitmap) -> Iterator[Bitmap]:
     reach = np.ones((max(1, round(_GAP * max(inside.shape))),) * 2, np.uint8)
     count, labels = cv2.connectedComponents(cv2.dilate(inside.view(np.uint8), reach))
     areas = np.bincount(labels[inside], minlength=count)
-    large = [piece for piece in np.argsort(-areas)[:_MOST_PIECES] if areas[piece] >= _CRUMB * areas.max()]
+    smallest = _SMALL_PIECE * areas.max()
+    large = [piece for piece in np.argsort(-areas)[:_MOST_PIECES] if areas[piece] >= smallest]
     if len(large) == 1:
         yield inside
         return
@@ -329,20 +335,15 @@ def _split_ade(path: Path, image: _Map) -> tuple[_Map, _Numbers, dict[int, str]]
         objects = json.loads(read_text(ade_record(path), errors="replace"))["annotation"]["object"]
         names = {int(each["name_ndx"]): str(each["name"]).partition(",")[0] for each in objects}
     except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
-        raise ItemError("bad_record", f"{ade_record(path)} is no record of ADE20K: {error!r}.") from None
+        raise ItemError("bad_record", f"{ade_record(path)} is not a record of ADE20K: {error!r}.") from None
     values = _distinct(numbers)
     names = {value: names.get(value, "") for value in values if value in names or not value}
     return _Map(numbers, {}, values, in_colour=False), packed & 255, names
 
 
-def _spelt(image: _Map, value: int) -> str:
+def _value_text(image: _Map, value: int) -> str:
     return f"#{value:06x}" if image.in_colour else str(value)
 
 
-def _same(mask: Mask) -> Mask:
+def _identity(mask: Mask) -> Mask:
     return mask
-
-
-def _too_many(path: Path) -> ItemError:
-    cause = f"{path} has over {MAX_ANNOTATIONS:,} objects. Cut the photo into tiles."
-    return ItemError("too_many_annotations", cause)

@@ -56,7 +56,7 @@ class ImageRecord(msgspec.Struct, gc=False):
 
 
 class AnnotationRecord(msgspec.Struct, gc=False):
-    """The fields accept any value, so that a wrong value costs one annotation and not the whole file."""
+    """The fields accept any value, so that a wrong value fails one annotation and not the whole file."""
 
     id: Any = None
     image_id: Any = None
@@ -139,7 +139,7 @@ def _decoded(text: memoryview) -> CocoFile:
     try:
         return msgspec.json.decode(text, type=CocoFile, strict=False)
     except msgspec.DecodeError as error:
-        # Python writes NaN into JSON. As null, it costs only the annotation that holds it.
+        # Python writes NaN into JSON. As null, it fails only the annotation that holds it.
         if "invalid" not in str(error) or not _NOT_A_NUMBER.search(text):
             raise
         return msgspec.json.decode(_NOT_A_NUMBER.sub(b"null", text), type=CocoFile, strict=False)
@@ -208,7 +208,7 @@ class _IndexedAnnotations(msgspec.Struct, gc=False):
 
 
 def _index_in_pieces(path: Path) -> tuple[CocoFile, AnnotationsByImage]:
-    """A pattern proposes where each annotation begins. Raise `ValueError` unless the parser agrees."""
+    """Find where each annotation begins with a pattern. Raise `ValueError` unless the parser agrees."""
     stamped = stamp(path)
     with _mapped_file(path) as mapped:
         if not (opening := _OPENING.search(mapped)):

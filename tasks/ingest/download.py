@@ -77,7 +77,7 @@ ARCHIVES: dict[SourceKind, tuple[Archive, ...]] = {
 def downloadable_kind(name: str) -> SourceKind:
     if name.lower() == "egoobjects":
         raise OcsodError(
-            "EgoObjects has no lasting links. Get the images and the three JSON files from "
+            "The download links of EgoObjects expire. Get the images and the three JSON files from "
             "https://ai.meta.com/datasets/egoobjects-downloads, and unpack them in one folder."
         )
     for kind in ARCHIVES:
@@ -228,7 +228,7 @@ def _unpack(archive: Archive, path: Path, root: Path) -> None:
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         path.unlink()
         raise OcsodError(
-            f"{archive.name} came damaged, and was deleted: {error}. Run the command again."
+            f"{archive.name} arrived damaged, and was deleted: {error}. Run the command again."
         ) from None
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
@@ -241,7 +241,7 @@ def _check_sum(archive: Archive, path: Path) -> None:
 
 
 def _extract(archive: Archive, path: Path, folder: Path) -> None:
-    """`zipfile` checks each member's CRC, and lets no member out of the folder."""
+    """`zipfile` checks each member's CRC, and writes no member outside the folder."""
     names = {PurePosixPath(content).name for content in archive.contents}
     with zipfile.ZipFile(path) as file:
         members = [
@@ -252,5 +252,5 @@ def _extract(archive: Archive, path: Path, folder: Path) -> None:
         ]
         size = sum(member.file_size for member in members)
         if size > shutil.disk_usage(path.parent).free:
-            raise OcsodError(f"{path} unpacks to {size / 1e6:,.0f} MB, which its disk has no room for.")
+            raise OcsodError(f"{path} unpacks to {size / 1e6:,.0f} MB, and its disk has less free space.")
         file.extractall(folder, members)

@@ -29,10 +29,10 @@ from ocsod.segment.boxes import clipped, filled, region, rounded, shared_colour
 from ocsod.tasks.ingest.listing import DecodeCache
 
 POOLED_PHOTOS = 48
-SURE = 0.98
+MIN_PROBABILITY = 0.98
 """A photo is skipped unless one frame has this probability."""
 MAX_LOG_ODDS = 8.0
-"""The most that one photo counts for. A stated size counts this much."""
+"""The largest weight of one photo's evidence. A stated size has this weight."""
 _STORED_SHARES = np.array([0, 1, 0.5])
 _PRIORS = np.array([0.57, 0.38, 0.05])
 """The boxes of a file are all upright, all on the stored pixels, or mixed. These are the prior chances."""
@@ -67,7 +67,8 @@ class BoxFrames:
         own = self._log_odds(photo, orientation, cache)
         others = [odds for path, odds in self._pool(cache).items() if path != Path(photo.path)]
         chance = _chance_of_stored(own, others)
-        if 1 - SURE < chance < SURE and not self._same_in_both_frames(photo, orientation):
+        in_doubt = 1 - MIN_PROBABILITY < chance < MIN_PROBABILITY
+        if in_doubt and not self._same_in_both_frames(photo, orientation):
             raise ItemError(
                 "ambiguous_rotation",
                 f"{photo.path} has an EXIF rotation, and its boxes fit it with and without the rotation. "
@@ -92,7 +93,7 @@ class BoxFrames:
         return one.iou(other) >= SAME_PLACE
 
     def _log_odds(self, photo: Photo, orientation: int, cache: DecodeCache) -> float:
-        """Return what this photo alone says for the stored frame."""
+        """Return the log odds of the stored frame, from this photo alone."""
         if (stated := self._stated_as_stored(photo, orientation)) is not None:
             return MAX_LOG_ODDS if stated else -MAX_LOG_ODDS
         both = self._index.boxes(photo), self.upright_boxes(photo, orientation)

@@ -1,7 +1,7 @@
 """The reader of sources that name their objects: COCO, LVIS, PACO and EgoObjects."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -39,6 +39,7 @@ from ocsod.tasks.ingest.listing import (
     Region,
     allowed_splits,
     read_failure,
+    too_many_annotations,
 )
 from ocsod.tasks.ingest.photos import relative_names
 from ocsod.tasks.ingest.shapes import (
@@ -71,15 +72,19 @@ _COCO_LICENSES = {
 
 def list_instances(source: SourceConfig, files: Sequence[Path]) -> Listing:
     listing = Listing(source)
+    taken: set[str] = set()
     for path in files:
-        _list_file(listing, path)
+        earlier = len(listing.photos)
+        _list_file(listing, path, taken)
+        taken.update(photo.origin.image_id for photo in listing.photos[earlier:])
         listing.files += filter(
             None, (path, egoobjects_metadata(path) if source.kind == "egoobjects" else None)
         )
     return listing
 
 
-def _list_file(listing: Listing, path: Path) -> None:
+def _list_file(listing: Listing, path: Path, taken: Container[str]) -> None:
+    """Exporters number the photos of each file from 0, so an id that is `taken` gets a prefix."""
     source = listing.source
     file, annotations = index_coco_file(path)
     if file.images is None or file.annotations is None:
@@ -93,8 +98,6 @@ def _list_file(listing: Listing, path: Path) -> None:
     licenses = _licenses(file)
     folders, splits = photo_folders(source, path), allowed_splits(source)
     coco_folders = folders + borrowed_folders(source, path)
-    # Exporters number the photos of each split's file from 0.
-    taken = {photo.origin.image_id for photo in listing.photos}
     prefix = f"{path.parent.name}/{path.stem}/"
 
     for own_id, (image, names) in _images(listing, path, file.images, annotations).items():
@@ -102,9 +105,9 @@ def _list_file(listing: Listing, path: Path) -> None:
         coco_id = _coco_id(own_id, names) if source.kind != "coco" or _has_coco_address(image) else None
         image_id = prefix + own_id if own_id in taken and coco_id is None else own_id
         own = annotations.pop(own_id, ())
-        is_cocos = coco_id is not None
-        is_public = source.kind != "coco" or (is_cocos and _OFFICIAL_FILE.fullmatch(path.stem))
-        license = (licenses or (_COCO_LICENSES if is_cocos else {})).get(id_text(image.license))
+        in_coco = coco_id is not None
+        is_public = source.kind != "coco" or (in_coco and _OFFICIAL_FILE.fullmatch(path.stem))
+        license = (licenses or (_COCO_LICENSES if in_coco else {})).get(id_text(image.license))
         regions = partial(reader.regions, image_id, image, own)
         listing.photos.append(
             ListedPhoto(
@@ -148,7 +151,8 @@ def _images(
         try:
             image = _IMAGE.decode(record)
         except ValueError as error:
-            faults[_id_of_bad(record, index)] = ItemError("bad_record", f"{path}: images[{index}]: {error}.")
+            cause = f"{path}: images[{index}]: {error}."
+            faults[_id_of_bad_record(record, index)] = ItemError("bad_record", cause)
             continue
         image_id, names = id_text(image.id), _file_names(image)
         if images.setdefault(image_id, (image, names))[0] != image:
@@ -157,12 +161,8 @@ def _images(
             faults[image_id] = ItemError("bad_record", f"{path}: images[{index}] has no file_name.")
         elif image.width * image.height > MAX_PIXELS:
             faults[image_id] = ItemError("oversized_photo", f"{path}: images[{index}] has too many pixels.")
-        elif (count := len(annotations.get(image_id, ()))) > MAX_ANNOTATIONS:
-            faults[image_id] = ItemError(
-                "too_many_annotations",
-                f"{path} has {count:,} annotations for this photo, and the limit is {MAX_ANNOTATIONS:,}. "
-                "Cut the photo into tiles.",
-            )
+        elif len(annotations.get(image_id, ())) > MAX_ANNOTATIONS:
+            faults[image_id] = too_many_annotations(path)
     for image_id, fault in faults.items():
         listing.fail(image_id, fault)
         annotations.pop(image_id, None)
@@ -170,7 +170,7 @@ def _images(
     return images
 
 
-def _id_of_bad(record: msgspec.Raw, index: int) -> str:
+def _id_of_bad_record(record: msgspec.Raw, index: int) -> str:
     try:
         return id_text(msgspec.json.decode(record)["id"])
     except (ValueError, LookupError, TypeError):
@@ -179,7 +179,7 @@ def _id_of_bad(record: msgspec.Raw, index: int) -> str:
 
 @dataclass(frozen=True)
 class _RegionReader:
-    """It turns the annotations of one file into regions."""
+    """The reader that turns the annotations of one file into regions."""
 
     source: SourceConfig
     path: Path
@@ -189,7 +189,7 @@ class _RegionReader:
         self, image_id: str, image: ImageRecord, stored: Iterable[AnnotationRecord]
     ) -> Iterator[Region | Outcome]:
         annotations = list(stored)
-        partial_ids = set(map(id_text, image.not_exhaustive_category_ids or ()))
+        not_exhaustive = set(map(id_text, image.not_exhaustive_category_ids or ()))
         ids = [id_text(annotation.id) for annotation in annotations]
         owners = set(ids)
         for id, annotation in zip(ids, annotations, strict=True):
@@ -202,8 +202,8 @@ class _RegionReader:
             else:
                 boxed = self._is_box(annotation, image)
                 rasterize = partial(self._mask, annotation, image, owners, boxed)
-                crowd, exhaustive = annotation.is_crowd(self.source.iscrowd), category_id not in partial_ids
-                yield Region(id, category, rasterize, crowd, exhaustive, boxed)
+                crowd = annotation.is_crowd(self.source.iscrowd)
+                yield Region(id, category, rasterize, crowd, category_id not in not_exhaustive, boxed)
 
     def _is_box(self, annotation: AnnotationRecord, image: ImageRecord) -> bool:
         source, shape = self.source, annotation.segmentation
@@ -252,7 +252,7 @@ def _categories(source: SourceConfig, path: Path, file: CocoFile) -> dict[str, S
 
 
 def _licenses(file: CocoFile) -> dict[str, str]:
-    """Creative Commons licences go by their short names, such as CC BY-NC 2.0."""
+    """Give each Creative Commons licence its short name, such as CC BY-NC 2.0."""
     licenses = {}
     for record in file.licenses if isinstance(file.licenses, list) else ():
         if isinstance(record, LicenseRecord):

@@ -53,9 +53,9 @@ _PER_PHOTO = {
     ".xml": re.compile(r"<annotation[\s>]"),
     ".json": re.compile(r'"shapes"\s*:'),
 }
-"""The suffixes of the files that each label one photo, and what such a file holds."""
+"""For each suffix of the files that label one photo, a pattern that such a file holds."""
 _LABELME_XML = re.compile(r"<(pt|nrows)>")
-_HEAD = 4 << 20
+_HEAD_CHARACTERS = 4 << 20
 _MOST_FILES = 50
 """A folder with more JSON, XML or CSV files has one for each photo, and none that covers many photos."""
 
@@ -88,7 +88,7 @@ def annotation_files(source: SourceConfig) -> list[Path]:
         for pattern in _ANNOTATION_NAMES[source.kind]:
             files = [path for path in found if re.fullmatch(pattern, path.stem, re.IGNORECASE)]
             # A pattern that fits nearly any name is not enough by itself.
-            if files := [path for path in files if not pattern.startswith("(?!") or _holds(path, mark)]:
+            if files := [path for path in files if not pattern.startswith("(?!") or _has_format(path, mark)]:
                 return files
     return []
 
@@ -100,10 +100,10 @@ def egoobjects_metadata(annotations: Path) -> Path | None:
 
 def photo_folders(source: SourceConfig, annotations: Path) -> tuple[Path, ...]:
     """Return the folders in which the photos of an annotation file may lie, the likeliest first."""
-    return _with_photo_folders(_homes(source, annotations), annotations)
+    return _with_photo_folders(_photo_roots(source, annotations), annotations)
 
 
-def _homes(source: SourceConfig, annotations: Path) -> list[Path]:
+def _photo_roots(source: SourceConfig, annotations: Path) -> list[Path]:
     """An annotation file can reach only what lies in or below these folders."""
     here = annotations.parent
     if source.photos:
@@ -123,7 +123,7 @@ def borrowed_folders(source: SourceConfig, annotations: Path) -> tuple[Path, ...
 
 
 def _with_photo_folders(roots: list[Path], annotations: Path) -> tuple[Path, ...]:
-    """Add the roots' photo folders, except another split's: that may hold other photos of the same names."""
+    """Add the roots' photo folders. Those of another split may hold other photos of the same names."""
     own = split_words(annotations.stem)
 
     def below(folder: Path) -> Iterator[Path]:
@@ -158,7 +158,7 @@ def duts_folders(source: SourceConfig) -> list[FolderPair]:
                 pairs.append(FolderPair({photos: ""}, masks, splits & allowed_splits(source)))
                 break
             if photos or masks:
-                raise OcsodError(f"{photos or masks} lacks its twin: DUTS has an -Image and a -Mask folder.")
+                raise OcsodError(f"{photos or masks} is alone, but DUTS needs an -Image and a -Mask folder.")
     return pairs
 
 
@@ -203,7 +203,7 @@ def instance_folder(classes: Path) -> Path | None:
 
 @lru_cache(16)
 def _named_for_instances(folder: Path, version: object) -> list[Path]:
-    """Thousands of folders may share this one. Its `version` changes with its content."""
+    """Thousands of folders of maps may ask for this. The `version` changes with the folder's content."""
     named = (each for each in subfolders(folder) if _INSTANCE_FOLDER.search(each.name))
     return [each for each in named if not _PICTURE_FOLDER.search(each.name)]
 
@@ -228,13 +228,13 @@ def yolo_places(source: SourceConfig) -> list[LabelPlace]:
 
 
 def labelme_places(source: SourceConfig) -> list[LabelPlace]:
-    """CVAT writes the XML of the first LabelMe, which was a web tool."""
+    """The first LabelMe, which was a web tool, used XML. CVAT still exports that format."""
     return _label_folders(source, ".json") or _label_folders(source, ".xml", _LABELME_XML)
 
 
 def cvat_places(source: SourceConfig) -> list[LabelPlace]:
     files = [source.path] if source.path.is_file() else _shared_files(survey(source.path, 3), ".xml")
-    return _with_photos(source, [path for path in files if _holds(path, _CVAT)])
+    return _with_photos(source, [path for path in files if _has_format(path, _CVAT)])
 
 
 def box_places(source: SourceConfig) -> list[LabelPlace]:
@@ -267,7 +267,7 @@ def _twins(
 
 def _folder_pairs(source: SourceConfig, find: Callable[[list[Folder]], list[Twins]]) -> list[FolderPair]:
     found = _twins(source, find, lambda folder: folder.images)
-    prefixes = _distinct({folder: twins.prefix(folder) for twins in found for folder in twins.photos})
+    prefixes = _unique_prefixes({folder: twins.prefix(folder) for twins in found for folder in twins.photos})
     return [
         FolderPair(
             {each.path: prefixes[each] for each in twins.photos}, twins.labels.path, allowed_splits(source)
@@ -283,12 +283,12 @@ def _label_folders(
         """A folder may hold other files with this suffix, such as captions."""
         paths = (folder.path / name for name in folder.with_suffix(suffix))
         filled = (path for path in paths if path.is_file() and path.stat().st_size > 4)
-        has_format = any(_holds(path, mark or _PER_PHOTO[suffix]) for path in islice(filled, _MOST_FILES))
-        return folder.with_suffix(suffix) if has_format else []
+        is_labels = any(_has_format(path, mark or _PER_PHOTO[suffix]) for path in islice(filled, _MOST_FILES))
+        return folder.with_suffix(suffix) if is_labels else []
 
     found = _twins(source, partial(file_twins, files=files), files)
-    prefixes = _distinct(
-        {each: _plain(twins.prefix(each).split("/")) for twins in found for each in twins.photos}
+    prefixes = _unique_prefixes(
+        {each: _id_prefix(twins.prefix(each).split("/")) for twins in found for each in twins.photos}
     )
     return [
         LabelPlace(twins.labels.path, {each.path: prefixes[each] for each in twins.photos}, suffix)
@@ -303,16 +303,16 @@ def _with_photos(source: SourceConfig, files: Sequence[Path]) -> list[LabelPlace
     def folders_in(home: Path, depth: int) -> dict[Path, str]:
         folders = survey(home, depth)
         named = home.relative_to(source.path).parts if home.is_relative_to(source.path) else ()
-        above = _plain(named if not source.photos else ())
-        prefixes = _distinct({each: _plain(each.parts) for each in folders if each.holds_photos})
+        above = _id_prefix(named if not source.photos else ())
+        prefixes = _unique_prefixes({each: _id_prefix(each.parts) for each in folders if each.holds_photos})
         return {each.path: above + prefix for each, prefix in prefixes.items()}
 
     places = []
     for file in files:
-        homes = _homes(source, file)
-        photos, likely = folders_in(homes[0], 3), photo_folders(source, file)
+        root = _photo_roots(source, file)[0]
+        photos, likely = folders_in(root, 3), photo_folders(source, file)
         if source.photos in photos:
-            likely = (homes[0], *likely)
+            likely = (root, *likely)
         if not photos and not source.photos and LABEL_FOLDER.match(file.parent.name):
             # From a folder such as `boxes`, the file reaches only a folder that is named for photos.
             likely = _with_photo_folders([file.parent.parent], file)
@@ -322,13 +322,13 @@ def _with_photos(source: SourceConfig, files: Sequence[Path]) -> list[LabelPlace
     return places
 
 
-def _plain(parts: Sequence[str]) -> str:
-    """Make a prefix for ids. A last part such as `images` says nothing."""
+def _id_prefix(parts: Sequence[str]) -> str:
+    """Make a prefix for ids. A part such as `images` says nothing, and is left out."""
     kept = [part for part in parts if part and not (PHOTO_FOLDER.search(part) and not split_words(part))]
     return "".join(f"{part}/" for part in kept)
 
 
-def _distinct(prefixes: dict[Folder, str]) -> dict[Folder, str]:
+def _unique_prefixes(prefixes: dict[Folder, str]) -> dict[Folder, str]:
     """Folders that would share a prefix get their whole paths."""
     users = Counter(prefixes.values())
     return {
@@ -338,16 +338,17 @@ def _distinct(prefixes: dict[Folder, str]) -> dict[Folder, str]:
 
 
 def _shared_files(folders: Sequence[Folder], *suffixes: str) -> Iterator[Path]:
+    """Yield the files that could each hold the labels of many photos."""
     for folder in folders:
         if len(names := folder.with_suffix(*suffixes)) <= _MOST_FILES or not folder.images:
             yield from (folder.path / name for name in names[: _MOST_FILES**2])
 
 
-def _holds(path: Path, mark: re.Pattern[str]) -> bool:
+def _has_format(path: Path, mark: re.Pattern[str]) -> bool:
     """Whether the beginning of the file shows its format."""
     try:
         with open_text(path, errors="replace") as file:
-            return bool(mark.search(file.read(_HEAD)))
+            return bool(mark.search(file.read(_HEAD_CHARACTERS)))
     except OSError:
         return False
 

@@ -24,17 +24,17 @@ T = TypeVar("T")
 ANY_SPLIT: frozenset[Split] = frozenset(get_args(Split))
 
 _PUBLIC_URL = re.compile(r"https?://([\w-]+\.)+(?!(local|lan|internal|corp|home)/)[a-z]{2,}/[^\s?#]*")
-"""A labelling tool's export may name a private server, or hold a password or a signed query."""
+"""Any other URL could name a private server, or hold a password or a signed query."""
 
 MAX_ANNOTATIONS = 2000
 """The limit for one photo. The filter compares each of a photo's masks with every other."""
 
-_CACHE_REVISION = 2
-"""It is part of every key of `DecodeCache`. Raise it when the same file would be read differently."""
+_CACHE_REVISION = 3
+"""Every key of `DecodeCache` has this number. Raise it when the same file would be read differently."""
 
 
 class DecodeCache(DiskCache[tuple[str, bytes]]):
-    """It keeps the result or the fault of decoding each file, so that a second build decodes none."""
+    """The result or the error of decoding each file, so that a second build decodes none of them again."""
 
     def __init__(self, folder: Path) -> None:
         super().__init__(folder / "probes.sqlite", tuple[str, bytes])
@@ -52,7 +52,7 @@ class DecodeCache(DiskCache[tuple[str, bytes]]):
         try:
             result = decode()
         except ItemError as error:
-            # Damage lasts. A denied permission or a failing mount, which have an errno, may pass.
+            # Store only the error of a damaged file. One with an errno, as from a lost mount, may go away.
             if getattr(error.__cause__, "errno", None) is None:
                 self[key] = error.reason, msgpack.encode(error.detail)
             raise
@@ -66,7 +66,7 @@ class Region(Struct, frozen=True, gc=False):
     id: str
     category: SourceCategory
     rasterize: Callable[[], Mask]
-    """It raises `ItemError` if the shape is bad."""
+    """This function raises `ItemError` if the shape is bad."""
     crowd: bool = False
     exhaustive: bool = True
     """Whether every instance of its category in this photo is annotated."""
@@ -97,7 +97,7 @@ class ListedPhoto(Struct, frozen=True, eq=False, gc=False):
     groups: Callable[[], Iterable[str]] = tuple
     """Photos that share a group share a split."""
     labels_path: Path | None = None
-    """The file or folder of its labels, whose name may state a split. A public dataset has none here."""
+    """The file or folder of its labels, whose name may state a split. A public dataset has None."""
 
     @property
     def id(self) -> str:
@@ -126,11 +126,11 @@ class OpenedPhoto(Struct, frozen=True, eq=False, gc=False):
     salient_boxes: tuple[Box, ...] = ()
     salient_mask: Mask | None = None
     regions: Callable[[], Iterable[Region | Outcome]] = tuple
-    """It reads the named objects. An annotation that cannot be used comes as its outcome."""
+    """This function reads the named objects. It gives an outcome for each annotation that cannot be used."""
     names_objects: bool = False
     """Whether its salient boxes have names. They then give a pseudo-label, but no saliency target."""
     labels_version: object = None
-    """It changes whenever the regions do, if they come from a file of the photo's own."""
+    """This value changes whenever the regions do, if they come from a file of the photo's own."""
 
     @property
     def is_salient(self) -> bool:
@@ -151,19 +151,19 @@ class Listing:
     """The annotation files that the regions are read from."""
 
     def origin(self, image_id: str, own_license: str | None = None, urls: Iterable[object] = ()) -> Origin:
-        """A photo with no licence of its own takes that of its source. It keeps the first public URL."""
+        """A photo with no licence of its own takes that of its source. Only a public URL is kept."""
         published = "MIT" if self.source.kind == "egoobjects" else NOT_STATED
         url = next((url for url in urls if isinstance(url, str) and _PUBLIC_URL.fullmatch(url)), "")
         return Origin(self.source.name, image_id, own_license or self.source.license or published, url)
 
     def add(self, photo: ListedPhoto) -> None:
-        if _printable(photo.id) == photo.id:
+        if _escaped(photo.id) == photo.id:
             self.photos.append(photo)
         else:
             self.fail(photo.origin.image_id, ItemError("bad_name", "Its file name is not UTF-8. Rename it."))
 
     def fail(self, image_id: str, error: ItemError, state: State = "failed") -> None:
-        image_id, error = _printable(image_id), ItemError(error.reason, _printable(error.detail))
+        image_id, error = _escaped(image_id), ItemError(error.reason, _escaped(error.detail))
         self.outcomes.append(
             replace(read_failure("photo", self.source.name, image_id, image_id, error), state=state)
         )
@@ -176,10 +176,15 @@ def read_failure(level: Level, source: str, image_id: str, label: str, error: It
     return Outcome(level, id, photo, source, "failed", "read", error.reason, error.detail, label)
 
 
+def too_many_annotations(where: object) -> ItemError:
+    cause = f"{where}: the photo has over {MAX_ANNOTATIONS:,} objects. Cut it into tiles."
+    return ItemError("too_many_annotations", cause)
+
+
 def allowed_splits(source: SourceConfig) -> frozenset[Split]:
     return frozenset({source.split}) if source.split else ANY_SPLIT
 
 
-def _printable(text: str) -> str:
-    """A file name may hold bytes that are no text, which neither JSON nor Parquet can store."""
+def _escaped(text: str) -> str:
+    """Escape the bytes of a file name that are not UTF-8, since JSON and Parquet cannot store them."""
     return text.encode(errors="backslashreplace").decode()

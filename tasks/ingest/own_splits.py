@@ -1,4 +1,4 @@
-"""What a source says about the split of each photo: in the names of its folders and files, and its groups."""
+"""Finding the split and the groups that a source gives each photo, in its folders, files and lists."""
 
 import re
 from collections import Counter, defaultdict

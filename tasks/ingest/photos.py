@@ -7,6 +7,7 @@ from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from urllib.parse import unquote
 
+from ocsod.core.files import stamp
 from ocsod.core.images.folders import PHOTO_SUFFIXES
 from ocsod.core.layout import MASK_FOLDER, PHOTO_FOLDER
 from ocsod.core.names import NameIndex
@@ -27,7 +28,7 @@ def relative_names(given: Iterable[str | None]) -> tuple[str, ...]:
             continue
         url = _URL.match(name := name.strip())
         if (path := PureWindowsPath(unquote(url[1]) if url else name)).name not in ("", ".."):
-            # A path from another machine, or out of the dataset, counts by its last parts alone.
+            # If a path is from another machine, or leads out of the dataset, only its last parts are used.
             foreign = path.anchor or ".." in path.parts
             tail = [part for part in path.parts[-2:] if part not in ("..", path.anchor)]
             names += ["/".join(tail) if foreign else path.as_posix(), path.name]
@@ -46,7 +47,7 @@ def find_photo(folders: Sequence[Path], names: Sequence[str]) -> Path | None:
 
 
 def refuse_stray_links(path: Path, folders: Sequence[Path], source: SourceConfig) -> None:
-    """Raise `ItemError` if the way to a photo or mask in one of `folders` leaves the source through a link.
+    """Raise `ItemError` if the path to a photo or mask in one of `folders` leaves the source through a link.
 
     People link a whole folder of photos or masks, or fill a folder with links, so those links are followed.
     """
@@ -54,7 +55,7 @@ def refuse_stray_links(path: Path, folders: Sequence[Path], source: SourceConfig
     for step in (path, *path.parents):
         if step in roots or (step in folders and not any(map(step.is_relative_to, roots))):
             return
-        if not step.is_symlink() or _has_only_links(step.parent, _modified(step.parent)):
+        if not step.is_symlink() or _has_only_links(step.parent, stamp(step.parent)):
             continue
         if step != path and any(
             name.search(step.name) for name in (PHOTO_FOLDER, MASK_FOLDER, _SPLIT_FOLDER)
@@ -70,24 +71,20 @@ def refuse_stray_links(path: Path, folders: Sequence[Path], source: SourceConfig
 def _in_any_case(folder: Path, name: str) -> Path:
     for part in name.split("/"):
         try:
-            folder /= _names_in(folder, _modified(folder)).find(part) or part
+            folder /= _names_in(folder, stamp(folder)).find(part) or part
         except (OSError, ValueError):
             folder /= part
     return folder
 
 
-def _modified(folder: Path) -> int:
-    """The cached functions below take this time, so that they read a changed folder again."""
-    return folder.stat().st_mtime_ns
-
-
 @lru_cache(64)
-def _names_in(folder: Path, modified: int) -> NameIndex[str]:
+def _names_in(folder: Path, version: object) -> NameIndex[str]:
+    """The `version` changes with the folder's content, so that a changed folder is read again."""
     return NameIndex((name, name) for name in os.listdir(folder))  # noqa: PTH208
 
 
 @lru_cache(64)
-def _has_only_links(folder: Path, modified: int) -> bool:
+def _has_only_links(folder: Path, version: object) -> bool:
     """Whether all the photos, and all the folders that could hold photos, are links."""
     with os.scandir(folder) as scan:
         entries = [entry for entry in scan if not entry.name.startswith(".")]

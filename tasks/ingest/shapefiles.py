@@ -35,6 +35,7 @@ from ocsod.tasks.ingest.listing import (
     Region,
     allowed_splits,
     read_failure,
+    too_many_annotations,
 )
 from ocsod.tasks.ingest.shapes import (
     ObjectLabels,
@@ -55,15 +56,14 @@ class _ShapeLabels:
     index: LabelFiles
     frames: BoxFrames
     categories: dict[str, SourceCategory]
-    """It is empty if the boxes of each photo make one saliency mask."""
+    """There are none if the boxes of each photo make one saliency mask."""
     four_corners: FourCorners
 
     def attach(self, opened: OpenedPhoto, cache: DecodeCache) -> OpenedPhoto:
         photo, only_boxes = opened.photo, opened.listed.source.kind == "boxes"
         entries = self.index.entries(opened.file)
         if len(entries) > MAX_ANNOTATIONS:
-            cause = f"{entries[-1].where}: a photo may have {MAX_ANNOTATIONS:,} shapes. Cut it into tiles."
-            raise ItemError("too_many_annotations", cause)
+            raise too_many_annotations(self.index.file(opened.file))
         opened = replace(opened, labels_version=(stamp(self.index.file(opened.file)), self.four_corners))
         if not only_boxes:
             for entry in entries:
@@ -150,7 +150,7 @@ def list_shapes(source: SourceConfig, places: Sequence[LabelPlace]) -> Listing:
                     f"Both {_files(other)} and {_files(place)} label {photo}. Name only one of them"
                     + (", after moving it to a folder of its own." if other.labels == place.labels else ".")
                 )
-        # Of the folders that a file can reach, only those that it names are part of the source.
+        # A file of labels may reach many folders. Only those whose photos it names are part of the source.
         used = place.photos if place.suffix else {photo.parent for photo in index.listed}
         folders |= {key: (prefix, place, labels) for key, prefix in place.photos.items() if key in used}
         prefix = next((prefix for key, prefix in place.photos.items() if key in used), "")
@@ -178,7 +178,7 @@ def list_shapes(source: SourceConfig, places: Sequence[LabelPlace]) -> Listing:
 def _read(listing: Listing, place: LabelPlace, photos: Sequence[Path]) -> LabelFiles:
     source, classes = listing.source, None
     is_yolo = (place.suffix or place.labels.suffix.lower()) == ".txt"
-    # Without names, the list can only tell of key points, so a broken one stops nothing.
+    # If names are turned off, the list only says whether there are key points. A broken one is ignored.
     with suppress(*(() if source.names else (OcsodError,))):
         if is_yolo and (found := find_class_list(source, place.labels)):
             classes = YoloClasses(found.names, found.has_key_points)

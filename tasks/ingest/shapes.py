@@ -1,4 +1,4 @@
-"""From the polygons, run lengths and boxes of named objects to masks in the photo's upright frame.
+"""Turning the polygons, run lengths and boxes of named objects into masks in the photo's upright frame.
 
 The masks equal those of pycocotools, pixel for pixel. That library trusts its input: run lengths that do not
 add up hang it, and a far-off point exhausts memory. So each shape is checked first.
@@ -81,8 +81,8 @@ class ObjectLabels(msgspec.Struct, frozen=True, gc=False):
                     masks += () if region.boxed else (mask,)
         if not masks:
             by_size = turn(None)
-            size_tells = swaps_sides(opened.orientation) and self.width != self.height
-            if size_tells or not boxes or listed.source.kind == "egoobjects":
+            size_decides = swaps_sides(opened.orientation) and self.width != self.height
+            if size_decides or not boxes or listed.source.kind == "egoobjects":
                 return by_size
             frames = BoxFrames(_KnownBoxes(tuple(boxes)), (), frame)
             return (

@@ -1,4 +1,4 @@
-"""The table of source kinds, and from the config's sources to their listings and credits.
+"""The table of source kinds, and the listing and the credit of each source in the config.
 
 To add a kind, add its name to `SourceKind`, and give it a row in `KINDS`.
 """
@@ -33,7 +33,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class KindSpec(Generic[T]):
     find_files: Callable[[SourceConfig], list[T]]
-    """It reads little, so a wrong path is refused at once."""
+    """This function reads little, so a wrong path is refused at once."""
     list_photos: Callable[[SourceConfig, list[T]], Listing]
     example: str
     """The files of a typical source."""
@@ -68,7 +68,7 @@ KINDS: dict[SourceKind, KindSpec[Any]] = {
 _BY_DETAIL: tuple[SourceKind, ...] = (
     *("duts", "lvis", "paco", "egoobjects", "coco", "cvat", "labelme", "yolo", "labels", "masks", "boxes"),
 )
-"""Of the kinds that can read a folder, the first keeps the most of its labels."""
+"""If several kinds can read a folder, the one that comes first here keeps the most of its labels."""
 _ARCHIVES = ".zip", ".tar", ".gz", ".tgz", ".7z", ".rar"
 
 _FLICKR = "Each photo keeps its own Flickr licence, which its rows give."
@@ -121,7 +121,7 @@ _PUBLISHED = {
 
 
 def sources_to_read(config: BuildConfig) -> list[SourceConfig]:
-    """The sources that this build reads, each with a name of its own and, if it needs one, a labeller."""
+    """Return the sources that this build reads. Give each its own name, and a labeller if it needs one."""
     if not config.sources:
         raise OcsodError("No source is named. Pass --source KIND=PATH, or add [[sources]] to the config.")
     kinds = Counter(source.kind for source in config.sources if not source.name)

@@ -22,7 +22,7 @@ from ocsod.tasks.ingest.labelfiles.tables import read_table
 _Reader = Callable[[Path], Iterator[Entry]]
 
 _LISTS = {"classes", "labels", "train", "val", "valid", "test", "readme", "notes", "data"}
-"""A file with such a stem lies among the labels of photos, and is none itself."""
+"""A file with such a stem may lie among the label files, but it labels no photo."""
 
 
 @dataclass(frozen=True)
@@ -32,16 +32,13 @@ class LabelFiles:
     path: Path
     read: _Reader
     listed: dict[Path, list[Entry]] = field(default_factory=dict)
-    """From a folder, it keeps one entry for each photo, since the others are quick to read again."""
+    """For a folder, only one entry of each photo is kept, since the others are quick to read again."""
     faults: dict[Path, ItemError] = field(default_factory=dict)
     orphans: dict[str, None] = field(default_factory=dict)
     """The names that have shapes, but match no photo."""
     names: dict[str, None] = field(default_factory=dict)
     """The names of all the objects."""
     is_folder: bool = False
-
-    def __contains__(self, photo: Path) -> bool:
-        return photo in self.listed
 
     def file(self, photo: Path) -> Path:
         return self.path / self.listed[photo][0].photo if self.is_folder else self.path
@@ -126,7 +123,7 @@ def _kept_entries(index: LabelFiles, file: Path) -> Iterable[Entry]:
 
 
 def _photos_named(matcher: FileMatcher, labels: Path, likely: Sequence[Path], name: str) -> list[Path]:
-    """Without a folder, a name never means a photo of another split than its file's."""
+    """Find the photos that a name could mean. A bare name never means a photo of another split."""
     found, own = matcher.matches(name), split_words(labels.stem)
     if likely and own and not FileName.parse(name).folders:
         found = [photo for photo in found if own & (_splits_of(photo, likely) or own)]

@@ -23,7 +23,7 @@ class Entry(NamedTuple):
     where: str
     """The file, and the line or annotation."""
     numbers: Sequence[object] = ()
-    """A text holds them with commas or semicolons between, which takes far less memory."""
+    """They may be one string, with commas or semicolons between them. That takes far less memory."""
     layout: BoxLayout = "corners"
     fractions: bool = False
     """Whether the numbers are shares of the photo's width and height."""
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
     category: str = ""
     """The number that the file gives in place of the name."""
     id: str = ""
-    """It is empty if the `fault` is that of a whole file."""
+    """The id is empty if the `fault` is that of a whole file."""
     group: str = ""
     """The shapes of one photo with the same name and group are one object."""
     crowd: bool = False

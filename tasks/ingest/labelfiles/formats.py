@@ -36,11 +36,11 @@ class YoloClasses(NamedTuple):
 def read_yolo(path: Path, classes: YoloClasses) -> Iterator[Entry]:
     for index, line in enumerate(read_text(path, errors="replace").splitlines(), 1):
         text = line.partition("#")[0]
-        # Between spaces a comma is a decimal mark, and otherwise it parts the fields.
+        # Between spaces a comma is a decimal mark, and otherwise it separates the fields.
         if fields := text.replace(",", "." if _DECIMAL_COMMAS.match(text) else " ").split():
-            kind, *numbers = fields
-            name = classes.names.get(int(value), "") if (value := number(kind)).is_integer() else ""
-            fault, last = "", number(numbers[-1]) if numbers else 0
+            class_id, *numbers = fields
+            name = classes.names.get(int(value), "") if (value := number(class_id)).is_integer() else ""
+            fault, last = "", number(numbers[-1]) if numbers else math.nan
             if len(numbers) == 5 and (last < 0 or (last > 1 and not last.is_integer())):
                 fault = "its last number seems to be an angle. Give a rotated box as its four corners"
             elif len(numbers) % 2 and (len(numbers) == 5 or 0 < last < 1):
@@ -55,12 +55,12 @@ def read_yolo(path: Path, classes: YoloClasses) -> Iterator[Entry]:
                 fault=fault,
                 name=name,
                 id=str(index),
-                category=kind,
+                category=class_id,
             )
 
 
 def read_labelme(path: Path) -> Iterator[Entry]:
-    """A file of LabelMe's is for one photo, so its fault costs only that photo."""
+    """A LabelMe file is for one photo, so a broken file fails only that photo."""
     try:
         content = msgspec.json.decode(as_utf8(path.read_bytes()), type=_LabelMeFile, strict=False)
     except (OSError, ValueError, RecursionError) as error:
@@ -72,7 +72,7 @@ def read_labelme(path: Path) -> Iterator[Entry]:
         if isinstance(shape, dict):
             yield from _labelme_shape(entry, shape)
         else:
-            yield entry._replace(fault="it is no shape")
+            yield entry._replace(fault="it is not a shape")
 
 
 class _LabelMeFile(msgspec.Struct, rename={"width": "imageWidth", "height": "imageHeight"}):
@@ -106,7 +106,7 @@ def _labelme_shape(entry: Entry, shape: dict[str, Any]) -> Iterator[Entry]:
         case "point" | "points" | "line" | "linestrip":
             pass  # These have no area.
         case other:
-            yield entry._replace(fault=f"{other!r:.40} with {len(points)} points is no shape of LabelMe")
+            yield entry._replace(fault=f"{other!r:.40} with {len(points)} points is not a shape of LabelMe")
 
 
 def _from_png(text: object) -> Bitmap:

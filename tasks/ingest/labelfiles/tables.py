@@ -12,7 +12,7 @@ from ocsod.tasks.ingest.labelfiles.entries import BoxLayout, Entry, number, stat
 
 _NEEDS = (
     "the photo and the box, such as 'image,xmin,ymin,xmax,ymax' or 'image,x,y,width,height'. "
-    "Without one, a size cannot be told from a corner."
+    "Without a header, the last two numbers could be a size or a corner."
 )
 _SIZES = (("width", "height"), ("w", "h"))
 _PHOTO_SIZES = [

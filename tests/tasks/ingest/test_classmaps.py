@@ -161,7 +161,14 @@ def test_an_instance_map_parts_objects_that_touch(prepare, tmp_path):
         prepare(("labels", root / "VOC2012/SegmentationObject"))
 
 
-def test_without_one_each_separate_piece_is_an_object_and_a_crumb_joins_the_nearest(prepare, tmp_path):
+@pytest.mark.parametrize(("number", "objects"), [(1200, 2), (1, 1)])
+def test_a_value_over_1000_is_one_object_unless_the_list_names_it(prepare, tmp_path, number, objects):
+    image = Image.fromarray(bitmap(BOX, CAT).astype(np.uint16) * 1200)
+    root = simple(tmp_path / "own", image, f"0 background\n{number} dog")
+    assert len(targets(prepare(("labels", root)))["dog"].masks) == objects
+
+
+def test_without_an_instance_map_each_piece_is_an_object_and_a_small_one_joins_the_nearest(prepare, tmp_path):
     dogs = bitmap((5, 5, 30, 40), (31, 5, 50, 40), (80, 50, 120, 90), (70, 88, 72, 90))
     root = simple(tmp_path / "own", Image.fromarray(dogs.view(np.uint8)), "background\ndog")
     dog = targets(prepare(("labels", root)))["dog"]

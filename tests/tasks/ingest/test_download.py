@@ -132,7 +132,7 @@ def test_a_published_checksum_is_enforced(mirror, tmp_path, monkeypatch):
 def test_a_damaged_archive_leaves_nothing_behind(mirror, tmp_path):
     path = mirror.path_of(ARCHIVES["duts"][0])
     path.write_bytes(path.read_bytes()[:9000] + b"?" * 300 + path.read_bytes()[9300:])
-    with pytest.raises(OcsodError, match=r"DUTS-TR\.zip came damaged"):
+    with pytest.raises(OcsodError, match=r"DUTS-TR\.zip arrived damaged"):
         mirror.download("duts", tmp_path / "duts")
     assert not list((tmp_path / "duts").rglob("DUTS*"))
 
@@ -164,7 +164,9 @@ def test_a_server_that_is_down_stops_the_download(mirror, tmp_path):
         mirror.download("duts", tmp_path / "duts")
 
 
-@pytest.mark.parametrize(("source", "advice"), [("egoobjects", "no lasting links"), ("dust", "duts, lvis")])
+@pytest.mark.parametrize(
+    ("source", "advice"), [("egoobjects", "links of EgoObjects expire"), ("dust", "duts, lvis")]
+)
 def test_what_cannot_be_downloaded_is_explained(mirror, tmp_path, source, advice):
     result = ocsod("download", source, "--mirror", mirror.url, check=False, cwd=tmp_path)
     assert (result.returncode, advice in result.stderr) == (1, True)

@@ -254,4 +254,4 @@ def test_a_photo_with_too_many_annotations_is_refused_unread(prepare, tmp_path, 
     path.write_text(json.dumps(content), encoding)
     prepared = prepare(("coco", path))
     assert (list(splits(prepared)), reasons(prepared, "photo")) == (["1"], {"2": "too_many_annotations"})
-    assert "the limit is 2,000" in prepared.outcomes[0].detail
+    assert "over 2,000 objects" in prepared.outcomes[0].detail

@@ -184,5 +184,5 @@ def test_a_real_coco_file_gives_each_annotated_photo_its_boxes(real_data):
     (file,) = (real_data / "COCO/annotations").glob("*.json")
     photos, content = list_images(real_data / "COCO/train2017"), json.loads(file.read_text())
     boxes = read_labels(file, photos)
-    found = [box for path in photos if path in boxes for box in boxes.boxes(probe_photo(path))]
+    found = [box for path in photos if path in boxes.listed for box in boxes.boxes(probe_photo(path))]
     assert len(found) == len(content["annotations"])
