@@ -28,8 +28,7 @@ from ocsod.core.files import read_records, write_records
 from ocsod.core.images.folders import list_images
 from ocsod.core.images.masks import read_mask
 from ocsod.dataset.answers import prediction
-from ocsod.dataset.examples import Sample, samples
-from ocsod.dataset.reading import Release
+from ocsod.dataset.reading import Release, Sample, samples
 from ocsod.schemas.agent import GRID, Prediction
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Box

@@ -1,9 +1,9 @@
 """The columns of a release, and the row that each record becomes."""
 
+import re
+from pathlib import PureWindowsPath
 from typing import Any, Literal
 
-from ocsod.schemas.config.models import public_name
-from ocsod.schemas.config.observers import NOT_MODES
 from ocsod.schemas.records import LabelledPhoto, Origin, Pair, Photo, Record, Status
 
 FORMAT_VERSION = 2
@@ -13,6 +13,8 @@ PAIRS = "default"
 PSEUDO_LABELS = "pseudo_labels"
 NO_TARGET = "no_target"
 """The config of observers for whom nothing fits. It has the pairs' columns, and its masks are empty."""
+NOT_MODES = PAIRS, PSEUDO_LABELS, NO_TARGET
+"""Every other config of a release holds the pairs of one mode."""
 
 Withheld = Literal["photos", "test_answers"]
 """What `ocsod publish` can leave out of a folder."""
@@ -82,13 +84,21 @@ QUESTION_COLUMNS = "id", "image_id", "image", "instruction", "mode", "text", *_P
 
 
 def is_mode(config: str) -> bool:
-    """Return whether a config holds the pairs of one mode, be it built in or the build's own."""
+    """Return whether a config holds the pairs of one mode, which may be a custom one."""
     return config not in NOT_MODES
 
 
 def columns_of(config: str) -> dict[str, tuple[str, str]]:
     """Return the kind and the meaning of each column of a config."""
     return PSEUDO_LABEL_COLUMNS if config == PSEUDO_LABELS else PAIR_COLUMNS
+
+
+def public_name(name: str) -> str:
+    """Return a model's name as a release may show it. Of a path, that is only the last folder."""
+    if cached := re.search(r"models--([\w.-]+?)--([\w.-]+)[/\\]snapshots[/\\]", name):
+        return "/".join(cached.groups())
+    is_path = re.match(r"[/\\~.]|[A-Za-z]:[/\\]|\w+://|[\w .-]+(\\|/[\w .-]+/)", name)
+    return PureWindowsPath(name).name or "local model" if is_path else name
 
 
 class ReleasedPhoto(Record, frozen=True):

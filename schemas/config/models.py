@@ -1,12 +1,11 @@
 """The language models, and how a build asks and tests them."""
 
-import re
-from pathlib import PureWindowsPath
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, HttpUrl, JsonValue, model_validator
 
 from ocsod.schemas.config.section import ConfigPath, Section
+from ocsod.schemas.release import public_name
 
 
 def _base_url(url: str) -> str:
@@ -14,14 +13,6 @@ def _base_url(url: str) -> str:
     if parsed.username or parsed.password or parsed.query:
         raise ValueError("an endpoint holds no password or query; put the key in OCSOD_API_KEY")
     return url.rstrip("/")
-
-
-def public_name(name: str) -> str:
-    """Return a model's name as a release may show it. Of a path, that is only the last folder."""
-    if cached := re.search(r"models--([\w.-]+?)--([\w.-]+)[/\\]snapshots[/\\]", name):
-        return "/".join(cached.groups())
-    is_path = re.match(r"[/\\~.]|[A-Za-z]:[/\\]|\w+://|[\w .-]+(\\|/[\w .-]+/)", name)
-    return PureWindowsPath(name).name or "local model" if is_path else name
 
 
 class Sampling(Section):

@@ -11,9 +11,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from ocsod.schemas.config.section import ConfigPath, Section
 from ocsod.schemas.languages import LANGUAGES
 from ocsod.schemas.modes import MODES, Mode, ModeSpec, mode_named
+from ocsod.schemas.release import NOT_MODES
 
-NOT_MODES = "default", "pseudo_labels", "no_target"
-"""The other configs of a release. Each mode is a config too."""
 _RESERVED = (*NOT_MODES, "all", "failed", "pairs")
 """The scores of `ocsod evaluate` use the last three beside the modes' names."""
 _ENDINGS = "unsafe", "stereotype", "gives_away"

@@ -10,7 +10,7 @@ import ocsod
 from ocsod.core.files import replacing
 from ocsod.prompts import PromptName, Prompts
 from ocsod.schemas.config import BuildConfig
-from ocsod.schemas.config.models import public_name
+from ocsod.schemas.release import public_name
 
 _PRIVATE = {
     *("workspace", "until", "prices", "retry_failed", "replace", "drop_curated"),

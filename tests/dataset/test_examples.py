@@ -14,8 +14,7 @@ from ocsod.agent.method import find
 from ocsod.core.images.files import PackedFile, read_photo
 from ocsod.core.images.masks import read_mask
 from ocsod.dataset import answers, examples, perturb_boxes
-from ocsod.dataset.examples import samples
-from ocsod.dataset.reading import Release
+from ocsod.dataset.reading import Release, samples
 from ocsod.schemas.agent import MAX_OBJECTS, Found, Prediction, Reflection, as_written, in_pixels
 from ocsod.schemas.geometry import Box, Mask
 from ocsod.schemas.modes import instruction_for

@@ -11,8 +11,9 @@ from pydantic import BaseModel
 
 from ocsod.core.configuration import load_config
 from ocsod.prompts import Prompt
-from ocsod.schemas.config.models import Sampling, public_name
+from ocsod.schemas.config.models import Sampling
 from ocsod.schemas.errors import OcsodError
+from ocsod.schemas.release import public_name
 from ocsod.vlm.roles import open_models
 from tests.support.endpoint import Endpoint, Script
 from tests.support.project import Project, scenes

@@ -19,13 +19,20 @@ from ocsod.core.files import replacing
 from ocsod.core.tables import Table, escaped, markdown_table, pairs_by_split
 from ocsod.core.versioned import decode_versioned, write_json
 from ocsod.dataset.reading import CARD, Release
-from ocsod.schemas.config.models import public_name
 from ocsod.schemas.credits import Credit
 from ocsod.schemas.description import AUTHORS_SECTIONS, FILE_NAME, FORMAT_VERSION, Description, Figure
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.modes import MODES, ModeSpec
 from ocsod.schemas.records import Split
-from ocsod.schemas.release import NO_PAIRS, PAIRS, PSEUDO_LABELS, QUESTION_COLUMNS, columns_of, is_mode
+from ocsod.schemas.release import (
+    NO_PAIRS,
+    PAIRS,
+    PSEUDO_LABELS,
+    QUESTION_COLUMNS,
+    columns_of,
+    is_mode,
+    public_name,
+)
 from ocsod.schemas.summary import ONE_MODEL
 
 REPORT = "report.html"

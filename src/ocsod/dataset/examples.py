@@ -1,10 +1,9 @@
 """Turn a pair into supervised examples: the agent's prompt and picture, and the right answer."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import groupby
-from operator import itemgetter
 from random import Random
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,21 +11,21 @@ from ocsod.agent.method import prediction_prompt, reflection_picture, reflection
 from ocsod.core.environment import require_extra
 from ocsod.core.images.drawing import fitted, shrunk
 from ocsod.core.images.encoding import jpeg_bytes
-from ocsod.core.images.files import read_photo
+from ocsod.core.images.files import PackedFile, read_photo
 from ocsod.core.images.masks import read_mask
 from ocsod.dataset import answers
 from ocsod.dataset.perturb_boxes import jittered, perturbed, simulated_mask
-from ocsod.dataset.reading import Row
+from ocsod.dataset.reading import Row, Sample
 from ocsod.prompts import Prompt, Prompts
 from ocsod.schemas.agent import Found, Prediction, Reflection, as_written, in_pixels
 from ocsod.schemas.config.agent import AgentConfig
 from ocsod.schemas.config.finetuning import FinetuneConfig
-from ocsod.schemas.geometry import Bitmap, Mask, Pixels
+from ocsod.schemas.geometry import Bitmap, Mask
 from ocsod.schemas.hashing import digest
 from ocsod.schemas.replies import Reply
 
 if TYPE_CHECKING:
-    from ocsod.segment.sam2 import Segmenter
+    from ocsod.segment.sam2 import Encoding, Segmenter
 
 _TRIES = 4
 """Some mistakes, such as a loose box, often leave the mask right."""
@@ -41,23 +40,32 @@ class Example(NamedTuple):
     answer: str
 
 
-class Sample(NamedTuple):
-    """A row of the release, with the other rows of its photo."""
-
-    row: Row
-    neighbours: Sequence[Row]
-
-
-def samples(rows: Sequence[Row]) -> Iterator[Sample]:
-    for _, of_photo in groupby(rows, key=itemgetter("image_id")):
-        neighbours = list(of_photo)
-        yield from (Sample(row, neighbours) for row in neighbours)
-
-
 class _Truth(NamedTuple):
     answer: Prediction
     bitmap: Bitmap
     """The mask at the size that the model sees."""
+
+
+class _DecodedPhoto:
+    """A photo at the size that the model sees, and the work on it that its examples share."""
+
+    def __init__(self, file: PackedFile, side: int) -> None:
+        self.file, self.pixels = file, shrunk(read_photo(file), side)
+        self.encoding: Encoding | None = None
+        self._masks: dict[bytes, tuple[Bitmap, Bitmap]] = {}
+
+    @cached_property
+    def jpeg(self) -> bytes:
+        return jpeg_bytes(self.pixels)
+
+    def truth(self, row: Row) -> _Truth:
+        if (content := row["mask"].content) not in self._masks:
+            whole = seen = read_mask(row["mask"])
+            if whole.shape != self.pixels.shape[:2]:
+                seen = fitted(Mask.from_bitmap(whole), self.pixels) > 0
+            self._masks[content] = whole, seen
+        whole, seen = self._masks[content]
+        return _Truth(answers.prediction(row, whole), seen)
 
 
 @dataclass
@@ -66,6 +74,7 @@ class ExampleBuilder:
 
     agent: AgentConfig
     config: FinetuneConfig
+    _last: threading.local = field(default_factory=threading.local, init=False, repr=False, compare=False)
 
     @property
     def turns(self) -> int:
@@ -88,25 +97,32 @@ class ExampleBuilder:
     def example(self, sample: Sample, turn: int, epoch: int = 0) -> Example:
         """Raises `ItemError` if the pair's photo or mask cannot be used."""
         row = sample.row
-        pixels = shrunk(read_photo(row["image"]), self.agent.model.image_side)
-        truth = _truth(row, pixels)
+        photo = self._decoded(row["image"])
+        truth = photo.truth(row)
         random = Random(digest(self.config.seed, row["id"], turn, epoch))
         written = random.choice(_SPACINGS)
         if not turn:
             prompt = prediction_prompt(self.prompts, row["mode"], row["instruction"])
-            return Example(prompt, jpeg_bytes(pixels), written(truth.answer))
-        shown, mask, answer = self._round(sample, pixels, truth, random)
-        picture = reflection_picture(pixels, shown, mask)
+            return Example(prompt, photo.jpeg, written(truth.answer))
+        shown, mask, answer = self._round(sample, photo, truth, random)
+        picture = reflection_picture(photo.pixels, shown, mask)
         prompt = reflection_prompt(self.prompts, row["instruction"], shown)
         return Example(prompt, jpeg_bytes(picture), written(answer))
 
+    def _decoded(self, file: PackedFile) -> _DecodedPhoto:
+        """Each thread keeps its last photo, because an export makes all examples of a photo in a row."""
+        last: _DecodedPhoto | None = getattr(self._last, "photo", None)
+        if last is None or last.file != file:
+            last = self._last.photo = _DecodedPhoto(file, self.agent.model.image_side)
+        return last
+
     def _round(
-        self, sample: Sample, pixels: Pixels, truth: _Truth, random: Random
+        self, sample: Sample, photo: _DecodedPhoto, truth: _Truth, random: Random
     ) -> tuple[list[Found], Mask, Reflection]:
         right = truth.answer.objects
         finishes = random.random() < self.config.finish_share
-        rivals = [] if finishes else _rivals(sample, pixels, random)
-        segment = self._segmenting(pixels, [each.bitmap for each in (truth, *rivals)])
+        rivals = [] if finishes else _rivals(sample, photo, random)
+        segment = self._segmenting(photo, [each.bitmap for each in (truth, *rivals)])
         if finishes:
             # These boxes are right even if the segmenter's mask for them is wrong.
             shown = jittered(right, random)
@@ -118,8 +134,10 @@ class ExampleBuilder:
                 break
         return shown, mask, answer
 
-    def _segmenting(self, pixels: Pixels, known: Sequence[Bitmap]) -> Callable[[list[Found]], Mask]:
-        encoding = self._segmenter.encode(pixels) if self.segments else None
+    def _segmenting(self, photo: _DecodedPhoto, known: Sequence[Bitmap]) -> Callable[[list[Found]], Mask]:
+        if self.segments and photo.encoding is None:
+            photo.encoding = self._segmenter.encode(photo.pixels)
+        pixels, encoding = photo.pixels, photo.encoding
         height, width = pixels.shape[:2]
 
         def segment(objects: list[Found]) -> Mask:
@@ -138,13 +156,7 @@ class ExampleBuilder:
         return Segmenter(self.agent.segmenter)
 
 
-def _truth(row: Row, pixels: Pixels) -> _Truth:
-    bitmap = read_mask(row["mask"])
-    seen = bitmap if bitmap.shape == pixels.shape[:2] else fitted(Mask.from_bitmap(bitmap), pixels) > 0
-    return _Truth(answers.prediction(row, bitmap), seen)
-
-
-def _rivals(sample: Sample, pixels: Pixels, random: Random) -> list[_Truth]:
+def _rivals(sample: Sample, photo: _DecodedPhoto, random: Random) -> list[_Truth]:
     """Pick another target of the photo, if it has one. A model is most likely to box that by mistake."""
     rows = [row for row in sample.neighbours if row["object_name"] != sample.row["object_name"]]
-    return [_truth(random.choice(rows), pixels)] if rows else []
+    return [photo.truth(random.choice(rows))] if rows else []

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from io import BytesIO
-from itertools import accumulate
+from itertools import accumulate, groupby
 from pathlib import Path
 from typing import Any, NamedTuple, SupportsIndex, get_args
 
@@ -156,6 +156,19 @@ class RowGroup(NamedTuple):
             for name, column in zip(table.column_names, table.columns, strict=True)
         }
         return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
+
+
+class Sample(NamedTuple):
+    """A row of the release, with the other rows of its photo."""
+
+    row: Row
+    neighbours: Sequence[Row]
+
+
+def samples(rows: Sequence[Row]) -> Iterator[Sample]:
+    for _, of_photo in groupby(rows, key=operator.itemgetter("image_id")):
+        neighbours = list(of_photo)
+        yield from (Sample(row, neighbours) for row in neighbours)
 
 
 class ReleaseRows:

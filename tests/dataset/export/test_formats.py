@@ -16,9 +16,8 @@ from typer.testing import CliRunner
 from ocsod.cli.main import app
 from ocsod.core.concurrency import Threads
 from ocsod.core.progress import silent
-from ocsod.dataset.examples import samples
 from ocsod.dataset.export import FORMATS, export
-from ocsod.dataset.reading import Release
+from ocsod.dataset.reading import Release, samples
 from ocsod.schemas.agent import Prediction, Reflection, in_pixels
 from ocsod.schemas.errors import OcsodError
 from tests.support.agent import write_finetuned

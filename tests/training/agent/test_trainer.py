@@ -15,8 +15,7 @@ from ocsod import Agent
 from ocsod.agent.model_folder import RECORD
 from ocsod.agent.opening import agent_config
 from ocsod.core.progress import silent
-from ocsod.dataset.examples import samples
-from ocsod.dataset.reading import Release
+from ocsod.dataset.reading import Release, samples
 from ocsod.prompts import BUILT_IN
 from ocsod.schemas.agent import Prediction
 from ocsod.schemas.config.finetuning import FinetuneConfig

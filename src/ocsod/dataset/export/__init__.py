@@ -3,10 +3,10 @@
 import json
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ocsod.core.concurrency import Threads
 from ocsod.core.progress import Progress
-from ocsod.dataset.examples import ExampleBuilder
 from ocsod.dataset.export import coco, jsonl, reasonseg
 from ocsod.dataset.export.job import ExportJob
 from ocsod.dataset.reading import Release
@@ -15,6 +15,9 @@ from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.modes import Mode
 from ocsod.schemas.records import Split
 from ocsod.schemas.release import PAIRS, PSEUDO_LABELS
+
+if TYPE_CHECKING:
+    from ocsod.dataset.examples import ExampleBuilder
 
 MANIFEST = "ocsod-export.json"
 FORMAT_VERSION = 1
@@ -34,7 +37,7 @@ def export(
     *,
     modes: Sequence[Mode],
     splits: Sequence[Split],
-    open_builder: Callable[[], ExampleBuilder],
+    open_builder: Callable[[], "ExampleBuilder"],
     threads: Threads,
     progress: Progress,
 ) -> ExportJob:

@@ -10,9 +10,8 @@ from tempfile import TemporaryFile
 
 from ocsod.core.images.files import PackedFile
 from ocsod.core.images.masks import read_mask
-from ocsod.dataset.examples import Sample
 from ocsod.dataset.export.job import ExportJob, described, write_photo
-from ocsod.dataset.reading import Row
+from ocsod.dataset.reading import Row, Sample
 from ocsod.schemas.geometry import Mask
 
 _LISTS = "licenses", "categories", "images", "annotations", "pairs"

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar, get_args
+from typing import TYPE_CHECKING, TypeVar, get_args
 
 from ocsod.core.concurrency import Threads
 from ocsod.core.images.encoding import jpeg_bytes
@@ -15,10 +15,12 @@ from ocsod.core.images.files import PackedFile, read_orientation, read_photo
 from ocsod.core.images.metadata import with_colour_profile, without_metadata
 from ocsod.core.images.orientation import UPRIGHT
 from ocsod.core.progress import Progress
-from ocsod.dataset.examples import ExampleBuilder, Sample, samples
-from ocsod.dataset.reading import IMAGE_COLUMNS, Release, Row, RowGroup
+from ocsod.dataset.reading import IMAGE_COLUMNS, Release, Row, RowGroup, Sample, samples
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.records import Split
+
+if TYPE_CHECKING:
+    from ocsod.dataset.examples import ExampleBuilder
 
 T = TypeVar("T")
 
@@ -35,7 +37,7 @@ class ExportJob:
     wanted: Sequence[Split]
     """The splits to export. If it is empty, all are exported."""
     folder: Path
-    open_builder: Callable[[], ExampleBuilder]
+    open_builder: Callable[[], "ExampleBuilder"]
     """Only a format that holds the agent's examples calls it, so no other depends on its settings."""
     threads: Threads
     progress: Progress

@@ -4,12 +4,15 @@ import hashlib
 import json
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ocsod.core.files import write_records
 from ocsod.dataset.answers import without_control_tokens
-from ocsod.dataset.examples import ExampleBuilder, Sample
 from ocsod.dataset.export.job import ExportJob, described, id_of, write_once, write_photo
-from ocsod.dataset.reading import Row
+from ocsod.dataset.reading import Row, Sample
+
+if TYPE_CHECKING:
+    from ocsod.dataset.examples import ExampleBuilder
 
 
 def write_masks(job: ExportJob) -> None:
@@ -34,7 +37,7 @@ def write_qwen(job: ExportJob) -> None:
             file.writelines(job.convert(split, partial(_lines, builder, job.folder)))
 
 
-def _lines(builder: ExampleBuilder, folder: Path, sample: Sample) -> str:
+def _lines(builder: "ExampleBuilder", folder: Path, sample: Sample) -> str:
     lines = []
     for turn in range(builder.turns):
         prompt, picture, answer = builder.example(sample, turn)

@@ -12,9 +12,8 @@ from numpy.typing import NDArray
 
 from ocsod.core.images.masks import read_mask
 from ocsod.dataset.answers import reasoning_of, without_control_tokens
-from ocsod.dataset.examples import Sample
 from ocsod.dataset.export.job import ExportJob, upright_jpeg, write_once, write_photo
-from ocsod.dataset.reading import Row
+from ocsod.dataset.reading import Row, Sample
 from ocsod.schemas.geometry import Bitmap
 
 Ring = NDArray[np.int32]

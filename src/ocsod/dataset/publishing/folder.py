@@ -23,11 +23,10 @@ from ocsod.dataset.publishing.croissant import write_croissant
 from ocsod.dataset.publishing.hidden_test import as_questions, with_public_ids
 from ocsod.dataset.reading import CARD, Release, Row
 from ocsod.dataset.writing import released_photo, require_empty, staging, withholding, write_shards
-from ocsod.schemas.config.models import public_name
 from ocsod.schemas.description import Description
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.records import Split
-from ocsod.schemas.release import PAIRS, QUESTION_COLUMNS, Withheld, is_mode
+from ocsod.schemas.release import PAIRS, QUESTION_COLUMNS, Withheld, is_mode, public_name
 
 ReportWriter = Callable[[Path], None]
 

@@ -12,8 +12,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from ocsod.core.progress import log
 from ocsod.dataset.answers import COLUMNS
-from ocsod.dataset.examples import Example, ExampleBuilder, Sample, samples
-from ocsod.dataset.reading import Release
+from ocsod.dataset.examples import Example, ExampleBuilder
+from ocsod.dataset.reading import Release, Sample, samples
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.records import Split
 from ocsod.training.agent.loss import IGNORED
