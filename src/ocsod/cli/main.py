@@ -1,5 +1,6 @@
 """The `ocsod` command."""
 
+import atexit
 import gc
 import re
 import sys
@@ -135,6 +136,7 @@ def _options(
 def main() -> None:
     turn_telemetry_off()
     gc.set_threshold(50_000)  # At the usual 700, collecting takes a fifth of the time of importing Prefect.
+    atexit.register(gc.freeze)  # Python would otherwise spend over a second at exit on torch's objects.
     try:
         app()
     except USER_ERRORS as error:

@@ -96,7 +96,7 @@ def build(
         print_dry_run(loaded)
         return
 
-    from ocsod.cli.printing import print_summary
+    from ocsod.cli.summary import print_summary
     from ocsod.core.workspace import Workspace
     from ocsod.launch import run_build
 

@@ -19,7 +19,8 @@ def status(
     """Show the counts of the last build. It works while one runs, and says what is left to review."""
     from msgspec.structs import replace
 
-    from ocsod.cli.printing import print_summary, print_table, say
+    from ocsod.cli.printing import print_table, say
+    from ocsod.cli.summary import print_summary
     from ocsod.curation.agenda import read_agenda
     from ocsod.schemas.summary import Summary
     from ocsod.tasks.release.snapshot import open_snapshot

@@ -5,7 +5,8 @@ import shlex
 from importlib.resources import files
 from pathlib import Path
 
-from ocsod.cli.printing import print_summary, print_table, say
+from ocsod.cli.printing import print_table, say
+from ocsod.cli.summary import print_summary
 from ocsod.core.configuration import DEFAULT_CONFIG, load_config
 from ocsod.core.environment import require_extra
 from ocsod.core.files import replacing
