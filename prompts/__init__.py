@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from jinja2.defaults import DEFAULT_NAMESPACE
 
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.models import ModelConfig
@@ -129,7 +130,7 @@ class Prompts:
 
     def _rendered(self, prompt: PromptName, variables: dict[str, Any]) -> Prompt:
         template, tag = self._templates[prompt]
-        context = template.new_context(variables)
+        context = template.new_context(DEFAULT_NAMESPACE | variables, shared=True)
         text = {name: "".join(block(context)).strip() for name, block in template.blocks.items()}
         schema = json.loads(text["schema"]) if "schema" in text else None
         return Prompt(prompt, tag, text["instructions"], text["question"], schema)

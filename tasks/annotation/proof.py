@@ -156,9 +156,8 @@ def _assessed(
     if passed.is_below(bar.min_valid_rate):
         fault = "rejects_nearly_everything"
     # A reader that does not look catches every wrong mask. So no source can excuse it from the moved photos.
-    if Rate.pooled(each.caught for each in catches if each.kind == "moved_photo").is_below(
-        bar.min_catch_rate
-    ):
+    moved = Rate.pooled(each.caught for each in catches if each.kind == "moved_photo")
+    if moved.is_below(bar.min_catch_rate):
         fault = fault or "misses_plants"
     fault = fault or _fault_in([each for each in catches if not sources or each.source in sources], bar)
     if not (fault or sources):

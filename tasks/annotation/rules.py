@@ -7,6 +7,7 @@ are told to look for those faults.
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 from ocsod.core.text import words_of
@@ -53,12 +54,17 @@ def find_fault(pair: Pair, names: Iterable[str], earlier: Iterable[str]) -> Brok
         return BrokenRule("mentions_outline", "it mentions the outline, which the observer cannot see")
     if name := _name_in(words, names):
         return BrokenRule("names_object", f"it gives the target away by saying '{name}'")
-    content = set(words) - _FILLER
+    content = _content_words(pair.text)
     for text in earlier:
-        other = set(words_of(text)) - _FILLER
+        other = _content_words(text)
         if len(content & other) >= _SAME_WORDS * len(content | other):
             return BrokenRule("repeats", f"it repeats '{text}'")
     return None
+
+
+@lru_cache(4096)
+def _content_words(text: str) -> frozenset[str]:
+    return frozenset(words_of(text)) - _FILLER
 
 
 def _fault_in_any_language(pair: Pair, earlier: Iterable[str]) -> BrokenRule | None:
@@ -95,21 +101,29 @@ def says_name(text: str, names: Iterable[str]) -> bool:
 def is_child(name: str) -> bool:
     """Return whether a name means a child. "Little girl" does, and "baby carriage" does not."""
     heads = (words[-1] for each in re.split(r"\b(?:and|in|on|with)\b|,", name) if (words := words_of(each)))
-    return any(head == word or head in _plurals(word) for head in heads for word in _CHILD_WORDS)
+    return any(head in _CHILD_WORDS or head in _all_plurals(_CHILD_WORDS) for head in heads)
 
 
 def _name_in(words: list[str], names: Iterable[str]) -> str | None:
     """Finds a name or its last word, singular or plural, however it is spaced: "cell phone", "cellphones"."""
-    banned = {form for name in map(words_of, names) if name for form in ("".join(name), name[-1])}
-    plurals = {plural for form in banned for plural in _plurals(form)}
+    banned = frozenset(form for name in map(words_of, names) if name for form in ("".join(name), name[-1]))
+    plurals = _all_plurals(banned)
+    initials = {form[0] for form in banned | plurals}
     for start, word in enumerate(words):
+        if word in _FILLER or word[0] not in initials:
+            continue
         for end in range(start + 1, min(start + 3, len(words)) + 1):
             said = "".join(words[start:end])
             if said in _MOSTLY_NOT_NOUNS and not (start and words[start - 1] in _DETERMINERS):
                 continue
-            if word not in _FILLER and (said in banned or said in plurals or banned & _plurals(said)):
+            if said in banned or said in plurals or banned & _plurals(said):
                 return " ".join(words[start:end])
     return None
+
+
+@lru_cache(4096)
+def _all_plurals(words: frozenset[str]) -> frozenset[str]:
+    return frozenset(plural for word in words for plural in _plurals(word))
 
 
 def _plurals(word: str) -> set[str]:

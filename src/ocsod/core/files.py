@@ -15,6 +15,8 @@ from ocsod.schemas.errors import OcsodError
 
 T = TypeVar("T")
 
+_PAGES_BETWEEN_CHECKPOINTS = 16_384
+
 
 def stamp(path: Path) -> tuple[bytes, int, int, int] | None:
     """Return a value that changes when the file does. A program can restore `mtime`, but not `ctime`."""
@@ -88,6 +90,8 @@ def open_database(path: Path, tables: str, version: int) -> sqlite3.Connection:
         if found > version:
             raise OcsodError(f"{path} has format {found}, but this ocsod reads {version}. Upgrade ocsod.")
         database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        # A checkpoint waits for the disk, and by default one comes after about every 200 replies.
+        database.execute(f"PRAGMA wal_autocheckpoint = {_PAGES_BETWEEN_CHECKPOINTS}")
         if found == 0:
             database.executescript(f"BEGIN IMMEDIATE; {tables}; PRAGMA user_version = {version}; COMMIT;")
     except sqlite3.DatabaseError as error:

@@ -4,8 +4,6 @@ import json
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from pybase64 import b64encode_as_string
-
 from ocsod.schemas.config.models import Sampling
 
 
@@ -29,12 +27,6 @@ class Request:
         schema = json.dumps(self.schema, ensure_ascii=False)
         ending = f"\n\nReply with one JSON object and nothing else. It must fit this JSON Schema:\n{schema}"
         return replace(self, instructions=self.instructions.removesuffix(ending) + ending)
-
-    def messages(self) -> list[dict[str, Any]]:
-        """Return an OpenAI-style chat. The parts that calls share come first, for the prefix cache."""
-        url = f"data:image/jpeg;base64,{b64encode_as_string(self.image)}"
-        content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": self.question}]
-        return [{"role": "system", "content": self.instructions}, {"role": "user", "content": content}]
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,15 @@ learned by itself. None of this is part of a stored reply's key.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import msgspec
+from pybase64 import b64encode
 
 from ocsod.core.progress import log
-from ocsod.schemas.hashing import digest
 from ocsod.vlm.backend import Request
 
 _OTHER_NAMES = {"max_tokens": "max_completion_tokens", "seed": "random_seed"}
@@ -32,8 +34,7 @@ class _Form:
     """How it differs from the first form, for the user."""
 
 
-@dataclass(frozen=True)
-class _Parameter:
+class _Parameter(NamedTuple):
     """One parameter of one request, in the form that is sent."""
 
     name: str
@@ -67,15 +68,14 @@ class Dialect:
 
     def word(self, request: Request) -> Wording:
         parameters, fields = [], dict[str, Any]()
-        for name, forms in _forms(request).items():
-            key = name if name == "seed" else digest(forms[0].fields)
+        for name, key, forms in _forms(request):
             position = self._positions.get(key, 0)
             if name not in request.omit and name not in request.extra_body:
                 parameters.append(_Parameter(name, key, position, forms[position]))
                 fields |= forms[position].fields
         if "json_schema" not in fields.get("response_format", ()):
             request = request.with_schema_in_prompt()
-        chat = {"model": self._model, "messages": request.messages()}
+        chat = {"model": self._model, "messages": _messages(request)}
         return Wording(msgspec.json.encode(chat | fields | request.extra_body), parameters)
 
     def learn_from_refusal(self, sent: Wording, refusal: str) -> bool:
@@ -99,25 +99,43 @@ class Dialect:
             )
 
 
-def _forms(request: Request) -> dict[str, list[_Form]]:
-    forms = {}
-    for name, value in (request.sampling.model_dump(exclude_none=True) | {"seed": request.seed}).items():
-        others = []
-        if other := _OTHER_NAMES.get(name):
-            others = [_Form({other: value}, f"with {other} for {name}")]
-        elif (name, value) == ("top_k", 0):
-            # Without top_k, a server would use the model's own, which is 20 for Qwen3-VL.
-            others = [_Form({name: -1}, "with -1 for a top_k of 0")]
-        forms[name] = [_Form({name: value}), *others, _Form({}, f"without {name}")]
+def _messages(request: Request) -> list[dict[str, Any]]:
+    """Return an OpenAI-style chat. The parts that calls share come first, for the prefix cache."""
+    # Base64 needs no escaping, and it is most of the request.
+    url = msgspec.Raw(b'"data:image/jpeg;base64,%b"' % b64encode(request.image))
+    content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": request.question}]
+    return [{"role": "system", "content": request.instructions}, {"role": "user", "content": content}]
 
+
+def _forms(request: Request) -> Iterator[tuple[str, str, list[_Form]]]:
+    """Yield the name, the key and the forms of each parameter."""
+    for name, value in request.sampling.model_dump(exclude_none=True).items():
+        yield name, f"{name}={value}", _forms_of_value(name, value)
+    yield "seed", "seed", _forms_of_value("seed", request.seed)
+    schema = msgspec.json.encode(request.schema)
+    yield "response_format", schema.decode(), _forms_of_schema(schema)
+
+
+@lru_cache(typed=True)
+def _forms_of_value(name: str, value: float) -> list[_Form]:
+    others = []
+    if other := _OTHER_NAMES.get(name):
+        others = [_Form({other: value}, f"with {other} for {name}")]
+    elif (name, value) == ("top_k", 0):
+        # Without top_k, a server would use the model's own, which is 20 for Qwen3-VL.
+        others = [_Form({name: -1}, "with -1 for a top_k of 0")]
+    return [_Form({name: value}), *others, _Form({}, f"without {name}")]
+
+
+@lru_cache
+def _forms_of_schema(schema: bytes) -> list[_Form]:
     def json_schema(**options: bool) -> dict[str, Any]:
-        schema = {"name": "reply", "schema": request.schema, **options}
-        return {"response_format": {"type": "json_schema", "json_schema": schema}}
+        named = {"name": "reply", "schema": msgspec.Raw(schema), **options}
+        return {"response_format": {"type": "json_schema", "json_schema": named}}
 
-    forms["response_format"] = [
+    return [
         _Form(json_schema(strict=True)),
         _Form(json_schema(), "with a schema that is not strict"),
         _Form({"response_format": {"type": "json_object"}}, "with the schema in the prompt"),
         _Form({}, "with the schema in the prompt"),
     ]
-    return forms

@@ -9,7 +9,7 @@ from ocsod.prompts import Prompt, Prompts
 from ocsod.schemas.config.models import ModelConfig, Sampling
 from ocsod.schemas.errors import ItemError, OcsodError
 from ocsod.schemas.hashing import digest
-from ocsod.schemas.replies import R, Reply, json_schema
+from ocsod.schemas.replies import R, json_schema
 from ocsod.vlm.backend import Backend, Completion, Request
 from ocsod.vlm.budget import UnpaidError
 from ocsod.vlm.context import likely_prompt_tokens, room_for_reply, shortened
@@ -91,20 +91,21 @@ class Model:
         call = Call(key, self.config.name, prompt.name, view.photo_id)
         if key in self.meter.failed:
             raise self.meter.failed[key]
+        if stored := self.store.reply(call):
+            self.meter.used(call, stored)
+            return parse(stored, reply)
         try:
-            completion = self.store.reply(call) or await self._fetch(call, prompt, view, reply, sampling)
+            return await self._fetch(call, prompt, view, reply, sampling)
         except UnpaidError:
             raise
         except ItemError as error:
             # The error is copied, since its traceback would keep the photo's pixels in memory.
             self.meter.failed[key] = ItemError(error.reason, error.detail)
             raise
-        self.meter.used(call, completion)
-        return parse(completion, reply)
 
     async def _fetch(
-        self, call: Call, prompt: Prompt, view: Picture, reply: type[Reply], sampling: Sampling
-    ) -> Completion:
+        self, call: Call, prompt: Prompt, view: Picture, reply: type[R], sampling: Sampling
+    ) -> R:
         failures = self.store.failures(call)
         unusable = [failure for failure in failures if failure.text is not None]
         tries = range(len(unusable), self.attempts + (len(unusable) if self.retry_failed else 0))
@@ -143,7 +144,7 @@ class Model:
             completion = None
             try:
                 completion = await self._call(call, request)
-                parse(completion, reply)
+                parsed = parse(completion, reply)
             except UnpaidError:
                 raise
             except ItemError as error:
@@ -154,7 +155,8 @@ class Model:
             else:
                 self.store.add_reply(call, completion)
                 self.meter.first_try(None)
-                return completion
+                self.meter.used(call, completion)
+                return parsed
         if not failures:
             self.meter.first_try(last)
         raise last
