@@ -77,7 +77,7 @@ def _outline(screen: Screen) -> Mask:
 def _with_differences(pixels: Pixels, first: Mask, second: Mask) -> Pixels:
     tinted = pixels.copy()
     for own, other, colour in (first, second, _ORANGE), (second, first, _GREEN):
-        alone = fitted(own, pixels) > fitted(other, pixels)
+        alone = fitted(own, pixels).bitmap() > fitted(other, pixels).bitmap()
         tinted[alone] = (pixels[alone] + np.array(colour)) // 2
     return tinted
 

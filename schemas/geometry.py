@@ -1,6 +1,8 @@
 """Boxes and masks. Both are always in the upright frame: the photo after its EXIF rotation."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, Self
 
 import msgspec
@@ -36,6 +38,41 @@ class Box(NamedTuple):
     def height(self) -> int:
         return self.y1 - self.y0
 
+    @property
+    def region(self) -> tuple[slice, slice]:
+        """The box as an index into an image."""
+        return slice(self.y0, self.y1), slice(self.x0, self.x1)
+
+    def within(self, other: "Box") -> "Box | None":
+        """Return the part of this box that lies in the other, or None if no part does."""
+        x0, y0 = max(self.x0, other.x0), max(self.y0, other.y0)
+        x1, y1 = min(self.x1, other.x1), min(self.y1, other.y1)
+        return Box(x0, y0, x1, y1) if x0 < x1 and y0 < y1 else None
+
+    def moved(self, right: int, down: int) -> "Box":
+        return Box(self.x0 + right, self.y0 + down, self.x1 + right, self.y1 + down)
+
+    def widened(self, margin: int) -> "Box":
+        return Box(self.x0 - margin, self.y0 - margin, self.x1 + margin, self.y1 + margin)
+
+
+def covered_area(boxes: Collection[Box]) -> int:
+    """Return the number of pixels that lie in at least one of the boxes."""
+    downwards, area = sorted(boxes, key=lambda box: box.y0), 0
+    for left, right in pairwise(sorted({x for box in boxes for x in (box.x0, box.x1)})):
+        bottom = downwards[0].y0
+        for x0, y0, x1, y1 in downwards:
+            if x0 <= left < x1 and y1 > bottom:
+                area += (right - left) * (y1 - max(y0, bottom))
+                bottom = y1
+    return area
+
+
+def boxes_iou(one: Collection[Box], other: Collection[Box]) -> float:
+    """Return the IoU of the pixels that two sets of boxes cover."""
+    union = covered_area([*one, *other])
+    return (covered_area(one) + covered_area(other) - union) / union if union else 0.0
+
 
 class Mask(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """A binary mask as COCO's compressed RLE: small, hashable, and measured without being decoded."""
@@ -70,17 +107,21 @@ class Mask(msgspec.Struct, frozen=True, array_like=True, gc=False):
     def as_rle(self) -> dict[str, Any]:
         return {"size": [self.height, self.width], "counts": self.counts}
 
-    def bitmap(self) -> Bitmap:
-        """Only the box's columns are decoded, so a small object costs little."""
-        x0, y0, x1, y1 = self.box
-        edges = np.concatenate(([0], run_lengths(self.counts).cumsum()))
-        edges = np.minimum(np.maximum(edges, x0 * self.height), x1 * self.height)
-        inside = np.zeros(edges.size - 1, np.uint8)
-        inside[1::2] = 1
-        columns = inside.repeat(edges[1:] - edges[:-1]).reshape(x1 - x0, self.height)
-        levels = np.zeros((self.height, self.width), np.uint8)
-        if columns.size:
-            levels[y0:y1, x0:x1] = _transposed(columns[:, y0:y1])
+    def bitmap(self, window: Box | None = None) -> Bitmap:
+        """Decode the whole mask, or the part in a window, which may reach past the photo's edges.
+
+        Only the columns of the mask's box are decoded, so a small object costs little.
+        """
+        window = window or Box(0, 0, self.width, self.height)
+        levels = np.zeros((window.height, window.width), np.uint8)
+        if shared := self.box.within(window):
+            x0, y0, x1, y1 = shared
+            edges = np.concatenate(([0], run_lengths(self.counts).cumsum()))
+            edges = np.minimum(np.maximum(edges, x0 * self.height), x1 * self.height)
+            inside = np.zeros(edges.size - 1, np.uint8)
+            inside[1::2] = 1
+            columns = inside.repeat(edges[1:] - edges[:-1]).reshape(x1 - x0, self.height)
+            levels[shared.moved(-window.x0, -window.y0).region] = _transposed(columns[:, y0:y1])
         return levels.view(np.bool_)
 
     @property
@@ -97,14 +138,20 @@ class Mask(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def box(self) -> Box:
-        x, y, width, height = map(int, rle.toBbox(self.as_rle))
-        return Box(x, y, x + width, y + height)
+        return _box_of(self)
 
     def shared_area(self, other: "Mask") -> int:
         return int(rle.area(rle.merge([self.as_rle, other.as_rle], intersect=True)))
 
     def iou(self, other: "Mask") -> float:
         return float(rle.iou([self.as_rle], [other.as_rle], [False])[0, 0])
+
+
+@lru_cache(1024)
+def _box_of(mask: Mask) -> Box:
+    """Finding a box reads all the runs, and the work on one photo asks for the same boxes many times."""
+    x, y, width, height = map(int, rle.toBbox(mask.as_rle))
+    return Box(x, y, x + width, y + height)
 
 
 def _transposed(levels: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ocsod.schemas.agent import in_pixels
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.geometry import Mask
+from ocsod.schemas.geometry import Mask, boxes_iou
 from ocsod.schemas.hashing import digest, stable_random
 from ocsod.schemas.modes import ModeSpec, if_custom
 from ocsod.schemas.reading import Search, Searches
@@ -60,10 +60,8 @@ def suits(decoy: Decoy, scene: Scene, seed: int) -> bool:
 
 
 def _finds(search: Search, control: Pair) -> bool:
-    width, height = control.photo.width, control.photo.height
-    boxes = in_pixels(search.nearest.box, width, height), control.target.mask.box
-    marked, true = (Mask.from_boxes([box], width, height) for box in boxes)
-    return search.fit == "clear" and marked.iou(true) >= MIN_IOU
+    marked = in_pixels(search.nearest.box, control.photo.width, control.photo.height)
+    return search.fit == "clear" and boxes_iou([marked], [control.target.mask.box]) >= MIN_IOU
 
 
 def _empty_pair(decoy: Decoy, mode: ModeSpec, control: Pair, prompt: str) -> Pair:

@@ -5,7 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ocsod.core.images.drawing import GREY, is_small, numbered, outlined_with_close_up, shrunk
+from ocsod.core.images.drawing import (
+    GREY,
+    is_small,
+    numbered,
+    outlined_with_close_up,
+    shrunk,
+    side_for_close_up,
+)
 from ocsod.core.images.encoding import jpeg_bytes
 from ocsod.core.images.files import is_bare_jpeg, photo_file
 from ocsod.schemas.geometry import Box, Mask
@@ -50,7 +57,7 @@ class OutlinedPhoto(Picture):
 
     def render(self, side: int) -> bytes:
         pixels = self.canvas.pixels(side)
-        detail = self.canvas.full_size() if is_small(self.mask) else None
+        detail = self.canvas.detail(side_for_close_up(self.mask)) if is_small(self.mask) else None
         return jpeg_bytes(outlined_with_close_up(pixels, self.mask, detail))
 
 

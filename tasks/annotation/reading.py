@@ -14,7 +14,7 @@ from ocsod.core.workspace import Workspace
 from ocsod.schemas.agent import in_pixels
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.geometry import Box, Mask
+from ocsod.schemas.geometry import boxes_iou
 from ocsod.schemas.hashing import digest, stable_random
 from ocsod.schemas.modes import Mode
 from ocsod.schemas.reading import readings_of
@@ -65,17 +65,21 @@ class Decoys:
         self._stored, self._config, self._remember = stored, config, remember
         self._modes = {(name, config.mode(name).text_name) for name in config.mode_weights}
         self._donors: dict[str, Pair] = {}
+        self._donor_photos: set[str] = set()
         self._unstored: dict[str, Decoy] = {}
 
     def add_donors(self, pairs: Iterable[Pair]) -> None:
         self._donors.update((pair.id, pair) for pair in pairs if pair.text)
+        self._donor_photos = {pair.photo.id for pair in self._donors.values()}
 
     def for_photo(self, photo: str) -> Decoy | None:
         key, language = digest("decoy", photo, length=32), self._config.language.code
         decoy = self._unstored.get(key) or self._stored.get(key)
         if decoy and decoy.language == language and (decoy.mode, decoy.observer.text_name) in self._modes:
             return decoy
-        others = [pair for pair in self._donors.values() if pair.photo.id != photo]
+        others = list(self._donors.values())
+        if photo in self._donor_photos:
+            others = [pair for pair in others if pair.photo.id != photo]
         if not others:
             return None
         pair = others[int(stable_random(self._config.seed, "decoy", photo) * len(others))]
@@ -162,28 +166,14 @@ def leads_to(reading: Reading, target: Target, scene: Scene) -> bool:
     # The pieces of a saliency mask are no true count of its objects.
     if target.kind != "saliency" and len(reading.boxes) != len(target.masks):
         return False
-    width, height = scene.photo.width, scene.photo.height
-    marked = Mask.from_boxes(reading.boxes, width, height)
-
-    def overlap(masks: Sequence[Mask]) -> float:
-        return marked.iou(Mask.from_boxes([mask.box for mask in masks], width, height))
-
     named = any(says_name(label, (target.name, *target.synonyms)) for label in reading.labels)
-    if (own := overlap(target.masks)) < (MIN_IOU if named else MIN_IOU_UNNAMED):
+    own = boxes_iou(reading.boxes, [mask.box for mask in target.masks])
+    if own < (MIN_IOU if named else MIN_IOU_UNNAMED):
         return False
     others = (mask for each in scene.targets if each.kind != "saliency" for mask in each.masks)
-    # An object whose box holds little of what was marked cannot fit better, and is not worth measuring.
-    least = MIN_IOU * marked.area
-    rivals = (mask for mask in others if mask not in target.masks and _held(mask.box, reading.boxes) > least)
-    return all(overlap([mask]) <= own for mask in rivals)
-
-
-def _held(box: Box, boxes: Iterable[Box]) -> int:
-    """Return the sum of the areas that each of the `boxes` shares with `box`."""
-    return sum(
-        max(0, min(box.x1, x1) - max(box.x0, x0)) * max(0, min(box.y1, y1) - max(box.y0, y0))
-        for x0, y0, x1, y1 in boxes
-    )
+    rivals = (mask.box for mask in others if mask not in target.masks)
+    near = (box for box in rivals if any(map(box.within, reading.boxes)))
+    return all(boxes_iou(reading.boxes, [box]) <= own for box in near)
 
 
 def observer_of(pair: Pair) -> Observer:

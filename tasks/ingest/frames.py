@@ -25,7 +25,7 @@ from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Box, LabelFrame, Mask, Pixels
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Photo
-from ocsod.segment.boxes import clipped, filled, region, rounded, shared_colour
+from ocsod.segment.boxes import clipped, filled, rounded, shared_colour
 from ocsod.tasks.ingest.listing import DecodeCache
 
 POOLED_PHOTOS = 48
@@ -150,4 +150,4 @@ def _objectness(pixels: Pixels, edges: Pixels, box: Box) -> float:
     around = filled([Box(inside.x0 - dx, inside.y0 - dy, inside.x1 + dx, inside.y1 + dy)], edges.shape)
     shared = shared_colour(pixels, within, around & ~within)
     outside = 1 - inside.width * inside.height / (box.width * box.height)
-    return float(8.3 * np.log(1.01 - shared) + 4.5 * np.log(edges[region(inside)].mean() + 1) - 40 * outside)
+    return float(8.3 * np.log(1.01 - shared) + 4.5 * np.log(edges[inside.region].mean() + 1) - 40 * outside)

@@ -82,7 +82,7 @@ def _paint(canvas: Pixels, scored: ScoredLabel) -> None:
     photo, label, truth = scored
     _write(canvas, f"IoU {scored.iou:.2f}, confidence {label.confidence:.2f}: {Path(photo.path).stem}")
     try:
-        small = shrunk(read_photo(photo.path), TILE).copy()
+        small = read_photo(photo.path, TILE).copy()
     except ItemError:  # Its label came from the cache, and the file has gone since.
         return
     height, width = small.shape[:2]

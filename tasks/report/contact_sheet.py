@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from ocsod.core.concurrency import Threads
 from ocsod.core.images.drawing import shrunk_size
-from ocsod.core.images.files import photo_file
+from ocsod.core.images.files import read_photo
 from ocsod.core.pages import jpeg_url, write_page
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Box
 from ocsod.schemas.hashing import stable_random
 from ocsod.schemas.records import Outcome, Scene, Target
-from ocsod.tasks.report.pictures import Overlay, decoded, overlay
+from ocsod.tasks.report.pictures import Overlay, overlay
 
 SHOWN = 48
 _SIDE = 640
@@ -48,7 +48,7 @@ def write_dry_run_sheet(path: Path, scenes: Sequence[Scene], outcomes: Iterable[
     def tile(scene: Scene) -> _SheetTile:
         photo = scene.photo
         try:
-            picture = jpeg_url(decoded(photo_file(photo), _SIDE))
+            picture = jpeg_url(read_photo(photo, _SIDE))
         except ItemError:  # The file has changed since it was listed.
             picture = ""
         size = shrunk_size(photo.width, photo.height, _SIDE)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ocsod.core.images.drawing import fitted, shrunk, shrunk_size
-from ocsod.core.images.files import PackedFile, opened_image, photo_file, upright_rgb
+from ocsod.core.images.drawing import fitted, shrunk_size
+from ocsod.core.images.files import read_photo
 from ocsod.core.images.masks import read_mask
 from ocsod.dataset.reading import Release, Row, RowGroup
 from ocsod.schemas.errors import ItemError, OcsodError
@@ -42,7 +42,7 @@ def overlay(mask: Mask, side: int, boxes: Iterable[Iterable[int]] = ()) -> Overl
 
 @lru_cache(256)
 def _outline(mask: Mask, width: int, height: int) -> str:
-    inside = fitted(mask, np.empty((height, width), np.uint8))
+    inside = fitted(mask, np.empty((height, width), np.uint8)).bitmap().view(np.uint8)
     contours, _ = cv2.findContours(inside, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     loops = []
     for contour in contours:
@@ -62,10 +62,10 @@ class Pictures:
         """Read the photo from its source, or from the release if that has moved."""
         with suppress(ItemError):
             if source:
-                return decoded(photo_file(source), side)
+                return read_photo(source, side)
         with suppress(ItemError, OcsodError):
             if group := self._labelled.get(id) or self._paired.get(id):
-                return decoded(_row(group, id, ["image_id", "image"])["image"], side)
+                return read_photo(_row(group, id, ["image_id", "image"])["image"], side)
         return None
 
     def pseudo_labelled(self) -> list[str]:
@@ -103,9 +103,3 @@ class Pictures:
 
 def _row(group: RowGroup, photo: str, columns: list[str]) -> Row:
     return next(row for row in group.read(columns) if row["image_id"] == photo)
-
-
-def decoded(file: PackedFile, side: int) -> Pixels:
-    with opened_image(file, "photo") as image:
-        image.draft(None, shrunk_size(*image.size, side))
-        return shrunk(np.asarray(upright_rgb(image)), side)

@@ -3,7 +3,10 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
-from ocsod.schemas.geometry import Mask
+from ocsod.schemas.geometry import Box, Mask, boxes_iou
+
+_CORNERS = st.tuples(*[st.integers(0, 20)] * 2, *[st.integers(1, 20)] * 2)
+BOXES = _CORNERS.map(lambda each: Box(0, 0, *each[2:]).moved(*each[:2]))
 
 
 @given(arrays(np.bool_, array_shapes(min_dims=2, max_dims=2, max_side=40)))
@@ -22,3 +25,14 @@ def test_filled_boxes_cover_exactly_their_pixels(boxes, width, height):
     for x0, y0, x1, y1 in np.clip(boxes, 0, None):
         expected[y0:y1, x0:x1] = True
     assert Mask.from_boxes(boxes, width, height) == Mask.from_bitmap(expected)
+
+
+@given(arrays(np.bool_, array_shapes(min_dims=2, max_dims=2, max_side=20)), BOXES)
+def test_a_window_of_a_mask_is_empty_beyond_the_photo(bitmap, window):
+    found = Mask.from_bitmap(bitmap).bitmap(window.moved(-10, -10))
+    assert np.array_equal(found, np.pad(bitmap, (10, 40))[window.region])
+
+
+@given(st.lists(BOXES, max_size=5), st.lists(BOXES, max_size=5))
+def test_the_iou_of_boxes_is_that_of_their_pixels(one, other):
+    assert boxes_iou(one, other) == Mask.from_boxes(one, 40, 40).iou(Mask.from_boxes(other, 40, 40))

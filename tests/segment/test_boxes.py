@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from ocsod.schemas.geometry import Box
-from ocsod.segment.boxes import boxes_from_mask, filled, region, span
+from ocsod.segment.boxes import boxes_from_mask, filled, span
 from tests.support.datasets import bitmap
 
 
@@ -29,4 +29,4 @@ def test_boxes_are_tight_and_cover_the_mask(mask):
     for view in mask, mask.T, mask[::-1]:
         boxes = boxes_from_mask(view)
         assert not (view & ~filled(boxes, view.shape)).any()
-        assert all(span(view[region(box)]) == 1 for box in boxes)
+        assert all(span(view[box.region]) == 1 for box in boxes)

@@ -8,7 +8,7 @@ from transformers import Sam2Model, logging
 from ocsod.schemas.config import PseudoLabelConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.geometry import Box
-from ocsod.segment.boxes import boxes_from_mask, filled, region
+from ocsod.segment.boxes import boxes_from_mask, filled
 from ocsod.segment.methods import label_pixels, load_labeller
 from ocsod.segment.sam2 import MaskProposal, blend
 from tests.support.silhouettes import iou, silhouette
@@ -27,21 +27,21 @@ def proposal(mask, score=0.9):
 def test_the_proposal_that_fills_the_box_beats_a_part_and_a_whole_that_score_higher():
     part, whole = DISC & filled([Box(200, 0, 300, 150)], SHAPE), DISC | filled([Box(0, 0, 500, 110)], SHAPE)
     found = blend([proposal(part, 0.95), proposal(DISC, 0.8), proposal(whole, 0.9)], BOX, SHAPE)
-    assert iou(found.bitmap, DISC[region(BOX)]) > 0.97
+    assert iou(found.bitmap, DISC[BOX.region]) > 0.97
     assert found.flags == ()
 
 
 @pytest.mark.parametrize("reach", [BOX, Box(0, 0, 500, 300)])
 def test_an_objects_inverse_is_turned_back_and_flagged(reach):
     found = blend([proposal(filled([reach], SHAPE) & ~DISC)] * 3, BOX, SHAPE)
-    assert iou(found.bitmap, DISC[region(BOX)]) > 0.95
+    assert iou(found.bitmap, DISC[BOX.region]) > 0.95
     assert found.flags == ("inverted",)
 
 
 def test_a_picture_frame_is_no_inverse():
     frame = filled([BOX], SHAPE) & ~filled([Box(120, 80, 380, 220)], SHAPE)
     found = blend([proposal(frame)] * 3, BOX, SHAPE)
-    assert iou(found.bitmap, frame[region(BOX)]) > 0.9
+    assert iou(found.bitmap, frame[BOX.region]) > 0.9
     assert found.flags == ()
 
 

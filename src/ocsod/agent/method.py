@@ -16,7 +16,6 @@ from ocsod.schemas.config.agent import AgentConfig
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Mask, Pixels
 from ocsod.schemas.modes import Mode
-from ocsod.segment.boxes import region
 from ocsod.vlm.model import Model
 from ocsod.vlm.view import Picture
 
@@ -131,6 +130,6 @@ def reflection_picture(pixels: Pixels, objects: Sequence[Found], mask: Mask) -> 
     height, width = picture.shape[:2]
     line = max(2, round(max(height, width) / 300))
     for found in objects:
-        inside = picture[region(in_pixels(found.box, width, height))]
+        inside = picture[in_pixels(found.box, width, height).region]
         inside[:line] = inside[-line:] = inside[:, :line] = inside[:, -line:] = GREEN
     return picture

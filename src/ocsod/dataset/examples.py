@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from ocsod.agent.method import prediction_prompt, reflection_picture, reflection_prompt
 from ocsod.core.environment import require_extra
-from ocsod.core.images.drawing import fitted, shrunk
+from ocsod.core.images.drawing import fitted
 from ocsod.core.images.encoding import jpeg_bytes
 from ocsod.core.images.files import PackedFile, read_photo
 from ocsod.core.images.masks import read_mask
@@ -50,7 +50,7 @@ class _DecodedPhoto:
     """A photo at the size that the model sees, and the work on it that its examples share."""
 
     def __init__(self, file: PackedFile, side: int) -> None:
-        self.file, self.pixels = file, shrunk(read_photo(file), side)
+        self.file, self.pixels = file, read_photo(file, side)
         self.encoding: Encoding | None = None
         self._masks: dict[bytes, tuple[Bitmap, Bitmap]] = {}
 
@@ -62,7 +62,7 @@ class _DecodedPhoto:
         if (content := row["mask"].content) not in self._masks:
             whole = seen = read_mask(row["mask"])
             if whole.shape != self.pixels.shape[:2]:
-                seen = fitted(Mask.from_bitmap(whole), self.pixels) > 0
+                seen = fitted(Mask.from_bitmap(whole), self.pixels).bitmap()
             self._masks[content] = whole, seen
         whole, seen = self._masks[content]
         return _Truth(answers.prediction(row, whole), seen)

@@ -9,7 +9,7 @@ import numpy as np
 from ocsod.schemas.agent import GRID, MAX_OBJECTS, Found
 from ocsod.schemas.geometry import Bitmap, Box, Pixels
 from ocsod.segment import grabcut
-from ocsod.segment.boxes import region, span
+from ocsod.segment.boxes import span
 
 _JITTER = 0.02
 """The standard deviation of each side of a right box, as a share of the box's size."""
@@ -50,7 +50,7 @@ def perturbed(objects: Sequence[Found], rival: Sequence[Found], random: Random) 
 def simulated_mask(pixels: Pixels, box: Box, known: Sequence[Bitmap]) -> Bitmap:
     """Imitate SAM 2's mask for a box. `known` holds the true masks of the photo's targets."""
     mask = np.zeros(pixels.shape[:2], np.bool_)
-    inside = max((np.ascontiguousarray(target[region(box)]) for target in known), key=span)
+    inside = max((np.ascontiguousarray(target[box.region]) for target in known), key=span)
     if (spanned := span(inside)) < _ON_TARGET:
         ((cutout,),) = grabcut.cut_out(pixels, [[box]])
         # GrabCut's edge is ragged where SAM 2's is smooth, and a model must not learn to tell by that.
@@ -58,7 +58,7 @@ def simulated_mask(pixels: Pixels, box: Box, known: Sequence[Bitmap]) -> Bitmap:
         inside = cv2.GaussianBlur(cutout.bitmap.astype(np.float32), (0, 0), blur) > 0.5
         if spanned < _OFF_TARGET and inside.mean() < 1 / 3:
             inside = ~inside
-    mask[region(box)] = inside
+    mask[box.region] = inside
     return mask
 
 

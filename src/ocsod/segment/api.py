@@ -11,7 +11,7 @@ from ocsod.core.images.arrays import PhotoLike, as_array, as_pixels
 from ocsod.schemas.config.pseudolabels import SAM2_MODEL, Method, PseudoLabelConfig
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.geometry import Box
-from ocsod.segment.boxes import MAX_BOXES, MAX_COORDINATE, MAX_FRACTION, clipped, region, rounded
+from ocsod.segment.boxes import MAX_BOXES, MAX_COORDINATE, MAX_FRACTION, clipped, rounded
 from ocsod.segment.cutouts import Labeller
 from ocsod.segment.methods import cut_groups, load_labeller
 
@@ -68,7 +68,7 @@ def masks_from_boxes(
     (cutouts,) = cut_groups(pixels, [given], labeller)
     masks = np.zeros((len(given), height, width), np.bool_)
     for mask, (box, cutout) in zip(masks, cutouts, strict=True):
-        mask[region(box)] = cutout.bitmap
+        mask[box.region] = cutout.bitmap
     details = [MaskDetails(confidence=round(c.confidence, 4), flags=sorted(c.flags)) for _, c in cutouts]
     return (masks, details) if return_details else masks
 

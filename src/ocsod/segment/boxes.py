@@ -47,13 +47,7 @@ def rounded(x0: float, y0: float, x1: float, y1: float) -> Box:
 
 def clipped(box: Box, width: int, height: int) -> Box | None:
     """Return the part of the box that lies in the photo, or None if no part does."""
-    inside = Box(max(box.x0, 0), max(box.y0, 0), min(box.x1, width), min(box.y1, height))
-    return inside if inside.width > 0 and inside.height > 0 else None
-
-
-def region(box: Box) -> tuple[slice, slice]:
-    """Return the box as an index into an image."""
-    return slice(box.y0, box.y1), slice(box.x0, box.x1)
+    return box.within(Box(0, 0, width, height))
 
 
 def filled(boxes: Iterable[Box], shape: tuple[int, ...]) -> Bitmap:

@@ -8,7 +8,7 @@ from ocsod.core.environment import require_extra
 from ocsod.schemas.config.pseudolabels import Method, PseudoLabelConfig
 from ocsod.schemas.geometry import Box, Mask, Pixels
 from ocsod.schemas.records import PseudoLabel
-from ocsod.segment.boxes import clipped, region, span
+from ocsod.segment.boxes import clipped, span
 from ocsod.segment.cutouts import Cutout, Labeller
 
 TINY_SIDE = 4
@@ -58,7 +58,7 @@ def label_pixels(
         flags = {"no_box"} if not group else {"box_outside_photo"} if len(cutouts) < len(group) else set()
         area = weighted_confidence = 0.0
         for box, cutout in cutouts:
-            bitmap[region(box)] |= cutout.bitmap
+            bitmap[box.region] |= cutout.bitmap
             flags.update(cutout.flags)
             area += (covered := np.count_nonzero(cutout.bitmap))
             weighted_confidence += covered * cutout.confidence
@@ -95,7 +95,7 @@ def _why_unfit(pixels: Pixels, box: Box) -> str | None:
     """Return the flag that says why no method can segment the box, if there is one."""
     if min(box.width, box.height) < TINY_SIDE:
         return "tiny_box"
-    inside = pixels[region(box)]
+    inside = pixels[box.region]
     # In nearly every box the middle row has two colours, so the other rows need not be read.
     for sample in (inside[box.height // 2][None], inside):
         if np.ptp(sample, axis=(0, 1)).max() > FLAT_RANGE:

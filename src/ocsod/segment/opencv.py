@@ -7,7 +7,7 @@ import numpy as np
 
 from ocsod.core.images.drawing import shrunk
 from ocsod.schemas.geometry import Bitmap, Box, Pixels
-from ocsod.segment.boxes import filled, region, resized, shared_colour
+from ocsod.segment.boxes import filled, resized, shared_colour
 from ocsod.segment.cutouts import Calibration, Cutout
 
 ITERATIONS = 5
@@ -24,7 +24,7 @@ def cut_out(pixels: Pixels, groups: Sequence[Sequence[Box]]) -> Iterator[list[Cu
         inside = resized(filled(boxes, pixels.shape), small.shape)
         cut = _grabcut(small, inside)
         uncertainty, found = shared_colour(small, cut, ~cut), resized(cut, pixels.shape)
-        insides = (found[region(box)] for box in boxes)
+        insides = (found[box.region] for box in boxes)
         yield [Cutout(bitmap, CALIBRATION.confidence(bitmap, uncertainty)) for bitmap in insides]
 
 

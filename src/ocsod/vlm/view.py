@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from ocsod.core.concurrency import cores
-from ocsod.core.images.drawing import shrunk
+from ocsod.core.images.drawing import shrunk_size, shrunk_to
 from ocsod.core.images.files import ImageFile, read_photo
 from ocsod.schemas.geometry import Pixels
 from ocsod.schemas.records import Photo
@@ -27,24 +27,31 @@ class Canvas:
         self._lock = threading.RLock()
         self._pixels: dict[int, Pixels] = {}
         self._jpegs: dict[Hashable, bytes] = {}
-        self._full: Pixels | None = None
+        self._details: dict[int, Pixels] = {}
         self._painting = 0
 
     def pixels(self, side: int) -> Pixels:
         """Return the photo with its longer side at most `side`. The caller must not change the array."""
         with self._lock:
             if side not in self._pixels:
-                self._pixels[side] = shrunk(self.full_size(), side)
+                size = shrunk_size(self.photo.width, self.photo.height, side)
+                self._pixels[side] = shrunk_to(self.detail(side), size)
         return self._pixels[side]
 
-    def full_size(self) -> Pixels:
-        """Pictures that are painted together share one decoding. To keep it for longer would take GBs."""
+    def detail(self, least: int) -> Pixels:
+        """Return the photo, halved as often as its longer side stays at `least` or more.
+
+        Pictures that are painted together share one decoding. To keep it for longer would take GBs.
+        """
+        side = max(self.photo.width, self.photo.height)
+        while side >= 2 * least:
+            side //= 2
         with self._lock:
-            if (pixels := self._full) is None:
-                kept = (each for each in self._pixels.values() if len(each) == self.photo.height)
-                if (pixels := next(kept, None)) is None:
-                    pixels = read_photo(self.file)
-                self._full = pixels if self._painting else None
+            held = (*self._details.values(), *self._pixels.values())
+            if (pixels := next((each for each in held if max(each.shape[:2]) == side), None)) is None:
+                pixels = read_photo(self.file, side)
+            if self._painting:
+                self._details[side] = pixels
         return pixels
 
     async def jpeg(self, key: Hashable, render: Callable[[], bytes]) -> bytes:
@@ -55,7 +62,7 @@ class Canvas:
             finally:
                 self._painting -= 1
                 if not self._painting:
-                    self._full = None
+                    self._details = {}
         return self._jpegs[key]
 
     async def reduced_to(self, picture: "Picture", side: int) -> "Canvas":

@@ -10,7 +10,7 @@ import numpy as np
 from ocsod.schemas.errors import ItemError
 from ocsod.schemas.geometry import Bitmap, Box, Mask
 from ocsod.schemas.records import Photo
-from ocsod.segment.boxes import MAX_COORDINATE, MAX_FRACTION, clipped, region, rounded
+from ocsod.segment.boxes import MAX_COORDINATE, MAX_FRACTION, clipped, rounded
 from ocsod.tasks.ingest.shapes import MAX_POINT, polygon_mask
 
 BoxLayout = Literal["corners", "corner_and_size", "centre_and_size", "voc", "points", "polygon"]
@@ -94,7 +94,7 @@ class Entry(NamedTuple):
         if inside := clipped(
             Box(box.x0, box.y0, box.x0 + patch.shape[1], box.y0 + len(patch)), width, height
         ):
-            bitmap[region(inside)] = patch[inside.y0 - box.y0 :, inside.x0 - box.x0 :][
+            bitmap[inside.region] = patch[inside.y0 - box.y0 :, inside.x0 - box.x0 :][
                 : inside.height, : inside.width
             ]
         return Mask.from_bitmap(bitmap)

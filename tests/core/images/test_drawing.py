@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.ndimage import binary_dilation
 
 from ocsod.core.images.drawing import (
     RED,
@@ -14,6 +15,7 @@ from ocsod.core.images.drawing import (
     outlined,
     outlined_with_close_up,
     shrunk,
+    side_for_close_up,
 )
 from ocsod.schemas.geometry import Box, Mask
 
@@ -78,7 +80,16 @@ def test_a_close_up_enlarges_a_small_object_wherever_it_lies(box):
 
 
 @given(masks(), masks(), st.integers(8, WIDTH))
-def test_a_shrunk_mask_is_that_of_the_whole_bitmap(one, other, side):
+def test_a_shrunk_mask_is_within_a_pixel_of_the_whole_bitmap_shrunk(one, other, side):
     mask = Mask.union([one, other])
     coverage = shrunk(mask.bitmap() * np.uint8(255), side)
-    assert np.array_equal(fitted(mask, coverage) > 0, coverage > coverage.max() // 4)
+    found = fitted(mask, coverage).bitmap()
+    assert found.any() or coverage.max() <= 1
+    assert not (found & ~binary_dilation(coverage > 0, np.ones((3, 3)))).any()
+    assert found[coverage == 255].all()
+
+
+@given(masks())
+def test_the_photo_that_a_close_up_asks_for_is_never_enlarged(mask):
+    needed = side_for_close_up(mask)
+    assert 2 * max(mask.box.width, mask.box.height) * needed / WIDTH >= 384

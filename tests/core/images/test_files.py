@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
+from ocsod.core.images.drawing import shrunk
 from ocsod.core.images.files import MAX_BYTES, probe_photo, read_photo
 from ocsod.core.images.folders import list_images
 from ocsod.core.images.masks import MaskReader
@@ -84,3 +85,12 @@ def test_listing_skips_what_is_no_image(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "folder.jpg").mkdir()
     assert [path.name for path in list_images(tmp_path)] == ["a.png", "b.JPG"]
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif"])
+@pytest.mark.parametrize("side", [13, 30, 100, 500])
+def test_a_photo_that_is_read_small_is_the_whole_photo_shrunk(tmp_path, suffix, side):
+    path = save(photo(1), tmp_path / f"photo.{suffix}", orientation=6)
+    small, expected = read_photo(path, side), shrunk(read_photo(path), side)
+    assert small.shape == expected.shape
+    assert np.abs(small.astype(int) - expected).mean() < 8

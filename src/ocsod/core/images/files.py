@@ -14,6 +14,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from PIL.JpegImagePlugin import JpegImageFile
 
+from ocsod.core.images.drawing import shrunk_size, shrunk_to
 from ocsod.core.images.folders import RAW_SUFFIXES, UNSUPPORTED_SUFFIXES, image_formats
 from ocsod.core.images.orientation import UPRIGHT, swaps_sides
 from ocsod.schemas.errors import ItemError
@@ -50,10 +51,17 @@ class Preview(NamedTuple):
     """It is upright, in RGB, and as small as its format can decode cheaply."""
 
 
-def read_photo(file: ImageFile | Photo) -> Pixels:
-    """Read the photo upright and in RGB. Transparent pixels become white."""
+def read_photo(file: ImageFile | Photo, side: int | None = None) -> Pixels:
+    """Read the photo upright and in RGB. Transparent pixels become white.
+
+    With `side`, its longer side is shrunk to at most that. A large JPEG then decodes several times as fast.
+    """
     with opened_image(photo_file(file) if isinstance(file, Photo) else file, "photo") as image:
-        return _as_array(upright_rgb(image))
+        if side is None:
+            return _as_array(upright_rgb(image))
+        size = shrunk_size(*_upright_size(image), side)
+        image.draft(None, shrunk_size(*image.size, side))
+        return shrunk_to(_as_array(upright_rgb(image)), size)
 
 
 def _as_array(image: Image.Image) -> Pixels:

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ocsod.agent.method import reflection_picture
-from ocsod.core.images.drawing import shrunk
 from ocsod.core.images.files import read_photo
 from ocsod.core.pages import jpeg_url, write_page
 from ocsod.evaluate.agent.results import ALL, FAILED, MethodScores, ScoredPair, describe_endings
@@ -30,7 +29,7 @@ def _pictures(scored: ScoredPair) -> list[str]:
     """Return the truth and then each round, as data URLs."""
     assert scored.photo.file
     try:
-        pixels = shrunk(read_photo(scored.photo.file), SIDE)
+        pixels = read_photo(scored.photo.file, SIDE)
     except ItemError:
         return []  # That is why the pair failed, and its card says so.
     marks = [((), scored.pair.truth().mask)]

@@ -8,7 +8,7 @@ import numpy as np
 
 from ocsod.core.images.drawing import shrunk
 from ocsod.schemas.geometry import Bitmap, Box, Pixels
-from ocsod.segment.boxes import filled, region, resized
+from ocsod.segment.boxes import filled, resized
 from ocsod.segment.cutouts import Calibration, Cutout
 from ocsod.segment.grabcut.coarse import CoarseCut, coarse_cut
 from ocsod.segment.grabcut.colours import mixture_costs, opponent, tempered
@@ -45,7 +45,7 @@ def _cut_out(pixels: Pixels, box: Box, boxes: Sequence[Box], tuning: Tuning) -> 
         tuning = tuning._replace(tightness=LOOSE_BOX_WEIGHT, balance=LOOSE_BOX_WEIGHT)
     coarse = coarse_cut(cells.reshape(-1, 3), inner, background, tuning)
     # This is always a copy, because Numba would compile again for an array that is strided or read-only.
-    bitmap = _refine(np.array(shrunk(pixels[region(box)], MAX_SIDE), order="C"), inner, coarse, tuning)
+    bitmap = _refine(np.array(shrunk(pixels[box.region], MAX_SIDE), order="C"), inner, coarse, tuning)
     estimate = CALIBRATION.confidence(bitmap, _uncertainty(coarse, inner))
     return Cutout(resized(bitmap, (box.height, box.width)), estimate)
 
@@ -73,7 +73,7 @@ def _grid(pixels: Pixels, box: Box, boxes: Sequence[Box], tuning: Tuning) -> tup
 
 def _uncertainty(coarse: CoarseCut, box: Box) -> float:
     """Return one minus the soft IoU of the coarse cut and the cells' own probabilities."""
-    cut, probability = coarse.bitmap[region(box)], 1 / (1 + np.exp(-coarse.odds[region(box)]))
+    cut, probability = coarse.bitmap[box.region], 1 / (1 + np.exp(-coarse.odds[box.region]))
     return 1 - float((cut * probability).sum() / np.maximum(cut, probability).sum())
 
 
@@ -84,7 +84,7 @@ def _refine(pixels: Pixels, box: Box, coarse: CoarseCut, tuning: Tuning) -> Bitm
     """
     blurred = cv2.GaussianBlur(2 * coarse.bitmap.astype(np.float32) - 1, (0, 0), tuning.band)
     soft, odds = (
-        np.asarray(cv2.resize(field[region(box)], pixels.shape[1::-1]), np.float32)
+        np.asarray(cv2.resize(field[box.region], pixels.shape[1::-1]), np.float32)
         for field in (blurred, coarse.odds)
     )
     return _cut_band(pixels.reshape(-1, 3), soft, odds, coarse, tuning)
