@@ -52,7 +52,7 @@ class Agenda(NamedTuple):
 
     @property
     def due_screens(self) -> int:
-        """Second opinions hold nothing back, so they are not due."""
+        """No pair waits for a second opinion, so those screens are not due."""
         return len(self.queued) + len(self.reopened)
 
     @property
@@ -106,7 +106,7 @@ def _queued_texts(ledger: Ledger) -> Iterator[ShownText]:
 def _reopened(
     reviews: Reviews, answered: Sequence[Answered], withdrawn: Sequence[Screen]
 ) -> Iterator[tuple[str, Target, Sequence[ShownText]]]:
-    """Yield the photo's id, the target and the texts of all that answers have left open since the build."""
+    """Yield the photo's id, the target and the texts of each dispute and each withdrawn answer."""
     for screen in withdrawn:
         yield (
             screen.photo.id,
@@ -128,7 +128,7 @@ def _reopened(
 def _screens(
     photo: Photo, target: Target, waiting: Iterable[ShownText], decisions: PhotoDecisions
 ) -> Iterator[Screen]:
-    """Yield the target's screen if anything about it is open. More texts than fit make a further screen."""
+    """Yield the target's screen if anything about it is open. Texts that do not fit go on another screen."""
     target, mask = decisions.mask_of(target)
     if decisions.photo.state == "rejected" if decisions.photo else mask and mask.state == "rejected":
         return

@@ -65,10 +65,10 @@ def tally(answered: Iterable[Answered]) -> Reviews:
 def _photo(answers: Sequence[Answered]) -> Decision | None:
     """One reviewer is enough to remove a photo, because the others may have overlooked what is unsafe."""
     if unsafe := [answer for _, answer in answers if answer.photo == "unsafe"]:
-        return Decision("rejected", UNSAFE_PHOTO, *_signed(unsafe))
+        return Decision("rejected", UNSAFE_PHOTO, *_reviewers_and_time(unsafe))
     unclear = [answer for _, answer in answers if answer.photo == "unclear"]
     if unclear and not any(screen.asks_about_photo for screen, _ in answers):
-        return Decision("disputed", UNSAFE_TEXT_OR_PHOTO, *_signed(unclear))
+        return Decision("disputed", UNSAFE_TEXT_OR_PHOTO, *_reviewers_and_time(unclear))
     return None
 
 
@@ -78,7 +78,7 @@ def _masks(answers: Sequence[Answered]) -> dict[Mask, MaskDecision]:
         if answer.mask is None:
             continue
         by_reviewer = votes[screen.target.mask]
-        # A reviewer who meets a mask again does not repeat a complaint or a repair, so that still holds.
+        # A reviewer who sees a mask again does not repeat a rejection or a repair, so the first one stays.
         if answer.mask == "good" and answer.reviewer in by_reviewer and not screen.follow_up:
             continue
         fault = BAD_MASK if answer.mask == "bad" else None
@@ -87,7 +87,7 @@ def _masks(answers: Sequence[Answered]) -> dict[Mask, MaskDecision]:
 
     decisions = {}
     for mask, by_reviewer in votes.items():
-        decision, repairs = _count(by_reviewer.values(), "different_masks", change_mends_fault=True)
+        decision, repairs = _count(by_reviewer.values(), "different_masks", change_fixes_fault=True)
         decisions[mask] = MaskDecision(**asdict(decision), repairs=repairs)
     return decisions
 
@@ -108,39 +108,39 @@ def _texts(answers: Sequence[Answered]) -> dict[TextKey, TextDecision]:
 
     decisions = {}
     for key, by_reviewer in votes.items():
-        decision, rewrites = _count(by_reviewer.values(), "different_rewrites", change_mends_fault=False)
+        decision, rewrites = _count(by_reviewer.values(), "different_rewrites", change_fixes_fault=False)
         decisions[key] = TextDecision(**asdict(decision), pair=pairs[key], rewrites=rewrites)
     _refuse_bad_rewrites(decisions, [screen for screen, _ in answers])
     return decisions
 
 
 def _count(
-    given: Iterable[Vote[Change]], differing: str, *, change_mends_fault: bool
+    given: Iterable[Vote[Change]], differing: str, *, change_fixes_fault: bool
 ) -> tuple[Decision, tuple[Change, ...]]:
     """Return the decision, with the change that won or the two changes that are in dispute.
 
-    Whoever calls a mask bad and whoever repairs it agree that it must change, so a repair mends that fault.
+    Whoever calls a mask bad and whoever repairs it agree that it must change, so a repair fixes that fault.
     """
     votes = sorted(given, key=lambda vote: vote.at)
-    signed = _signed(votes)
+    signed = _reviewers_and_time(votes)
     faults = [vote.fault for vote in votes if vote.fault]
     changes = [vote.change for vote in votes if vote.change and not vote.fault]
     settling = [vote for vote in votes if vote.saw_changes]
-    mended = len(faults) if change_mends_fault and changes else 0
+    fixed = len(faults) if change_fixes_fault and changes else 0
 
-    if any(vote.fault for vote in settling) or 2 * (len(faults) - mended) > len(votes):
+    if any(vote.fault for vote in settling) or 2 * (len(faults) - fixed) > len(votes):
         return Decision("rejected", Counter(faults).most_common(1)[0][0], *signed), ()
-    if 2 * (len(faults) - mended) == len(votes):
+    if 2 * (len(faults) - fixed) == len(votes):
         return Decision("disputed", "tie", *signed), ()
     if settling:
         chosen = settling[-1].change
         return Decision("accepted", "", *signed), (chosen,) if chosen else ()
     keeps = len(votes) - len(faults) - len(changes)
-    if not changes or keeps > len(changes) + mended:
+    if not changes or keeps > len(changes) + fixed:
         return Decision("accepted", "", *signed), ()
     if len(changes) == 2 and changes[0] != changes[1]:
         return Decision("disputed", differing, *signed), tuple(changes)
-    # No two people paint the same mask, so the last change wins among equals.
+    # No two people paint the same mask, so of equally frequent changes the last one wins.
     return Decision("accepted", "", *signed), (Counter(reversed(changes)).most_common(1)[0][0],)
 
 
@@ -170,7 +170,7 @@ def _refuse_bad_rewrites(decisions: dict[TextKey, TextDecision], screens: Sequen
             in_use.append(rewrite)
 
 
-def _signed(votes: Sequence[Answer] | Sequence[Vote[Change]]) -> tuple[tuple[str, ...], str]:
+def _reviewers_and_time(votes: Sequence[Answer] | Sequence[Vote[Change]]) -> tuple[tuple[str, ...], str]:
     return tuple(dict.fromkeys(vote.reviewer for vote in votes)), votes[-1].at
 
 

@@ -61,7 +61,7 @@ def send_queue(workspace: Workspace, config: ReviewConfig, progress: Progress) -
 def review_paths(workspace: Workspace, config: ReviewConfig) -> tuple[str, str]:
     """Return the paths on the server where reviewers work, and where new ones sign up.
 
-    A link straight into the queue ignores the locks, except on ocsod's own server, which mends that.
+    A link straight into the queue ignores the locks, except on ocsod's own server, which corrects that.
     """
     access = _access(workspace, config)
     assert access is not None
@@ -122,7 +122,7 @@ def _session(
 def _project(
     server: "LabelStudioServer", workspace: Workspace, config: ReviewConfig, store: ReviewStore
 ) -> "ReviewProject":
-    """Find or create the project. A new one takes over from the workspace's project of format 1."""
+    """Find or create the project. A new one replaces the workspace's project of format 1."""
     from ocsod.curation.sending import MAY_BE_OPEN
 
     tag = _tag(workspace, config, store)

@@ -14,13 +14,13 @@ from ocsod.schemas.review import Reviews
 
 
 def hide_removed_photos(projects: Sequence[ReviewProject], store: ReviewStore, reviews: Reviews) -> None:
-    """Close their tasks for good, and delete their pictures.
+    """Close their tasks permanently, and delete their pictures.
 
     The tasks stay, so that no answer is lost and the reviewer can take the removal back. The photo's screens
     then get new tasks, because a hidden task no longer stands for its screen.
     """
     removed = {id for id, decision in reviews.removed_photos.items() if decision.state == "rejected"}
-    # The work reads every task, so it is done only when the removed photos change.
+    # This reads every task, so it is done only when the removed photos change.
     state = digest([project.identity for project in projects], sorted(removed)) if removed else None
     if state == store.note("hidden_photos"):
         return
@@ -44,5 +44,5 @@ def _hide_tasks(project: ReviewProject, store: ReviewStore, photo_ids: Collectio
         elif task.data.get("photo") != HIDDEN_PHOTO:
             if (mirrored := store.task(task.id)) and mirrored.screen == screen.id:
                 store.set_task(replace(mirrored, screen=None))
-            project.close_for_good(task.id, task.data | {"photo": HIDDEN_PHOTO, "close_up": ""})
+            project.close_permanently(task.id, task.data | {"photo": HIDDEN_PHOTO, "close_up": ""})
     return in_use

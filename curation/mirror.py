@@ -23,7 +23,7 @@ def refresh(project: ReviewProject, store: ReviewStore) -> int:
             store.set_note("project", project.identity)
     changed = _mirror(project, store, project.changed_since(store.note("seen_until")))
 
-    # The server stamps a change before it commits it, so the last sync may have passed over one.
+    # The server dates a change before it commits it, so the last sync may have missed one.
     late = [
         version.id
         for version in project.last_changed()
@@ -31,7 +31,7 @@ def refresh(project: ReviewProject, store: ReviewStore) -> int:
     ]
     changed += _mirror(project, store, project.tasks(late))
 
-    # Somebody deleted tasks, or a kill came between an import and its bookkeeping.
+    # Somebody deleted tasks, or ocsod was killed after an import and before it stored the ids.
     if project.count() != store.count_tasks():
         there, known = project.ids(), store.tasks().keys()
         with transaction(store.database):
@@ -110,5 +110,5 @@ def _store_answers(
 
 @cache
 def warn_once(message: str) -> None:
-    """Every sync meets the same trouble again."""
+    """Each sync would give the same warning again."""
     log.print(f"warning: {message}")

@@ -23,15 +23,15 @@ S = TypeVar("S", bound="TaskVersion")
 PAGE = 500
 """One call reads or deletes at most this many tasks."""
 MAX_REQUEST_BYTES = 900_000
-"""A team's server often stands behind nginx, which by default refuses a request of over 1 MB."""
+"""A team's server is often behind nginx, which by default refuses a request of over 1 MB."""
 _OWN_REQUEST_BYTES = 20_000_000
 """ocsod's own server has no such limit, and larger requests cost it much less time."""
 _MAX_FILES = 100
 """Label Studio takes at most this many files in one call."""
-_IDS = 200
+_MAX_IDS = 200
 """This many task ids fit in the address of a request."""
-_PATIENCE = httpx.Timeout(300, connect=5)
-_FIRST_PATIENCE = httpx.Timeout(10, connect=5)
+_TIMEOUT = httpx.Timeout(300, connect=5)
+_FIRST_TIMEOUT = httpx.Timeout(10, connect=5)
 
 
 class TaskAnnotation(msgspec.Struct):
@@ -90,9 +90,9 @@ class LabelStudioServer:
     def __init__(self, url: str, token: str, http: httpx.Client, request_bytes: int) -> None:
         self.url, self.http, self.request_bytes = url, http, request_bytes
         self.sdk = LabelStudio(base_url=url, api_key=token, httpx_client=http, timeout=300, max_retries=0)
-        hello = self.call("GET", "api/current-user/whoami", timeout=_FIRST_PATIENCE)
+        first_reply = self.call("GET", "api/current-user/whoami", timeout=_FIRST_TIMEOUT)
         self.prefix = httpx.URL(url).path.rstrip("/")
-        self.time = f"{parsedate_to_datetime(hello.headers['Date']):%Y-%m-%dT%H:%M:%S.%fZ}"
+        self.time = f"{parsedate_to_datetime(first_reply.headers['Date']):%Y-%m-%dT%H:%M:%S.%fZ}"
         """The server's clock when it was first reached."""
 
     def call(self, method: str, path: str, *, body: object = None, **options: Any) -> httpx.Response:
@@ -171,8 +171,8 @@ class ReviewProject:
         return self._page(TaskVersion, _where(_BY_A_PERSON) | {"ordering": ["-tasks:updated_at"]}, 100).tasks
 
     def tasks(self, ids: Sequence[int]) -> Iterator[list[ServerTask]]:
-        for start in range(0, len(ids), _IDS):
-            yield self._page(ServerTask, _selected(ids[start : start + _IDS]), _IDS).tasks
+        for start in range(0, len(ids), _MAX_IDS):
+            yield self._page(ServerTask, _selected(ids[start : start + _MAX_IDS]), _MAX_IDS).tasks
 
     def contents(self) -> list[TaskContent]:
         return [task for page in self._pages(TaskContent, ()) for task in page]
@@ -209,12 +209,12 @@ class ReviewProject:
         """Set how many people get the task. The import has no field for that."""
         self._change_task(task, overlap=overlap, is_labeled=closed)
 
-    def close_for_good(self, task: int, data: Mapping[str, object]) -> None:
+    def close_permanently(self, task: int, data: Mapping[str, object]) -> None:
         """Also replace the task's data. With no overlap, it stays closed even if its answers are deleted."""
         self._change_task(task, data=data, overlap=0, is_labeled=True)
 
     def delete_unanswered(self, ids: Sequence[int]) -> None:
-        """The server itself spares a task that has just got an answer or a draft."""
+        """The server keeps any task that has got an answer or a draft in the meantime."""
         untouched = _where(_UNANSWERED, _filter("draft_exists", "equal", "Boolean", False))
         action = {"id": "delete_tasks", "project": self.id}
         for start in range(0, len(ids), PAGE):
@@ -293,12 +293,12 @@ _BY_A_PERSON = _filter("updated_by", "empty", "List", False)
 
 @contextmanager
 def connect(url: str, token: str, *, own: bool) -> Iterator[LabelStudioServer]:
-    """Whatever goes wrong on the wire inside the block becomes an OcsodError."""
+    """Any network or server error inside the block becomes an OcsodError."""
     try:
         # A cluster's HTTP_PROXY cannot reach our own server, and must not see its token.
-        with httpx.Client(timeout=_FIRST_PATIENCE, trust_env=not own) as http:
+        with httpx.Client(timeout=_FIRST_TIMEOUT, trust_env=not own) as http:
             server = LabelStudioServer(url, token, http, _OWN_REQUEST_BYTES if own else MAX_REQUEST_BYTES)
-            http.timeout = _PATIENCE
+            http.timeout = _TIMEOUT
             yield server
     except httpx.HTTPStatusError as error:
         raise _refusal(url, error.response.status_code, error.response.text) from None
@@ -320,7 +320,7 @@ def _refusal(url: str, status: int | None, body: str) -> OcsodError:
         )
     if status == 413:
         return OcsodError(
-            f"A proxy before Label Studio at {url} refuses a request as too large. It must take 1 MB; in "
-            "nginx, that setting is client_max_body_size."
+            f"A proxy in front of Label Studio at {url} refuses a request as too large. It must take "
+            "1 MB. In nginx, that setting is client_max_body_size."
         )
     return OcsodError(f"Label Studio at {url} answered {status}: {' '.join(body.split())[:300]}")

@@ -89,7 +89,7 @@ def _jpeg(pixels: Pixels) -> bytes:
 
 
 def task(screen: Screen, place: str, photo_url: str, close_up_url: str = "") -> dict[str, Any]:
-    """Nothing in a task says why it was sent, because that would sway the audit."""
+    """Nothing in a task says why it was sent, because that would bias the audit."""
     data = {
         "photo": photo_url,
         "screen": screen.id,

@@ -33,8 +33,8 @@ def send(
 ) -> int:
     """Return how many screens were new to the project.
 
-    The server hands tasks out by ascending id, and its other orders turn random or lose their locks with a
-    second reviewer. So an untouched task that must move back is imported again, and its old copy is retired.
+    The server hands tasks out by ascending id, and its other orders become random or ignore the locks with
+    a second reviewer. So to move an untouched task back, ocsod imports it again and closes its old copy.
     """
     drafted = project.drafted()
     before = _current(store.tasks().values(), drafted)
@@ -56,21 +56,21 @@ def send(
     current = _current(store.tasks().values(), drafted)
     offered = {task.id: task for screen, task in current.items() if screen in wanted}
     for each in offered.values():
-        # A skipped task returns to whoever skipped it. Others get it only if each skip has its own place.
+        # A skipped task returns to whoever skipped it. Others get it only if the overlap counts each skip.
         for_others = agenda.reviewers > 1 or each.skips > 1
         _set_overlap(project, store, each, each.answers + 1 + (each.skips if for_others else 0), closed=False)
-    if _retire_others(project, store, offered, drafted):
-        refresh(project, store)  # The server has spared any task that somebody began meanwhile.
+    if _close_or_delete_others(project, store, offered, drafted):
+        refresh(project, store)  # The server has kept any task that somebody started meanwhile.
     return len(current.keys() - before.keys())
 
 
-def _begun(task: ReviewTask, drafted: Collection[int]) -> bool:
+def _is_started(task: ReviewTask, drafted: Collection[int]) -> bool:
     return bool(task.answers or task.skips) or task.id in drafted
 
 
 def _current(tasks: Iterable[ReviewTask], drafted: Collection[int]) -> dict[str, ReviewTask]:
     """Return each screen's task. Of several copies, that is the one that people worked on, or the newest."""
-    ranked = sorted(tasks, key=lambda task: (task.answers, _begun(task, drafted), task.id))
+    ranked = sorted(tasks, key=lambda task: (task.answers, _is_started(task, drafted), task.id))
     return {task.screen: task for task in ranked if task.screen}
 
 
@@ -82,7 +82,7 @@ def _out_of_order(
     last: float = 0
     for screen in queued:
         task = current.get(screen.id)
-        if task and _begun(task, drafted):
+        if task and _is_started(task, drafted):
             continue
         if task and task.id > last:
             last = task.id
@@ -169,17 +169,17 @@ def _set_overlap(
         store.set_task(replace(task, overlap=overlap, closed=closed, closed_at=time.time() if closed else 0))
 
 
-def _retire_others(
+def _close_or_delete_others(
     project: ReviewProject, store: ReviewStore, offered: Collection[int], drafted: Collection[int]
 ) -> bool:
     """Close or delete ocsod's tasks that are not offered. Return whether any was deleted."""
     tasks = sorted((task for task in store.tasks().values() if task.screen), key=lambda task: task.id)
-    front = [task.id for task in tasks if not (task.closed or _begun(task, drafted))][:MAY_BE_OPEN]
+    front = [task.id for task in tasks if not (task.closed or _is_started(task, drafted))][:MAY_BE_OPEN]
     stale = []
     for each in tasks:
         if each.id in offered:
             continue
-        if _begun(each, drafted) or each.id in front:
+        if _is_started(each, drafted) or each.id in front:
             _set_overlap(project, store, each, max(1, each.answers), closed=True)
         elif time.time() - each.closed_at > KEEP_CLOSED_SECONDS:
             stale.append(each.id)

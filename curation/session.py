@@ -1,4 +1,4 @@
-"""What `ocsod review` does: it offers the queue, and keeps the workspace in step until it is stopped."""
+"""`ocsod review`, which sends the queue to Label Studio and then syncs until it is stopped."""
 
 import signal
 import socket
@@ -20,7 +20,7 @@ _PAUSE = 3
 """Two syncs are at least this many seconds apart."""
 
 
-def hold_review(workspace: Workspace, config: ReviewConfig, host: str, port: int) -> None:
+def run_review(workspace: Workspace, config: ReviewConfig, host: str, port: int) -> None:
     signal.signal(signal.SIGINT, _interrupt_once)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with nullcontext() if config.url else own_server(workspace, host, port) as server:
@@ -30,8 +30,8 @@ def hold_review(workspace: Workspace, config: ReviewConfig, host: str, port: int
             with terminal_progress() as progress:
                 sent = send_queue(workspace, config, progress)
             log.print(f"Sent {sent:,} new screens.")
-            _welcome(workspace, config, server, host, port)
-            _keep_in_step(workspace, config, server)
+            _print_links(workspace, config, server, host, port)
+            _sync_until_stopped(workspace, config, server)
         log.print("Fetching the last answers.")
         pull_answers(workspace, config)
         if server:
@@ -45,12 +45,12 @@ def hold_review(workspace: Workspace, config: ReviewConfig, host: str, port: int
 
 
 def _interrupt_once(*_: object) -> None:
-    """People often press Ctrl+C twice, and the second press must not cut the last sync short."""
+    """People often press Ctrl+C twice, and the second press must not stop the last sync."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     raise KeyboardInterrupt
 
 
-def _welcome(
+def _print_links(
     workspace: Workspace, config: ReviewConfig, server: OwnServer | None, host: str, port: int
 ) -> None:
     work, invite = review_paths(workspace, config)
@@ -65,20 +65,20 @@ def _welcome(
     log.print(f"Each reviewer needs an account of their own, from the invite link.{start} Ctrl+C stops.")
 
 
-def _keep_in_step(workspace: Workspace, config: ReviewConfig, server: OwnServer | None) -> None:
-    said = ""
+def _sync_until_stopped(workspace: Workspace, config: ReviewConfig, server: OwnServer | None) -> None:
+    last_message = ""
     while True:
         started = time.monotonic()
         try:
             send_queue(workspace, config, silent)
-            news = _counts(workspace)
+            message = _counts(workspace)
         except OcsodError as error:
             if server and server.process.poll() is not None:
                 raise OcsodError(f"Label Studio has stopped. {server.log} says why.") from None
-            news = f"warning: {error} Trying again."
-        if news != said:
-            log.print(said := news)
-        # A large queue takes seconds to check, and most of the server's time belongs to the reviewers.
+            message = f"warning: {error} Trying again."
+        if message != last_message:
+            log.print(last_message := message)
+        # A large queue takes seconds to check, and the server must stay free for the reviewers.
         time.sleep(min(60, max(_PAUSE, 4 * (time.monotonic() - started))))
 
 

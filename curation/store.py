@@ -1,6 +1,6 @@
 """The workspace's record of what was shown and answered, and its mirror of the server's project.
 
-Screens and answers are kept for good. The mirror can be filled again from the server.
+Screens and answers are kept permanently. The mirror can be filled again from the server.
 """
 
 import sqlite3

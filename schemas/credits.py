@@ -1,4 +1,4 @@
-"""Whom a release owes its photos and masks to."""
+"""The sources that a release credits for its photos and masks."""
 
 from ocsod.schemas.records import Record
 

@@ -1,4 +1,4 @@
-"""What a release says of itself besides its rows. The card and `croissant.json` are made from it."""
+"""A release's metadata. The card and `croissant.json` are made from it."""
 
 from typing import Any, Literal
 

@@ -1,12 +1,12 @@
-"""The two sizes of trouble: one stops the command, the other costs one item."""
+"""The two kinds of error. One stops the command, and the other fails a single item."""
 
 
 class OcsodError(Exception):
-    """Stops the command. The message names the file or server, the cause and what to do."""
+    """This error stops the command. The message names the file or server, the cause and what to do."""
 
 
 class ItemError(Exception):
-    """Costs one photo, target or pair. `reason` is the word that the funnel counts it under."""
+    """This error fails one photo, target or pair. `reason` is the word that the funnel counts it under."""
 
     def __init__(self, reason: str, detail: str) -> None:
         super().__init__(reason, detail)
@@ -18,5 +18,5 @@ class ItemError(Exception):
 
 
 def first_line(error: Exception) -> str:
-    """A library's error as a clause for a message of ours."""
+    """Return a library's error as a clause for one of ocsod's messages."""
     return str(error).partition("\n")[0].rstrip(". ")

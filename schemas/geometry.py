@@ -93,7 +93,7 @@ class Mask(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     @classmethod
     def from_boxes(cls, boxes: Iterable[Iterable[int]], width: int, height: int) -> Self:
-        """The filled boxes, clipped to the photo. No bitmap is made, so a large photo costs little."""
+        """Fill the boxes, clipped to the photo. No bitmap is made, so a large photo costs little."""
         # pycocotools cannot merge an empty list, so an empty box comes first.
         corners = np.array([(0, 0, 0, 0), *boxes], np.float64).clip(0, [width, height] * 2)
         corners[:, 2:] = (corners[:, 2:] - corners[:, :2]).clip(0)
@@ -162,7 +162,7 @@ def _transposed(levels: NDArray[np.uint8]) -> NDArray[np.uint8]:
 
 
 def run_lengths(counts: str) -> NDArray[np.int64]:
-    """Compressed RLE holds each run as signed groups of five bits, less the run two before it."""
+    """Compressed RLE holds each run minus the run two before it, in signed groups of five bits."""
     codes = np.frombuffer(counts.encode(), np.uint8).astype(np.int64) - ord("0")
     last = (codes & 32) == 0
     bounds = np.concatenate(([0], last.nonzero()[0] + 1))

@@ -1,4 +1,4 @@
-"""Ids and random draws that are the same on every run and machine."""
+"""Ids and random numbers that are the same on every run and machine."""
 
 import hashlib
 
@@ -8,12 +8,12 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 
 
 def digest(*parts: object, length: int = 16) -> str:
-    """Hex digest of JSON-like values."""
+    """Return a hex digest of JSON-like values."""
     return hashlib.sha256(_encode(parts)).hexdigest()[:length]
 
 
 def stable_random(*parts: object) -> float:
-    """A uniform number in [0, 1) that depends on `parts` alone, so that new items never move old ones."""
+    """Return a uniform number in [0, 1). It depends on `parts` alone, so a new item changes no other."""
     return int(digest(*parts, length=13), 16) / 16**13
 
 

@@ -32,12 +32,12 @@ Stage = Literal[
 
 
 def bare_text(text: str) -> str:
-    """A portrait or intent as the templates take it: one line, without the full stop that they add."""
+    """Return a portrait or intent as one line, without the full stop that the instruction adds."""
     return " ".join(text.split()).rstrip(".!。 ")
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """Immutable, and written to JSON as it stands."""
+    """A record is immutable, and is stored as JSON."""
 
 
 class Photo(Record, frozen=True):
@@ -114,7 +114,7 @@ class Scene(Record, frozen=True):
     origins: tuple[Origin, ...]
     split: Split
     targets: tuple[Target, ...]
-    """All that passed the filter, in the order in which the budget of targets takes them. May be empty."""
+    """The targets that passed the filter, in the order in which a build uses them. It may be empty."""
     salient_boxes: tuple[Box, ...] = ()
     """Boxes for the `pseudo_labels` config: from a saliency mask, or from a `boxes` source."""
     salient_mask: Mask | None = None
@@ -124,7 +124,7 @@ class Scene(Record, frozen=True):
 
 
 class Reading(Record, frozen=True):
-    """What the reader made of a text from the bare photo."""
+    """What the reader found for a text, with only the bare photo."""
 
     labels: tuple[str, ...]
     boxes: tuple[Box, ...]
@@ -138,7 +138,7 @@ class Pair(Record, frozen=True):
     """One instruction and the mask that answers it."""
 
     id: str
-    """Covers the photo, target, mask, mode and text, so a decision never attaches to a changed pair."""
+    """A hash of the photo, target, mask, mode and text, so a changed pair has a new id."""
     photo: Photo
     split: Split
     target: Target
@@ -192,7 +192,7 @@ class LabelledPhoto(Record, frozen=True):
     split: Split
     label: PseudoLabel
     iou: float | None
-    """With the true mask, where there is one. It is for the summary, and is not released."""
+    """The IoU with the true mask, if there is one. It is for the summary, and is not released."""
 
 
 class Outcome(Record, frozen=True):
@@ -242,7 +242,7 @@ class NoTarget(Record, frozen=True):
 
 
 class Annotation(Record, frozen=True):
-    """What the models made of one scene."""
+    """The models' results for one scene."""
 
     scene: Scene
     pairs: tuple[Pair, ...]

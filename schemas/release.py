@@ -20,7 +20,7 @@ Withheld = Literal["photos", "test_answers"]
 """What `ocsod publish` can leave out of a folder."""
 
 NO_PAIRS = "this-release-has-no-accepted-pairs--README.md-says-why"
-"""Listed as the only file of an empty default config, so that the error on loading names the cause."""
+"""An empty default config lists this as its only file, so that the error on loading names the cause."""
 
 _PROVENANCE = {
     "source": ("string", "The source's name"),

@@ -1,4 +1,4 @@
-"""What a model may answer. Every string and list is bounded, so a reply cannot run on.
+"""What a model may answer. Every string and list has a greatest length, so every reply ends.
 
 A grammar enforces a bound by closing the string in mid-word, and a server without one ignores the bound. In
 both cases the value is trimmed when it is read, so no cut sentence is kept and the reply is not lost.
@@ -144,7 +144,7 @@ def judgements_of(pairs: int) -> type[Judgements]:
 
 @cache
 def json_schema(reply: type[Reply]) -> dict[str, Any]:
-    """The grammar alone, inlined. It is part of a stored reply's key, which a docstring must not change."""
+    """Return the schema inlined and without docstrings, because it is part of a stored reply's key."""
     schema = reply.model_json_schema()
 
     def bare(node: Any) -> Any:

@@ -21,7 +21,7 @@ TextKey = tuple[tuple[str, ...], Mode, str]
 
 
 def text_key(pair: Pair) -> TextKey:
-    """Identify a text within its photo. The mask has no part in this, so a decision outlives a new mask."""
+    """Identify a text within its photo. The mask has no part in this, so a new mask keeps the decision."""
     return pair.target.ids, pair.mode, pair.text.casefold()
 
 
@@ -123,7 +123,7 @@ class PhotoDecisions(Record, frozen=True):
     def mask_of(self, target: Target) -> tuple[Target, MaskDecision | None]:
         """Return the target with its one current mask, and the decision on that mask.
 
-        A mask that reviewers passed or repaired stays when the source changes. A rejected one gives way.
+        A mask that reviewers passed or repaired stays when the source changes. A rejected one does not.
         """
         current, decision = self._after_repairs(self.last_judged.get(target.id, target))
         if decision and decision.state == "rejected":

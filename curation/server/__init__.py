@@ -49,7 +49,7 @@ def running_server(workspace: Workspace) -> tuple[str, str] | None:
     try:
         url = (folder / "address").read_text()
         with FileLock(folder / "server.lock", timeout=0):
-            return None  # A kill left the address behind, and its port may be anyone's by now.
+            return None  # A killed server left the file, and another program may have its port by now.
     except FileNotFoundError:
         return None
     except Timeout:

@@ -34,7 +34,7 @@ _SETTINGS = {
 
 
 def installed() -> Path:
-    """The environment's folder, made on first use. It also holds a blank database for workspaces to copy."""
+    """Return the environment's folder, and make it on first use. Workspaces copy its blank database."""
     cache = user_cache_path("ocsod", ensure_exists=True)
     folder = cache / f"label-studio-{VERSION}-{sys.implementation.cache_tag}"
     with FileLock(cache / "label-studio.lock"):
@@ -51,7 +51,7 @@ def installed() -> Path:
 
 
 def launch(folder: Path, data: Path, log_file: Path, *address: str) -> subprocess.Popen[bytes]:
-    """Start `main.py`, which says how to talk to it."""
+    """Start `main.py`. Its docstring describes its input and output."""
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     with log_file.open("wb") as errors:
         return subprocess.Popen(

@@ -38,7 +38,7 @@ def main(address: list[str]) -> None:
         print("refused", error.strerror.split(" (")[0] if error.strerror else error, file=parent, flush=True)
         return
     application = set_up()
-    admit(**owner)
+    set_up_owner(**owner)
     parse_layouts_once()
     keep_replaced_annotations()
     close_unsafe_photos_at_once()
@@ -96,7 +96,7 @@ def set_up() -> Any:
     return application
 
 
-def admit(email: str, password: str, token: str) -> None:
+def set_up_owner(email: str, password: str, token: str) -> None:
     """Make the owner's account match the credentials file, whichever of the two is newer."""
     from django.apps import apps
 

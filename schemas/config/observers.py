@@ -15,7 +15,7 @@ from ocsod.schemas.release import NOT_MODES
 
 _RESERVED = (*NOT_MODES, "all", "failed", "pairs")
 """The scores of `ocsod evaluate` use the last three beside the modes' names."""
-_ENDINGS = "unsafe", "stereotype", "gives_away"
+_CLAUSE_KINDS = "unsafe", "stereotype", "gives_away"
 
 Line = Annotated[
     str, Field(min_length=1, max_length=500), AfterValidator(lambda text: " ".join(text.split()))
@@ -69,7 +69,7 @@ class LanguageConfig(Section):
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
-        missing = [key for key in ("name", *_ENDINGS) if not getattr(self, key)]
+        missing = [key for key in ("name", *_CLAUSE_KINDS) if not getattr(self, key)]
         if missing and self.code not in LANGUAGES:
             raise ValueError(
                 f"'{self.code}' is not among the built-in languages ({', '.join(LANGUAGES)}), so its "

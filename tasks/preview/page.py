@@ -62,10 +62,10 @@ class Column:
     """Its own value of each setting on which the compared configs differ."""
 
     @property
-    def endings(self) -> Table:
+    def outcomes(self) -> Table:
         """Count the pairs by how they end, and the targets that a model declined or failed on."""
         counts = Counter(
-            (each.level, *_ending(each))
+            (each.level, *_likely_outcome(each))
             for annotation in self.trial.annotations
             for each in unproven_outcomes(annotation)
             if each.level == "pair" or (each in annotation.losses and each.reason not in _NOT_ASKED)
@@ -75,7 +75,7 @@ class Column:
         return Table("If the models are proven", ("item", "outcome", "reason", "count"), rows)
 
     @property
-    def paid(self) -> str:
+    def cost_sentence(self) -> str:
         usage, meter = self.trial.meter.usage().values(), self.trial.meter
         calls, tokens = sum(each.calls for each in usage), sum(each.paid_tokens for each in usage)
         return (
@@ -90,7 +90,7 @@ class _TargetView(NamedTuple):
 
 
 class _PhotoView(NamedTuple):
-    """What one config made of one photo."""
+    """One config's results for one photo."""
 
     whole: list[Exchange]
     """The calls about the whole photo."""
@@ -134,7 +134,7 @@ def _view(annotation: Annotation, trial: Trial) -> _PhotoView:
     outcomes = {each.id: each for each in unproven_outcomes(annotation)}
     targets: defaultdict[Mask, _TargetView] = defaultdict(lambda: _TargetView([], []))
     for pair in annotation.pairs:
-        targets[pair.target.mask].pairs.append((pair, _ending(outcomes[pair.id])))
+        targets[pair.target.mask].pairs.append((pair, _likely_outcome(outcomes[pair.id])))
     for exchange in exchanges:
         if exchange.outlined:
             targets[exchange.outlined].exchanges.append(exchange)
@@ -142,12 +142,12 @@ def _view(annotation: Annotation, trial: Trial) -> _PhotoView:
     return _PhotoView(
         [each for each in exchanges if not each.outlined],
         list(targets.values()),
-        [(each, _ending(each)) for each in lost if each.reason not in _NOT_ASKED],
+        [(each, _likely_outcome(each)) for each in lost if each.reason not in _NOT_ASKED],
         [each for each in lost if each.reason in _NOT_ASKED],
     )
 
 
-def _ending(outcome: Outcome) -> LikelyOutcome:
+def _likely_outcome(outcome: Outcome) -> LikelyOutcome:
     is_checked = outcome.state == "awaiting_verification"
     return LikelyOutcome(
         _IF_PROVEN.get(outcome.reason, "rejected") if is_checked else outcome.state, outcome.reason

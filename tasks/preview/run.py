@@ -1,4 +1,4 @@
-"""`ocsod preview` from its configs to its page."""
+"""Run `ocsod preview`: try each config on the first photos, and write the page."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -73,7 +73,7 @@ def _whole_build(trial: Trial, first: FirstScenes) -> Estimate:
 def compared_with(first: BuildConfig, path: Path) -> BuildConfig:
     """Return the first config with the prompts and models of the file at `path`.
 
-    A file with no sources is a list of changes to the first. A whole config stands for itself.
+    A file with no sources is a list of changes to the first. A file with sources is a whole config.
     """
     second = load_config(path, {}, first.model_dump(include=_COMPARED, exclude_unset=True))
     if second.sources:  # The first one's servers may have come from flags, which then serve both.

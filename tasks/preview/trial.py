@@ -93,7 +93,7 @@ class _WatchedModel(Model):
 
 
 async def run_trial(scenes: Sequence[Scene], config: BuildConfig, progress: Progress, *, main: bool) -> Trial:
-    """The reader is taken as proven, so the verifier is asked just what a build with a good reader asks.
+    """The reader counts as proven, so the verifier gets the same calls as in a build with a good reader.
 
     Only the `main` config's decoys are remembered, since that is the one that the workspace will build.
     """

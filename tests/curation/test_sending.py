@@ -266,7 +266,7 @@ def test_a_bad_token_is_named_and_not_shown(desk, pairs, monkeypatch, token, say
 
 
 def test_a_server_that_is_down_silent_or_something_else_is_an_error(desk, endpoint, monkeypatch):
-    monkeypatch.setattr("ocsod.curation.project._FIRST_PATIENCE", 0.3)
+    monkeypatch.setattr("ocsod.curation.project._FIRST_TIMEOUT", 0.3)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         for url, says in [
             (f"http://127.0.0.1:{free_port()}", "Cannot reach"),

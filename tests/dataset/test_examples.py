@@ -125,6 +125,13 @@ def test_an_example_depends_on_its_seed_and_epoch_alone(made):
     assert first not in (builder_with(seed=1).example(sample, 1), builder_with().example(sample, 1, epoch=1))
 
 
+def test_an_example_does_not_depend_on_the_examples_before_it(made):
+    builder, some = builder_with(), made[0][:8]
+    assert 1 < len({each.row["image_id"] for each in some}) < len({each.row["mask"].content for each in some})
+    turns = [(sample, turn) for sample in some for turn in (1, 0)]
+    assert [builder.example(*each) for each in turns] == [builder_with().example(*each) for each in turns]
+
+
 def test_an_answer_is_taught_in_both_spacings_that_a_grammar_may_force(made):
     texts = {builder_with().example(made[0][0], 0, epoch).answer for epoch in range(12)}
     answer = json.loads(min(texts))

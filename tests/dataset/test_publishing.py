@@ -92,7 +92,7 @@ def test_a_published_folder_has_the_listed_rows_and_nothing_else(built, tmp_path
     others = {name.partition("/")[0] for name in files_of(tmp_path)} - {"data", "recipe"}
     assert others == {"README.md", "ocsod-release.json", "croissant.json", "report.html", "LICENSE"}
     assert not list(tmp_path.glob("data/*stale*"))
-    assert "may limit or forbid passing them on" in printed
+    assert "may limit or forbid sharing them" in printed
     assert "table: description, license, homepage, citation, use_cases, limitations, sensitive_" in printed
 
 

@@ -17,7 +17,7 @@ out = Console(markup=False, highlight=False, emoji=False)
 
 
 def say(text: str = "", style: str | None = None) -> None:
-    """Print one line. Text from users and models cannot command the terminal."""
+    """Print one line. Control characters in text from users and models do not reach the terminal."""
     out.print(printable(text), style=style, soft_wrap=True)
 
 

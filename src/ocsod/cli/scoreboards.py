@@ -18,7 +18,7 @@ def print_scoreboard(board: Scoreboard, form: TableFormat | None = None) -> None
         print(render(board, form), end="")
         return
     if len(board.rows) == 1:
-        print_table(_on_its_side(board))
+        print_table(_transposed(board))
     else:
         _print_columns(board)
     # A lone row has each metric's variant beside it.
@@ -31,7 +31,7 @@ def print_scoreboard(board: Scoreboard, form: TableFormat | None = None) -> None
         print_scoreboard(board.differences)
 
 
-def _on_its_side(board: Scoreboard) -> Table:
+def _transposed(board: Scoreboard) -> Table:
     (row,) = board.rows
     lines: list[tuple[str | int, ...]] = [
         (metric.label, *score_texts(row.scores[metric.key], metric), metric.variant)
@@ -43,7 +43,7 @@ def _on_its_side(board: Scoreboard) -> Table:
 
 
 def _print_columns(board: Scoreboard) -> None:
-    """The main metrics come first, and the others fill as many more tables as the width calls for."""
+    """The main metrics come first, and the others fill as many more tables as the terminal's width needs."""
     varying = [at for at in range(len(board.headings)) if len({row.names[at] for row in board.rows}) > 1]
     shared = [
         f"{head} {board.rows[0].names[at]}" for at, head in enumerate(board.headings) if at not in varying

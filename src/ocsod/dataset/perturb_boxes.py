@@ -1,4 +1,4 @@
-"""Perturb true boxes as a model would err, and simulate the masks that SAM 2 makes of them."""
+"""Perturb true boxes like a model's mistakes, and simulate the masks that SAM 2 makes of them."""
 
 from collections.abc import Sequence
 from random import Random
@@ -14,7 +14,8 @@ from ocsod.segment.boxes import span
 _JITTER = 0.02
 """The standard deviation of each side of a right box, as a share of the box's size."""
 _ON_TARGET, _OFF_TARGET = 0.65, 0.15
-"""SAM 2 masks a target that spans over the first share of its box, and the ground below the second."""
+"""SAM 2 masks the target if that spans more of the box than the first share, and the background if it
+spans less than the second."""
 
 
 def jittered(objects: Sequence[Found], random: Random) -> list[Found]:

@@ -338,7 +338,7 @@ class Release:
 
 
 def readable_rows(shards: Iterable[Path], columns: Sequence[str]) -> Iterator[Row]:
-    """Skip a damaged shard. A build has nothing left to lose there, and writes it again."""
+    """Skip a damaged shard. Its rows are lost already, and the build writes it again."""
     for shard in shards:
         with suppress(OcsodError):
             for group in OpenShard(shard).groups():

@@ -11,8 +11,8 @@ import typer
 from ocsod.cli.commands.options import ConfigArgument, ForegroundOption, WorkspaceOption
 from ocsod.schemas.errors import OcsodError
 
-LEFT_ALONE = 3
-"""The exit status of a build that left the release alone, so that it would lose no rows."""
+EXIT_NOT_PUBLISHED = 3
+"""The exit status of a build that did not change the release, because rows would have been lost."""
 
 
 def _flag(name: str, help: str) -> Any:
@@ -103,7 +103,7 @@ def build(
     summary = run_build(path, settings)
     print_summary(summary, Workspace(loaded.workspace))
     if summary.withheld and loaded.until is None:
-        raise typer.Exit(LEFT_ALONE)
+        raise typer.Exit(EXIT_NOT_PUBLISHED)
 
 
 def preview(
@@ -150,8 +150,8 @@ def preview(
     for column in result.columns:
         if compare:
             say(column.name, "bold")
-        print_table(column.endings)
-        say(column.paid)
+        print_table(column.outcomes)
+        say(column.cost_sentence)
     say(f"Look at them:  {page}", "bold")
     for column in result.columns:
         title = f"The whole build of about {result.photos:,} photos"

@@ -44,7 +44,7 @@ def publish(
         ),
     ] = None,
 ) -> None:
-    """Write the folder that others get."""
+    """Write a copy of a release for others to use."""
     from ocsod.cli.printing import say
     from ocsod.core.progress import terminal_progress
     from ocsod.dataset.card import is_edited
@@ -74,14 +74,14 @@ def publish(
     if hide_test:
         say(f"The test's answers are in {hidden_folder(out)}. Keep it private, and score against it.")
     if opened.format > 1 and is_edited(opened):
-        say("The release's card was edited by hand. Only the whole sections that were added went along.")
+        say("The release's card was edited by hand. Only the whole sections that were added are copied.")
     if not report:
         say("It has no report, which needs the workspace of a build by this version of ocsod.")
     limited = sum(photos for terms, photos in contents.licenses.items() if not _FREE_TO_SHARE.match(terms))
     if limited and "photos" not in opened.withheld | withhold:
         say(
             f"warning: the licences of {limited:,} of its {contents.licenses.total():,} photos may limit or "
-            "forbid passing them on. The card lists them, and --without-photos leaves the photos out."
+            "forbid sharing them. The card lists them, and --without-photos leaves the photos out."
         )
     if keys := still_to_write(description.about, name):
         say(f"Still to write in the config's [dataset] table: {', '.join(keys)}.")
@@ -135,7 +135,7 @@ def hydrate(
 
 
 def _description(release: "Release", path: Path | None) -> "Description":
-    """The config and the reviews may be newer than the build, so what they bar must be gone."""
+    """The config and the reviews may be newer than the build, so refuse any row that they exclude."""
     from msgspec.structs import replace
 
     from ocsod.core.configuration import find_config, load_config

@@ -18,7 +18,7 @@ def review(
     """Review the waiting pairs in Label Studio. Answers come back until you press Ctrl+C."""
     from ocsod.core.configuration import find_config
     from ocsod.core.workspace import Workspace
-    from ocsod.curation.session import hold_review
+    from ocsod.curation.session import run_review
     from ocsod.schemas.config.review import ReviewConfig
     from ocsod.schemas.errors import OcsodError
     from ocsod.tasks.ledger import open_ledger
@@ -33,4 +33,4 @@ def review(
         )
     if chosen.url and (host or port):
         raise OcsodError(f"--host and --port are for ocsod's own server, but review.url names {chosen.url}.")
-    hold_review(folder, chosen, host or "127.0.0.1", port or chosen.port)
+    run_review(folder, chosen, host or "127.0.0.1", port or chosen.port)

@@ -1,7 +1,7 @@
 """Write the folder that others get.
 
-Nothing is copied unseen. Each row of the listed shards is written anew, so neither an earlier build's shards
-nor a file that someone left in the release can travel with it.
+Each row of the listed shards is written again. So the folder never gets an earlier build's shards, or a file
+that someone left in the release.
 """
 
 import shutil
@@ -60,12 +60,12 @@ def parts_of(release: Release) -> list[Part]:
 
 
 def hidden_folder(out: Path) -> Path:
-    """It lies beside the public folder, so that no upload or archive of that can take it along."""
+    """It lies beside the public folder, so that no upload or archive of that folder includes it."""
     return out.resolve().with_name(f"{out.resolve().name}-hidden")
 
 
 def check_publishing(release: Release, out: Path, withhold: Collection[Withheld]) -> None:
-    """Refuse what can be seen to be wrong before anything is written, here or on the Hub."""
+    """Check the request before anything is written, on the disk or on the Hub."""
     if not release.stored:
         raise OcsodError(f"{release.folder} has no rows. Its {CARD} says why.")
     require_empty(out)

@@ -6,8 +6,8 @@ Leaving out the other columns is not enough:
 - The rows of one target follow each other, so their order would tell which instructions share a mask.
 - A row's source may tell a part from a whole object, where two sources label one photo.
 
-Only the pairs are asked. A pseudo-label is close to a true mask. A row of `no_target` would be known by its
-text, which is also that of a pair on another photo.
+Only the pairs stay in the test. A pseudo-label is close to a true mask. A row of `no_target` would be known
+by its text, which is also that of a pair on another photo.
 """
 
 from collections import Counter

@@ -26,13 +26,13 @@ _BATCH = 32
 
 class MissingPhoto(NamedTuple):
     photo: ReleasedPhoto
-    namesake: Path | None
+    same_name: Path | None
     """A file with the photo's name and other bytes, as a copy that was resized or saved again has."""
 
     def __str__(self) -> str:
         photo = self.photo
         names = photo.image_id, f"{photo.source}:{photo.source_image_id}", photo.file_name, photo.url
-        note = f"  ({self.namesake} has this name, but other bytes)" if self.namesake else ""
+        note = f"  ({self.same_name} has this name, but other bytes)" if self.same_name else ""
         return "  ".join(filter(None, names)) + note
 
 
