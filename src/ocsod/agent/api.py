@@ -32,8 +32,8 @@ from ocsod.vlm.view import Canvas
 
 MAX_OBSERVER_TEXT = 4000
 _IN_MEMORY = Path(":memory:")
-_IMPATIENT = {"retries": 2, "patience": 10}
-"""Somebody waits for the answer, so a failing server is not retried for minutes as in a long run."""
+_FEW_RETRIES = {"retries": 2, "patience": 10}
+"""A user waits for each answer, so a failing server is retried for seconds, and not for minutes."""
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ class Agent:
             None if config is None else Path(config).resolve(),
             {"agent": {key: value for key, value in settings.items() if value is not None}},
             table,
-            **_IMPATIENT,
+            **_FEW_RETRIES,
         )
         with ExitStack() as stack:
             store = stack.enter_context(closing(ReplyStore(_IN_MEMORY)))
@@ -168,7 +168,7 @@ class Agent:
 
 
 def instruction_of(**texts: str | None) -> tuple[Mode, str]:
-    """Return the mode and its whole instruction. A text goes by its name in the table of modes."""
+    """Return the mode and its whole instruction. A text's keyword is its name in the table of modes."""
     given = {name: bare_text(text) for name, text in texts.items() if text is not None}
     if len(given) > 1:
         raise OcsodError("Give an intent or a portrait, not both.")

@@ -35,7 +35,7 @@ class Masker:
     def __init__(self, name: str, store: Path) -> None:
         self._name, self._identity = name, name + weights_digest(name)
         self._cache = DiskCache(store, Mask)
-        # Threads that wait for SAM 2 would otherwise hold up the pictures that the model waits for.
+        # In a shared pool, work that waits for SAM 2 would delay the pictures for the model.
         self._threads = ThreadPoolExecutor(THREADS, "masker")
         self._loaded: asyncio.Task[Segmenter] | None = None
 
@@ -54,7 +54,7 @@ class Masker:
 
     def store(self, photo: str, boxes: Sequence[Box], masks: Sequence[Mask]) -> None:
         for box, mask in zip(boxes, masks, strict=True):
-            # The segmenter's own key records that it has made a mask.
+            # The second key tells `check` that this segmenter has worked before.
             self._cache[digest(self._identity, photo, box, length=32)] = self._cache[self._identity] = mask
 
     async def run(self, work: Callable[["Segmenter"], T]) -> T:

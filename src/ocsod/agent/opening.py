@@ -68,7 +68,7 @@ async def open_model(config: AgentConfig, store: ReplyStore, retry_failed: bool)
 
 
 def _format_1_suffix(model: ModelConfig) -> str:
-    """Format 1 of the store told the agent's weights apart by their revision and the times of their files."""
+    """Format 1 of the store identified the agent's weights by their revision and their files' times."""
     folder, revision = Path(model.name).resolve(), str(model.options.get("revision", ""))
     if not (folder / "config.json").is_file():
         return revision

@@ -1,5 +1,6 @@
 """Reading predicted maps, from images and from NumPy files. A bad file raises `ItemError`."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -18,9 +19,9 @@ from ocsod.schemas.geometry import Pixels
 
 MAP_SUFFIXES = PHOTO_SUFFIXES | {".npy"}
 
-_MOST_CLASSES = 64
+_MAX_COLOURS = 64
 """A picture with more colours is a heat map or a photo, and not a mask."""
-_SCALES = "Save maps that run from 0 to 1, or from 0 to 255. Logits need a sigmoid first."
+_SCALE_ADVICE = "Save maps that run from 0 to 1, or from 0 to 255. Logits need a sigmoid first."
 
 
 class PredictionFolder(StemFolder):
@@ -45,7 +46,7 @@ class PredictionFolder(StemFolder):
         white = max(self._white, _least_white(peak, levels))
         off_scale = white > self._white and levels.dtype.kind == "f"
         if off_scale or not -OVERSHOOT * min(white, 255) <= low <= peak <= 65535:
-            raise ItemError("unreadable_prediction", f"{path} runs from {low:g} to {peak:g}. {_SCALES}")
+            raise ItemError("unreadable_prediction", f"{path} runs from {low:g} to {peak:g}. {_SCALE_ADVICE}")
         # OpenCV, with which other tools read maps, keeps the upper byte of 16 bits.
         return (
             (levels.clip(min=0) // 256).astype(np.uint8) if white > 255 else floats_as_greys(levels / white)
@@ -53,7 +54,7 @@ class PredictionFolder(StemFolder):
 
 
 def read_levels(path: Path, what: str = "map") -> NDArray[Any]:
-    """Read a map with all its bits. The map of a cut-out is its transparency."""
+    """Read a map with all its bits. If the image is partly transparent, its alpha channel is the map."""
     if _is_array_file(path):
         return _open_array(path, what)
     with opened_image(path, what) as image:
@@ -75,6 +76,11 @@ def map_size(path: Path) -> tuple[int, int]:
     return width, height
 
 
+def folder_name(folder: Path) -> str:
+    """Return a folder's name, also for `.` and `..`. A link keeps its own name."""
+    return Path(os.path.normpath(folder.absolute())).name
+
+
 def _greys_of_colours(image: Image.Image) -> Pixels | None:
     rgb = image.convert("RGB")
     channels = list(map(np.asarray, rgb.split()))
@@ -83,7 +89,7 @@ def _greys_of_colours(image: Image.Image) -> Pixels | None:
     # One hue is grey or a soft map in one channel, unless it has only a palette's 64, 128, 192 and 255.
     if one_hue and (len(used) == 3 or np.any(used[0][used[0] < 255] % 64)):
         return used[0]
-    if (0, 0, 0) in [colour for _, colour in rgb.getcolors(_MOST_CLASSES) or ()]:
+    if (0, 0, 0) in [colour for _, colour in rgb.getcolors(_MAX_COLOURS) or ()]:
         return decode_mask(image).foreground("nonzero").view(np.uint8) * np.uint8(255)
     nearly_grey = np.ptp(channels, axis=0).max() < 64
     return np.asarray(rgb.convert("L")) if nearly_grey else None
@@ -99,7 +105,7 @@ def _white_level(folder: Path, sample: Sequence[Path]) -> int:
                 white = max(white, _least_white(peak := float(levels.max()), levels))
                 float_peak = max(float_peak, peak if levels.dtype.kind == "f" else 0)
     if 0 < float_peak < (0.01 if white == 1 else 128):
-        raise OcsodError(f"The maps in {folder} peak at {float_peak:g}. {_SCALES}")
+        raise OcsodError(f"The maps in {folder} peak at {float_peak:g}. {_SCALE_ADVICE}")
     return white
 
 
@@ -123,13 +129,13 @@ def _open_array(path: Path, what: str) -> NDArray[Any]:
     try:
         array = np.lib.format.open_memmap(path, mode="r")
     except (OSError, ValueError, EOFError) as error:
-        detail = f"{path} is no NumPy array ({first_line(error)}). Write it with numpy.save."
+        detail = f"{path} is not a NumPy array ({first_line(error)}). Write it with numpy.save."
         raise ItemError(f"unreadable_{what}", detail) from None
     flat = array.squeeze() if array.ndim > 2 else array
     if flat.ndim != 2 or flat.dtype.kind not in "biuf" or not 0 < flat.size <= MAX_PIXELS:
         raise ItemError(
             f"unreadable_{what}",
             f"{path} holds {array.dtype} of shape {array.shape}. "
-            f"A {what} is height by width numbers, {MAX_PIXELS // 10**6} million at most.",
+            f"A {what} must have the shape (H, W), and at most {MAX_PIXELS // 10**6} million numbers.",
         )
     return flat

@@ -88,7 +88,7 @@ class Scoreboard:
         return [name for head, name in zip(self.headings, row.names, strict=True) if head != self.compared]
 
 
-class Contender(NamedTuple):
+class ResampledRow(NamedTuple):
     """One method's scores, in the form from which differences are taken."""
 
     name: str
@@ -97,7 +97,7 @@ class Contender(NamedTuple):
 
 
 def paired_differences(
-    like: Scoreboard, groups: Mapping[tuple[str, ...], Sequence[Contender]]
+    like: Scoreboard, groups: Mapping[tuple[str, ...], Sequence[ResampledRow]]
 ) -> Scoreboard | None:
     """Subtract each group's first method from its others. A group's key is its rows' first names."""
     rows = [
@@ -155,13 +155,13 @@ def legend(board: Scoreboard) -> str:
 
 
 def csv_line(cells: Iterable[str | float | None]) -> str:
-    def inert(cell: str) -> str:
+    def as_text(cell: str) -> str:
         """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
         return f"'{cell}" if cell.startswith(("=", "+", "-", "@")) else cell
 
     line = io.StringIO()
     csv.writer(line, lineterminator="\n").writerow(
-        inert(one_line(cell)) if isinstance(cell, str) else cell for cell in cells
+        as_text(one_line(cell)) if isinstance(cell, str) else cell for cell in cells
     )
     return line.getvalue()
 
@@ -171,9 +171,9 @@ def score_texts(score: Statistic | None, metric: Metric) -> tuple[str, str]:
     if score is None:
         return "-", ""
     ends = [f"{end:z.{metric.digits}f}" for end in score.interval or ()]
-    joint = " to " if any(end.startswith("-") for end in ends) else "\N{EN DASH}"
+    separator = " to " if any(end.startswith("-") for end in ends) else "\N{EN DASH}"
     short = (re.sub(r"\b0(?=\.)|(?<=\b1)\.0+$", "", end) for end in ends)
-    return f"{score.value:z.{metric.digits}f}", joint.join(short)
+    return f"{score.value:z.{metric.digits}f}", separator.join(short)
 
 
 def _grid(board: Scoreboard, text: Callable[[str], str], bold: str, small: str) -> list[list[str]]:

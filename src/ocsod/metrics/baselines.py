@@ -13,7 +13,7 @@ import numpy as np
 
 from ocsod.core.concurrency import Threads
 from ocsod.metrics.arrays import FloatArray
-from ocsod.metrics.densities import blurred, empirical_map, footprints
+from ocsod.metrics.densities import blur_weights, blurred, empirical_map
 from ocsod.metrics.fixations import Fixations, FixationSet, PixelCounts, Size
 from ocsod.schemas.geometry import Pixels
 
@@ -21,7 +21,7 @@ _BANDWIDTHS = 0.004, 0.5
 _UNIFORM_SHARES = 1e-6, 1.0
 _GRID = Size(256, 256)
 """The centre bias is fitted on this grid, so that photos of all sizes share one blur."""
-_HELD_OUT = 500
+_MAX_HELD_OUT = 500
 """The most photos that are left out in turn. This is plenty to fit two parameters."""
 _BLOCK = 1024
 """How many fixations are compared at once. This bounds the memory for a photo that has very many."""
@@ -41,7 +41,7 @@ class Kde(NamedTuple):
         return (1 - self.uniform_share) * density + self.uniform_share / size.area
 
     @classmethod
-    def likeliest(cls, held_out: Callable[[float], FloatArray]) -> Self:
+    def most_likely(cls, held_out: Callable[[float], FloatArray]) -> Self:
         """Fit both parameters. For a bandwidth, `held_out` gives the density at each held-out fixation.
 
         That density is relative to the uniform one.
@@ -69,20 +69,20 @@ class CentreBias(Kde):
         counts = np.bincount(np.concatenate(fixated), minlength=_GRID.area).reshape(_GRID.shape)
 
         def held_out(bandwidth: float) -> FloatArray:
-            blur = footprints(np.arange(_GRID.width), _GRID.width, bandwidth * _GRID.width).astype(float)
-            everyone = blur @ counts @ blur
+            blur = blur_weights(np.arange(_GRID.width), _GRID.width, bandwidth * _GRID.width).astype(float)
+            all_photos = blur @ counts @ blur
             densities = []
-            for pixels in fixated[:: math.ceil(len(fixated) / _HELD_OUT)]:
+            for pixels in fixated[:: math.ceil(len(fixated) / _MAX_HELD_OUT)]:
                 rows, columns = np.divmod(pixels, _GRID.width)
                 own = [
                     np.einsum("ij,ij->i", blur[rows[block]][:, rows], blur[columns[block]][:, columns])
                     for block in _blocks(len(pixels))
                 ]
-                others = everyone.take(pixels) - np.concatenate(own)
+                others = all_photos.take(pixels) - np.concatenate(own)
                 densities.append(others * (_GRID.area / (photos.fixation_count - len(pixels))))
             return np.concatenate(densities).clip(min=0)
 
-        return cls.likeliest(held_out)
+        return cls.most_likely(held_out)
 
     def density(self, shuffled: PixelCounts, size: Size) -> FloatArray:
         """`shuffled` is empty for a lone photo, whose centre bias is then uniform."""
@@ -94,8 +94,8 @@ class CentreBias(Kde):
     def at(self, fixations: Fixations, shuffled: PixelCounts) -> FloatArray:
         """Return the density at the fixations alone, for a fraction of the whole map's cost."""
         width, height = fixations.size
-        down = footprints(fixations.rows, height, self.bandwidth * height)
-        across = footprints(fixations.columns, width, self.bandwidth * width)
+        down = blur_weights(fixations.rows, height, self.bandwidth * height)
+        across = blur_weights(fixations.columns, width, self.bandwidth * width)
         shares = shuffled.shares(fixations.size).astype(np.float32)
         return self.mixed(np.vecdot(down @ shares, across), fixations.size)
 
@@ -112,7 +112,7 @@ class GoldStandard(Kde):
                 list(threads.map(lambda fixations: _by_others(fixations, bandwidth), photos.photos))
             )
 
-        return cls.likeliest(held_out)
+        return cls.most_likely(held_out)
 
     def density(self, fixations: Fixations) -> FloatArray:
         return self.mixed(empirical_map(fixations, self.bandwidth * max(fixations.size)), fixations.size)
@@ -147,8 +147,8 @@ def _by_others(fixations: Fixations, bandwidth: float) -> FloatArray:
     sigma, rows, columns = bandwidth * max(fixations.size), fixations.rows, fixations.columns
     densities = []
     for block in _blocks(len(fixations)):
-        down = footprints(rows[block], fixations.size.height, sigma)[:, rows]
-        across = footprints(columns[block], fixations.size.width, sigma)[:, columns]
+        down = blur_weights(rows[block], fixations.size.height, sigma)[:, rows]
+        across = blur_weights(columns[block], fixations.size.width, sigma)[:, columns]
         others = fixations.subjects[block, None] != fixations.subjects
         densities.append((down * across * others).sum(axis=1) * fixations.size.area / others.sum(axis=1))
     return np.concatenate(densities)
@@ -164,11 +164,11 @@ def _maximise(score: Callable[[float], float], low: float, high: float) -> tuple
     best = low * (high / low) ** golden
     best_score = score(best)
     while high / low > 1.01:
-        rival = low * high / best
-        rival_score = score(rival)
-        if rival_score > best_score:
-            best, best_score, rival = rival, rival_score, best
-        low, high = (low, rival) if rival > best else (rival, high)
+        candidate = low * high / best
+        candidate_score = score(candidate)
+        if candidate_score > best_score:
+            best, best_score, candidate = candidate, candidate_score, best
+        low, high = (low, candidate) if candidate > best else (candidate, high)
     return best, best_score
 
 

@@ -29,8 +29,8 @@ _NEGLIGIBLE = 1e-25
 """A density below this counts as 0. It would make subnormal numbers, which slow a product a hundredfold."""
 
 
-def footprints(positions: IndexArray, length: int, sigma: float) -> FloatArray:
-    """Return a row for each position: a 1 there, blurred and mirrored at both ends, so that it sums to 1."""
+def blur_weights(positions: IndexArray, length: int, sigma: float) -> FloatArray:
+    """Return a Gaussian around each position, as a row. It is mirrored at both ends, so it sums to 1."""
     offsets, weights = _kernel(sigma)
     folded = np.bincount(offsets % (2 * length), weights, 2 * length).astype(np.float32)
     shifted = sliding_window_view(np.tile(folded, 2), length)
@@ -39,8 +39,8 @@ def footprints(positions: IndexArray, length: int, sigma: float) -> FloatArray:
 
 def empirical_map(fixations: Fixations, sigma: float) -> FloatArray:
     """Blur the fixations into a map that sums to 1. The time grows with their number, and not with sigma."""
-    down = footprints(fixations.rows, fixations.size.height, sigma)
-    across = footprints(fixations.columns, fixations.size.width, sigma)
+    down = blur_weights(fixations.rows, fixations.size.height, sigma)
+    across = blur_weights(fixations.columns, fixations.size.width, sigma)
     return (down.T / len(fixations)) @ across
 
 
@@ -142,7 +142,7 @@ def _blur_and_transpose(image: FloatArray, sigma: float, mirrored: bool) -> Floa
     result = np.empty(image.shape[::-1], np.float32)
     for start in range(0, length, _BAND):
         rows = np.arange(start, min(start + _BAND, length))
-        matrix = footprints(rows, length, sigma) if mirrored else shifted[length + radius - rows]
+        matrix = blur_weights(rows, length, sigma) if mirrored else shifted[length + radius - rows]
         reach = slice(max(start - radius, 0), start + _BAND + radius)
         np.matmul(image[reach].T, matrix[:, reach].T, out=result[:, start : start + _BAND])
     return result

@@ -92,7 +92,7 @@ def score_fixations(
     the mean over the photos, and it also has sAUC, and IG for densities.
 
     The positions are in the map's own pixels, unless `size` gives the photo's width and height. `sigma` blurs
-    the fixations, in their pixels. `kind` says what the maps are; by default their sums tell.
+    the fixations, in their pixels. `kind` says what the maps are; the default is found from their sums.
     """
     if not SIGMA_RANGE[0] <= sigma <= SIGMA_RANGE[1]:
         raise ArrayError(f"sigma is in pixels, from {SIGMA_RANGE[0]} to {SIGMA_RANGE[1]}, not {sigma:g}.")

@@ -98,7 +98,9 @@ class PixelCounts(NamedTuple):
 
     def shares(self, size: Size) -> FloatArray:
         """Return a map of each pixel's share of the fixations."""
-        return np.bincount(self.pixels, self.counts / self.total, size.area).reshape(size.shape)
+        shares = np.zeros(size.shape)
+        shares.put(self.pixels, self.counts / self.total)
+        return shares
 
 
 class FixationSet:

@@ -14,14 +14,15 @@ from ocsod.metrics.fixations import Size
 MapKind = Literal["map", "density", "log-density"]
 
 _ROUNDING = 0.005
-"""How far from 1 half precision can take a density's sum."""
+"""A density in half precision may sum to 1 plus or minus this."""
 
 
 class SaliencyMaps:
     """Checks each photo's map, and brings it to the photo's size.
 
-    `read` takes a photo's name to what an error calls its map, and the map. Without a `kind`, the map of the
-    photo `first` shows the kind, and all others must agree. `option` is how the user can name the kind.
+    `read` takes a photo's name. It returns the map's name for error messages, and the map. Without a `kind`,
+    the map of the photo `first` shows the kind, and all others must agree. `option` is the flag or keyword
+    with which the user can name the kind.
     """
 
     def __init__(
@@ -50,11 +51,13 @@ class SaliencyMaps:
     def _checked(self, photo: str) -> FloatArray:
         name, values = self._finite(photo)
         if self._example and (kind := self._kind_of(name, values)) != self.kind:
-            raise ArrayError(f"{name} holds a {kind}, but {self._example} a {self.kind}. {self._advice}")
+            raise ArrayError(
+                f"{name} holds a {kind}, but {self._example} holds a {self.kind}. {self._advice}"
+            )
         if self.kind != "log-density" and values.min() == -math.inf:
             raise ArrayError(f"{name} holds -inf, which only a log density can. {self._advice}")
         if self.kind == "density" and (values.min() < 0 or values.max() == 0):
-            raise ArrayError(f"{name} is negative in places or all 0, so it is no density. {self._advice}")
+            raise ArrayError(f"{name} is negative in places or all 0, so it is not a density. {self._advice}")
         return values
 
     def _finite(self, photo: str) -> tuple[str, FloatArray]:

@@ -18,7 +18,7 @@ _WINDOW = np.ones((2 * _REACH + 1,) * 2, np.uint8)
 _GAUSSIAN = cv2.getGaussianKernel(2 * _REACH + 1, 5)
 _HALVING_DISTANCE = 5
 _FAR = 24 * _HALVING_DISTANCE
-"""Beyond this distance, the share that is forgiven is too small for a float32 to add to 1."""
+"""Beyond this distance, the discount is too small to change a float32."""
 
 # Of equally near pixels, SciPy's distance transform names the leftmost, and then the topmost.
 _NEAREST_FIRST = np.array(
@@ -31,7 +31,7 @@ _NEAREST_FIRST = np.array(
 
 @contextmanager
 def _without_ipp() -> Iterator[None]:
-    """Intel's routines round by where an array lies in memory. Each thread has its own setting."""
+    """The rounding of Intel's routines depends on an array's address. Each thread has its own setting."""
     before = cv2.ipp.useIPP()
     cv2.ipp.setUseIPP(False)
     try:
@@ -46,7 +46,7 @@ def weighted_f(histogram: JointHistogram, truth: Bitmap) -> float:
     if not area:
         return 0
     true = area - _missed(histogram.prediction, 1 - histogram.values, truth)
-    false = 2 * histogram.counts[0] @ histogram.values - _forgiven(histogram, truth)
+    false = 2 * histogram.counts[0] @ histogram.values - _discount(histogram, truth)
     precision, recall = true / (true + false + EPS), true / area
     return float(2 * precision * recall / (precision + recall + EPS))
 
@@ -75,8 +75,8 @@ def _spread(prediction: Pixels, inside: Pixels) -> Pixels:
     return np.asarray(levels[margin:-margin, margin:-margin])
 
 
-def _forgiven(histogram: JointHistogram, truth: Bitmap) -> float:
-    """An error off the object counts twice, less a share that falls with its distance. Sum these shares."""
+def _discount(histogram: JointHistogram, truth: Bitmap) -> float:
+    """An error off the object counts twice, minus a discount that falls with distance. Sum the discounts."""
     near = _around(truth, _FAR)
     prediction, truth = histogram.prediction[near], truth[near]
     marked = _around(truth | (prediction >= histogram.values.searchsorted(0, "right").item()), 0)

@@ -12,7 +12,7 @@ from ocsod.segment.boxes import clipped, span
 from ocsod.segment.cutouts import Cutout, Labeller
 
 TINY_SIDE = 4
-"""A box with a shorter side is all edge, so it is not segmented."""
+"""A box with a shorter side than this has only edge pixels, so it is not segmented."""
 FLAT_RANGE = 4
 """A box holds one colour if its levels differ by no more than this. Compression alone causes as much."""
 FULL_SHARE = 0.98
@@ -77,21 +77,21 @@ def cut_groups(
     """
     height, width = pixels.shape[:2]
     inside = {box: part for group in groups for box in group if (part := clipped(box, width, height))}
-    unfit = {part: flag for part in inside.values() if (flag := _why_unfit(pixels, part))}
-    asked = [sorted({inside[box] for box in group if box in inside} - unfit.keys()) for group in groups]
+    refused = {part: flag for part in inside.values() if (flag := _why_not_segmented(pixels, part))}
+    asked = [sorted({inside[box] for box in group if box in inside} - refused.keys()) for group in groups]
     answers = labeller(pixels, [boxes for boxes in asked if boxes])
     for group, parts in zip(groups, asked, strict=True):
         found = dict(zip(parts, next(answers), strict=True)) if parts else {}
         cutouts = []
         for box in filter(inside.__contains__, group):
             part = inside[box]
-            cutout = _checked(part, found[part]) if part in found else _filled_box(part, unfit[part])
+            cutout = _checked(part, found[part]) if part in found else _filled_box(part, refused[part])
             flags = *cutout.flags, *_box_flags(box, part, width * height)
             cutouts.append((part, cutout._replace(flags=flags)))
         yield cutouts
 
 
-def _why_unfit(pixels: Pixels, box: Box) -> str | None:
+def _why_not_segmented(pixels: Pixels, box: Box) -> str | None:
     """Return the flag that says why no method can segment the box, if there is one."""
     if min(box.width, box.height) < TINY_SIDE:
         return "tiny_box"

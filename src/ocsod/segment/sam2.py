@@ -182,7 +182,7 @@ def blend(proposals: Sequence[MaskProposal], box: Box, shape: tuple[int, ...]) -
 
 
 def _is_background(inside: Bitmap) -> bool:
-    """A background mask lines the box and leaves the middle empty.
+    """A background mask runs along the box's sides and leaves the middle empty.
 
     A picture frame does that too, but its hole does not reach the sides of the box.
     """

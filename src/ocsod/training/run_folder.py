@@ -86,7 +86,7 @@ class RunFolder(ABC, Generic[RecordT]):
             before, now = stored.settings(), self.record.settings()
             changed = [key for key in before if key in now and before[key] != now[key]]
             if changes := "; ".join(f"{key} was {before[key]} and is {now[key]}" for key in changed):
-                advice = "Delete it" if stored.finished else "Put that back to resume it"
+                advice = "Delete it" if stored.finished else "Restore its settings to resume it"
                 raise OcsodError(
                     f"{folder} holds another run: {changes}. {advice}, or name a new folder with --out."
                 )

@@ -137,10 +137,10 @@ def test_a_density_may_be_0_in_places(tmp_path, table):
     [
         (np.log(DENSITIES["p2"]) - 1, "all negative like a log density.*0.3679.*--kind"),
         (DENSITIES["p2"] * 1.05, "sums to 1.05.*--kind"),
-        (DENSITIES["p2"], "holds a density, but .*p0.npy a map.*--kind"),
+        (DENSITIES["p2"], "holds a density, but .*p0.npy holds a map.*--kind"),
         (MAPS["p2"] * np.nan, "NaN"),
         (np.zeros((60, 80, 3)), r"shape \(60, 80, 3\)"),
-        (np.array([[None]]), "no NumPy array"),
+        (np.array([[None]]), "not a NumPy array"),
     ],
 )
 def test_a_map_that_is_ambiguous_or_broken_is_named(maps, table, odd, message):

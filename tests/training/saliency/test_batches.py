@@ -53,7 +53,7 @@ def test_a_rotated_photo_lines_up_with_its_target(tmp_path, target):
     save(np.rot90(upright), tmp_path / "a.png", orientation=6)
     write_release(tmp_path / "release", labels=[label_of(tmp_path / "a.png", upright)])
     labels = LabelSplit(Release(tmp_path), "train")
-    batch = Batch.decode([labels[labels.places[0]]], Recipe(side=32, target=target))
+    batch = Batch.decode([labels[labels.indexes[0]]], Recipe(side=32, target=target))
     assert torch.equal(batch.target, batch.photo[:, :1] if target == "mask" else batch.boxes)
     assert (batch.boxes[0, 0] > 127).nonzero()[[0, -1]].tolist() == [[4, 0], [15, 15]]
 

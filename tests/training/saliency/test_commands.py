@@ -142,7 +142,7 @@ def test_a_folder_never_mixes_two_models_or_two_photos_of_one_name(model, photos
 
 
 def test_no_image_of_the_users_is_overwritten(model, photos, tmp_path):
-    with pytest.raises(OcsodError, match="is also the input"):
+    with pytest.raises(OcsodError, match="holds the photos"):
         ocsod("predict", model, photos / "plain.png", "--out", photos)
     with pytest.raises(OcsodError, match="holds images that could be overwritten"):
         ocsod("predict", model, photos, "--out", shutil.copytree(photos, tmp_path / "truth"))
@@ -154,7 +154,7 @@ def test_no_image_of_the_users_is_overwritten(model, photos, tmp_path):
     ("change", "message"),
     [
         ({"format": 2}, "newer ocsod"),
-        ({"architecture": "local-dir:/elsewhere"}, "which this timm lacks"),
+        ({"architecture": "local-dir:/elsewhere"}, "timm does not have"),
         ({"architecture": "test_resnet", "side": 32}, "do not fit test_resnet"),
         ({"side": 10**6}, "damaged"),
     ],

@@ -164,7 +164,7 @@ def test_features_are_shared_by_runs_but_never_by_other_weights(train, tmp_path)
 
 @pytest.mark.parametrize(("steps", "room"), [(2, True), (6, False)])
 def test_features_are_not_kept_if_unneeded_or_too_large(train, tmp_path, monkeypatch, steps, room):
-    monkeypatch.setattr(FeatureCache, "has_room_for", lambda self, photos: room)
+    monkeypatch.setattr(FeatureCache, "fits_on_disk", lambda self, photos: room)
     assert train(write_labels(tmp_path, train=12), steps=steps).result.steps == steps
     assert len(list(tmp_path.glob("workspace/cache/features/*/*"))) == 8  # Those that the samples show.
 
@@ -222,7 +222,7 @@ def test_the_command_resumes_after_a_kill(release, vit, tmp_path):
         while process.poll() is None and not (tmp_path / "killed/run/state.safetensors").exists():
             time.sleep(0.05)
         process.kill()
-    assert "Going on from step" in ocsod(*arguments, cwd=tmp_path / "killed").stderr
+    assert "Resuming after step" in ocsod(*arguments, cwd=tmp_path / "killed").stderr
     ocsod(*command(release, vit, tmp_path / "whole", steps=300), cwd=tmp_path / "whole")
     assert same(weights(tmp_path / "killed/run"), weights(tmp_path / "whole/run"))
 

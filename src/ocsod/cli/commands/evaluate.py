@@ -132,7 +132,7 @@ def _figures(results: list["MaskResult"], named: bool) -> dict[str, float]:
     }
 
 
-def _many(metavar: str, help: str) -> Any:
+def _repeatable(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
 
 
@@ -142,15 +142,15 @@ def evaluate_agent(
         typer.Argument(metavar="RELEASE", help="A release, its workspace, a ReasonSeg folder, or Parquet."),
     ],
     model: Annotated[
-        list[str] | None, _many("NAME", "A model's name or folder. Repeat it to compare models.")
+        list[str] | None, _repeatable("NAME", "A model's name or folder. Repeat it to compare models.")
     ] = None,
     endpoint: Annotated[
         list[str] | None,
-        _many("URL", "A base URL ending in /v1. Give one for each model, or replicas that serve all."),
+        _repeatable("URL", "A base URL ending in /v1. Give one for each model, or replicas that serve all."),
     ] = None,
     masks: Annotated[
         list[Path] | None,
-        _many("DIR", "A method's PAIR_ID.png files. Repeatable. Without a model, no agent runs."),
+        _repeatable("DIR", "A method's PAIR_ID.png files. Repeatable. Without a model, no agent runs."),
     ] = None,
     segmenter: SegmenterOption = None,
     rounds: RoundsOption = None,
@@ -158,7 +158,7 @@ def evaluate_agent(
         str | None, typer.Option(metavar="NAME", help="train, validation or test. The default is test.")
     ] = None,
     mode: Annotated[
-        list[str] | None, _many("NAME", "Score only this mode, such as intent. Repeatable.")
+        list[str] | None, _repeatable("NAME", "Score only this mode, such as intent. Repeatable.")
     ] = None,
     limit: Annotated[int | None, typer.Option(metavar="N", help="The most photos to score.")] = None,
     out: Annotated[
@@ -186,7 +186,10 @@ def evaluate_agent(
 
     refuse_two_formats(as_json, form)
     if form in ("csv", "json"):
-        raise OcsodError(f"The tables differ in their columns, so each has its own .{form} file in --out.")
+        raise OcsodError(
+            f"--format {form} cannot print several tables. Leave it out, and read the .{form} file of each "
+            "table in the --out folder."
+        )
     evaluation = given(
         release=release.resolve(),
         split=split,
@@ -209,7 +212,7 @@ def evaluate_agent(
         print(json.dumps(result.figures))
     else:
         for board in result.boards.values():
-            # The other layouts have a title of their own.
+            # The other forms print the title themselves.
             if form == "markdown" or (not form and len(board.rows) == 1):
                 print(f"\n{board.title}\n")
             print_scoreboard(board, form)
@@ -229,7 +232,7 @@ def evaluate_dataset(
     split: Annotated[
         Literal["train", "validation", "test"] | None,
         typer.Option(
-            case_sensitive=False, help="The split of the baselines and the leaks. The default is test."
+            case_sensitive=False, help="The split to check for shortcuts and leaks. The default is test."
         ),
     ] = None,
     out: Annotated[
@@ -238,7 +241,7 @@ def evaluate_dataset(
     form: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Answer what a referee asks of a release. It covers shortcuts, leaks, stereotypes and the ceiling."""
+    """Check a release for shortcuts, leaked texts and stereotypes, and estimate the best possible score."""
     keep_libraries_to_one_thread()
 
     from ocsod.cli.printing import out as console

@@ -38,13 +38,13 @@ def evaluate_fixations(
     ] = None,
     kind: Annotated[
         Literal["map", "density", "log-density"] | None,
-        typer.Option(case_sensitive=False, help="What the files hold. By default, their sums tell."),
+        typer.Option(case_sensitive=False, help="What the files hold. The default is found from their sums."),
     ] = None,
     photos: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The photos, for their sizes and for --baselines.")
     ] = None,
     size: Annotated[
-        str | None, typer.Option(metavar="WxH", help="The size of all photos, as the fixations see it.")
+        str | None, typer.Option(metavar="WxH", help="The size of all photos, in the fixations' pixels.")
     ] = None,
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="Score this split; by default, those that have maps.")
@@ -144,8 +144,8 @@ def evaluate_gaze(
             f"No free-viewing pair of {release} has fixations in {fixations}: the release has photos such "
             f"as {example!r}, and the file such as {min(recording.photos)!r}."
         )
-    least = ReviewConfig().min_gaze_margin
-    doubtful, total = sum(each.margin < least for each in coverages), opened.count("free_viewing")
+    min_margin = ReviewConfig().min_gaze_margin
+    doubtful, total = sum(each.margin < min_margin for each in coverages), opened.count("free_viewing")
     if as_json:
         means = {key: statistic.value for key, statistic in coverage.means(coverages).items()}
         print(
@@ -162,6 +162,6 @@ def evaluate_gaze(
                 coverage.by_pair("The smallest margins (--format csv lists all)", coverages[:WORST_SHOWN])
             )
         say(
-            f"{len(coverages):,} of {total:,} free-viewing pairs have fixations, and {doubtful:,} of those a "
-            f"margin under {least:g}. A build with review.fixations set sends such pairs to review."
+            f"{len(coverages):,} of {total:,} free-viewing pairs have fixations. {doubtful:,} of those have "
+            f"a margin under {min_margin:g}. If you set review.fixations, a build sends such pairs to review."
         )

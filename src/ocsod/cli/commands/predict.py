@@ -41,7 +41,7 @@ def predict(
         raise OcsodError(f"{images} holds no photos. Name the folder that directly holds them.")
     if out.resolve() == photos[0].parent.resolve():
         raise OcsodError(
-            f"{out} is also the input, which maps could overwrite. Name a new folder with --out."
+            f"{out} holds the photos, and the maps could overwrite them. Name a new folder with --out."
         )
     with terminal_progress() as progress:
         run = SaliencyModel(checkpoint).predict_folder(photos, out, progress)

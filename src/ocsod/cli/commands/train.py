@@ -14,6 +14,11 @@ from ocsod.schemas.errors import OcsodError
 if TYPE_CHECKING:
     from ocsod.dataset.examples import ExampleBuilder
 
+EpochsOption = Annotated[float | None, typer.Option(metavar="N", help="Passes over the train split.")]
+StepsOption = Annotated[
+    int | None, typer.Option(metavar="N", help="The number of updates, in place of --epochs.")
+]
+
 
 def train_saliency(
     release: Annotated[
@@ -37,10 +42,8 @@ def train_saliency(
     side: Annotated[
         int | None, typer.Option(metavar="PX", help="The side of the square that the model sees.")
     ] = None,
-    epochs: Annotated[float | None, typer.Option(metavar="N", help="Passes over the train split.")] = None,
-    steps: Annotated[
-        int | None, typer.Option(metavar="N", help="The number of updates, in place of --epochs.")
-    ] = None,
+    epochs: EpochsOption = None,
+    steps: StepsOption = None,
     batch_size: Annotated[
         int | None, typer.Option(metavar="N", help="Photos in one update, over all GPUs.")
     ] = None,
@@ -50,9 +53,7 @@ def train_saliency(
     seed: Annotated[
         int | None, typer.Option(metavar="N", help="The seed for the weights, the order and augmentation.")
     ] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A TOML file; ./ocsod.toml if there is one.")
-    ] = None,
+    config: ConfigOption = None,
     workspace: WorkspaceOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -64,23 +65,13 @@ def train_saliency(
     from ocsod.core.progress import terminal_progress
     from ocsod.training.saliency import job
 
-    if epochs is not None and steps is not None:
-        raise OcsodError("Give either --epochs or --steps.")
-    flags = {
-        "out": out and out.resolve(),
-        "preset": preset,
-        "backbone": str(Path(backbone).expanduser().resolve()) if backbone and "/" in backbone else backbone,
-        "side": side,
-        "epochs": epochs,
-        "steps": steps,
-        "batch_size": batch_size,
-        "learning_rate": learning_rate,
-        "seed": seed,
-    }
-    given = {name: value for name, value in flags.items() if value is not None}
-    settings: dict[str, object] = {"saliency": given | ({"steps": None} if epochs else {})}
-    if home := workspace or (release and _workspace_of(release)):
-        settings["workspace"] = home.resolve()
+    if backbone and "/" in backbone:
+        backbone = str(Path(backbone).expanduser().resolve())
+    flags = given(out=out and out.resolve(), preset=preset, backbone=backbone, side=side, seed=seed)
+    flags |= given(batch_size=batch_size, learning_rate=learning_rate)
+    settings: dict[str, object] = {"saliency": flags | _run_length(epochs, steps)}
+    if folder := workspace or (release and _workspace_of(release)):
+        settings["workspace"] = folder.resolve()
 
     with terminal_progress() as progress:
         trained = job.train_saliency(load_config(find_config(config), settings), release, progress)
@@ -89,9 +80,16 @@ def train_saliency(
     if as_json:
         print(json.dumps({"out": str(trained.folder), **asdict(trained.result)}))
         return
-    for line in trained.account():
+    for line in trained.summary():
         say(line)
     say(f"Use:  ocsod predict {shlex.quote(str(trained.folder))} PHOTOS --out MAPS")
+
+
+def _run_length(epochs: float | None, steps: int | None) -> dict[str, Any]:
+    """Return the settings for --epochs or --steps. --epochs must also win over the file's `steps`."""
+    if epochs is not None and steps is not None:
+        raise OcsodError("Give either --epochs or --steps.")
+    return given(steps=steps) if epochs is None else {"epochs": epochs, "steps": None}
 
 
 def _workspace_of(release: Path) -> Path | None:
@@ -110,16 +108,14 @@ def train_agent(
     ),
     model: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="The model to begin from; Qwen3-VL-8B-Instruct by default."),
+        typer.Option(metavar="NAME", help="The base model; Qwen3-VL-8B-Instruct by default."),
     ] = None,
     preset: Annotated[
         Literal["paper"] | None,
         typer.Option(case_sensitive=False, help="Use the paper's settings in place of LoRA."),
     ] = None,
-    epochs: Annotated[float | None, typer.Option(metavar="N", help="Passes over the train split.")] = None,
-    steps: Annotated[
-        int | None, typer.Option(metavar="N", help="The number of updates, in place of --epochs.")
-    ] = None,
+    epochs: EpochsOption = None,
+    steps: StepsOption = None,
     learning_rate: Annotated[
         float | None, typer.Option(metavar="RATE", help="The peak learning rate.")
     ] = None,
@@ -136,16 +132,12 @@ def train_agent(
     from ocsod.core.environment import require_extra
     from ocsod.core.progress import silent, terminal_progress
     from ocsod.dataset.reading import Release
-    from ocsod.schemas.errors import OcsodError
     from ocsod.training.agent.run import FinetuneRun
     from ocsod.training.run_folder import is_main_process
 
-    if epochs is not None and steps is not None:
-        raise OcsodError("Give either --epochs or --steps.")
-    flags = given(preset=preset, epochs=epochs, steps=steps, learning_rate=learning_rate, seed=seed)
+    flags = given(preset=preset, learning_rate=learning_rate, seed=seed)
     flags |= given(batch_size=batch_size, accumulation=accumulation)
-    # --epochs must also win over the file's `steps`.
-    builder = example_builder(config, given(name=model), flags | ({"steps": None} if epochs else {}))
+    builder = example_builder(config, given(name=model), flags | _run_length(epochs, steps))
     run = FinetuneRun(out, Release(release), builder)
     require_extra("train", "Fine-tuning")
     with (
@@ -159,8 +151,8 @@ def train_agent(
     if as_json:
         print(json.dumps(trained._asdict()))
         return
-    checked = "" if trained.validation_loss is None else f", validation loss {trained.validation_loss:.4f}"
-    say(f"{trained.examples:,} examples in {trained.steps:,} steps: loss {trained.loss:.4f}{checked}.")
+    validation = "" if trained.validation_loss is None else f", validation loss {trained.validation_loss:.4f}"
+    say(f"{trained.examples:,} examples in {trained.steps:,} steps: loss {trained.loss:.4f}{validation}.")
     say(f"Use:    ocsod agent PHOTO --out MASK.png --model {shlex.quote(str(out))}")
     say(f"Score:  ocsod evaluate agent {shlex.quote(str(release))} --model {shlex.quote(str(out))}")
 

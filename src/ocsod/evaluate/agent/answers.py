@@ -13,7 +13,7 @@ from ocsod.core.files import replacing
 from ocsod.core.images.encoding import png_bytes
 from ocsod.evaluate.agent.results import ScoredPair
 from ocsod.evaluate.maps import PredictionFolder
-from ocsod.evaluate.pairs.records import PairSet, PhotoPairs, TruePair, answered
+from ocsod.evaluate.pairs.records import PairSet, PhotoPairs, TruePair, ids_to_score
 from ocsod.metrics.mask_scores import marked_pixels
 from ocsod.schemas.config.agent import AgentConfig
 from ocsod.schemas.errors import ItemError
@@ -83,14 +83,14 @@ def _score_trace(
 def open_masks(path: Path, selection: PairSet) -> PredictionFolder:
     """Open a folder of PAIR_ID.png files. A missing mask is a failure, but a folder with none is refused."""
     folder = PredictionFolder(path)
-    ids, _ = answered(selection, folder)
+    ids, _ = ids_to_score(selection, folder)
     if not any(id in folder for id in ids):
         folder.require(ids, "mask")
     return folder
 
 
 def score_masks(folder: PredictionFolder, selection: PairSet) -> Iterator[ScoredPair]:
-    ids = set(answered(selection, folder)[0])
+    ids = set(ids_to_score(selection, folder)[0])
     pairs = (
         (photo, pair) for photo in selection.photos(pictures=True) for pair in photo.pairs if pair.id in ids
     )

@@ -29,7 +29,7 @@ from ocsod.evaluate.agent.results import (
     scoreboards,
 )
 from ocsod.evaluate.maps import PredictionFolder
-from ocsod.evaluate.pairs.records import PairSet, answered
+from ocsod.evaluate.pairs.records import PairSet, ids_to_score
 from ocsod.evaluate.pairs.sets import ReleasePairs, open_pairs
 from ocsod.evaluate.scoreboard import Scoreboard, write_tables
 from ocsod.schemas.config.agent import AgentConfig, AgentEvaluation
@@ -65,7 +65,7 @@ def evaluate(path: Path | None, settings: Mapping[str, Any], progress: Progress)
     agents = [agent_config(path, settings, m) for m in config.models or ([] if config.masks else [{}])]
     truth = config.release or Workspace(loaded.workspace).release
     selection = open_pairs(truth, config.split, config.modes, config.limit)
-    out = _writable(config, selection)
+    _refuse_out_in_release(out := config.out, selection)
     folders = {str(folder): open_masks(folder, selection) for folder in config.masks}
     if len({folder.name for folder in config.masks}) == len(folders):
         folders = {folder.folder.name: folder for folder in folders.values()}
@@ -78,7 +78,7 @@ def evaluate(path: Path | None, settings: Mapping[str, Any], progress: Progress)
 
             def started(name: str, rounds: int | None, folder: PredictionFolder | None) -> PairRecorder:
                 methods.append(method := MethodScores(name, rounds))
-                stage, done, total = f"Scoring {name}", count(1), len(answered(selection, folder)[0])
+                stage, done, total = f"Scoring {name}", count(1), len(ids_to_score(selection, folder)[0])
                 progress(stage, 0, total)
 
                 def keep(scored: ScoredPair) -> None:
@@ -144,12 +144,9 @@ def _write(evaluation: AgentResults) -> None:
     write_gallery(evaluation.methods, evaluation.boards.values(), evaluation.gallery)
 
 
-def _writable(config: AgentEvaluation, pairs: PairSet) -> Path:
-    if isinstance(pairs, ReleasePairs) and config.out.is_relative_to(pairs.release.folder.resolve()):
-        raise OcsodError(
-            f"{config.out} lies in the release, which must not change. Name another --out folder."
-        )
-    return config.out
+def _refuse_out_in_release(out: Path, pairs: PairSet) -> None:
+    if isinstance(pairs, ReleasePairs) and out.is_relative_to(pairs.release.folder.resolve()):
+        raise OcsodError(f"{out} lies in the release, which must not change. Name another --out folder.")
 
 
 def _refuse_same_names(methods: Sequence[str]) -> None:

@@ -11,14 +11,14 @@ from ocsod.core.text import spaced
 from ocsod.evaluate.masks.evaluation import METRICS
 from ocsod.evaluate.pairs.records import PairScore, PhotoPairs, TruePair
 from ocsod.evaluate.pairs.scores import PAIR_METRICS, PairScores
-from ocsod.evaluate.scoreboard import Contender, Metric, Scoreboard, ScoreRow, paired_differences
+from ocsod.evaluate.scoreboard import Metric, ResampledRow, Scoreboard, ScoreRow, paired_differences
 from ocsod.metrics.bootstrap import RESAMPLES, Resampled, Statistic, statistics_of
 from ocsod.schemas.modes import Mode, in_order
 
 ALL = "all"
 """Stands for all modes together."""
 FAILED = "failed"
-"""The gallery's own group for failures, which would otherwise crowd out the bad masks."""
+"""The gallery's own group for failures, so that they do not take the places of the worst masks."""
 WORST = 12
 TABLE_STEMS = "free-viewing", "intent-and-preference", "rounds", "models", "all-pairs"
 """The stem of each table's files."""
@@ -51,7 +51,7 @@ class ScoredPair:
             "id": self.pair.id,
             "image_id": self.photo.id,
             "mode": self.pair.mode,
-            "no_target": self.pair.extra,
+            "no_target": self.pair.no_target,
         }
         return {"method": method, **facts, "iou": self.ious, **self.trace.record()}
 
@@ -92,8 +92,8 @@ class MethodScores:
         for k, score in enumerate(scored.scores, 1):
             for mode in filter(None, (ALL, pair.mode)):
                 self.totals[mode, k].add(scored.photo, pair, score)
-                self.failed[mode, k] += not pair.extra and trace.mask_at(k) is None
-        if pair.extra:
+                self.failed[mode, k] += not pair.no_target and trace.mask_at(k) is None
+        if pair.no_target:
             return
         self.endings[trace.ending] += 1
         if trace.failure:
@@ -114,7 +114,7 @@ def scoreboards(methods: Sequence[MethodScores]) -> dict[str, Scoreboard]:
     agents = [method for method in methods if method.rounds]
     scored = methods[0].modes
     free = [_row(m, mode, m.last, m.name) for mode in scored if mode == "free_viewing" for m in methods]
-    driven = [
+    with_text = [
         _row(method, mode, method.last, mode, method.name)
         for mode in sorted(scored)
         if mode != "free_viewing"
@@ -130,7 +130,7 @@ def scoreboards(methods: Sequence[MethodScores]) -> dict[str, Scoreboard]:
     models = [_row(method, ALL, method.last, method.name) for method in agents if len(agents) > 1]
     boards = (
         Scoreboard("Table 1: free viewing", ("method",), _FULL, free, "pairs", "method"),
-        Scoreboard("Table 2: intent and preference", ("mode", "method"), _FULL, driven, "pairs", "method"),
+        Scoreboard("Table 2: intent and preference", ("mode", "method"), _FULL, with_text, "pairs", "method"),
         Scoreboard("Table 3: the most rounds, k", ("model", "mode", "k"), _IOUS, rounds, "pairs", "k"),
         Scoreboard("Table 4: models, on all pairs", ("model",), _IOUS, models, "pairs", "model"),
         _overall(methods),
@@ -174,8 +174,8 @@ def _overall(methods: Sequence[MethodScores]) -> Scoreboard:
     rows = [_row(method, ALL, method.last, method.name) for method in methods]
     metrics = [metric for metric in _OVERALL if any(metric.key in row.scores for row in rows)]
     board = Scoreboard("All pairs", ("method",), metrics, rows, "pairs", "method")
-    contenders = [Contender(each.name, each.pairs, each.resampled(ALL, each.last)) for each in methods]
-    return replace(board, differences=paired_differences(board, {(): contenders}))
+    resampled_rows = [ResampledRow(each.name, each.pairs, each.resampled(ALL, each.last)) for each in methods]
+    return replace(board, differences=paired_differences(board, {(): resampled_rows}))
 
 
 def _scores(method: MethodScores, mode: str, k: int) -> dict[str, Statistic]:

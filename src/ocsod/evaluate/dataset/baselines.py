@@ -64,8 +64,8 @@ def _summed_ious(targets: Sequence[_TargetMask], pairs: FloatArray) -> list[floa
     ious = np.eye(len(targets))
     for one, other in combinations(range(len(targets)), 2):
         ious[one, other] = ious[other, one] = targets[one].iou(targets[other])
-    earned = ious @ pairs
+    summed = ious @ pairs
     size = np.array(read_size(targets[0].file, "mask"))
     central = np.argmin([np.hypot(*((each.box[:2] + each.box[2:]) / size - 1)) for each in targets])
     whole = pairs @ [each.area_ratio for each in targets]
-    return [float(each) for each in (whole, earned.mean(), earned[central], earned[0], earned.max())]
+    return [float(each) for each in (whole, summed.mean(), summed[central], summed[0], summed.max())]

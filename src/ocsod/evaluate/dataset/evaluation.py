@@ -18,7 +18,7 @@ from ocsod.schemas.records import Split
 from ocsod.schemas.release import PAIRS
 from ocsod.schemas.summary import Audit, Rate
 
-MOST_LISTED = 10
+MAX_LISTED = 10
 """This many occupations are listed, and this many ties of each trait."""
 VALUE = Metric("value", "value")
 _WITHOUT_SPACES = "bo", "ja", "km", "lo", "my", "th", "yue", "zh"
@@ -195,8 +195,8 @@ def _portrait_figures(pairs: Sequence[_PairFacts]) -> Iterator[Figure]:
         for each in people:
             objects[getattr(each, trait)][each.object_name] += 1
         unstated = objects.pop("", Counter()).total()
-        for value in _commonest({value: names.total() for value, names in objects.items()}, MOST_LISTED):
-            label = f"{trait.capitalize()}: {value} (most with {', '.join(_commonest(objects[value], 3))})"
+        for value in _most_common({value: names.total() for value, names in objects.items()}, MAX_LISTED):
+            label = f"{trait.capitalize()}: {value} (most with {', '.join(_most_common(objects[value], 3))})"
             yield counted(f"{trait}.{value}", label, objects[value].total())
         yield counted(f"{trait}.unstated", f"{trait.capitalize()}: not stated", unstated)
 
@@ -211,7 +211,7 @@ def _portrait_figures(pairs: Sequence[_PairFacts]) -> Iterator[Figure]:
         )
         label = f"Portraits whose {trait} is in a strong tie ({len(ties):,} found)"
         yield counted(f"tied.{trait}", label, within, headline=trait != "occupation")
-        for tie in ties[:MOST_LISTED]:
+        for tie in ties[:MAX_LISTED]:
             label = f"Strong tie: {tie.partner} goes with {tie.value} (elsewhere {tie.elsewhere:.1%})"
             yield counted(f"tie.{trait}.{tie.value}.{tie.partner}", label, tie.portraits, tie.total)
 
@@ -222,7 +222,7 @@ def _reading_figures(scored: Sequence[_PairFacts], split: Split) -> Iterator[Fig
         yield _figure("ceiling", "found_blind", label, len(found), Statistic(fmean(found)), headline=True)
 
 
-def _commonest(counts: Mapping[str, int], most: int) -> list[str]:
+def _most_common(counts: Mapping[str, int], most: int) -> list[str]:
     """Ties are broken by the alphabet, so that a rebuild writes the same card."""
     return sorted(counts, key=lambda name: (-counts[name], name))[:most]
 

@@ -14,9 +14,9 @@ from ocsod.core.text import words_of
 
 Trait = Literal["age", "gender", "occupation"]
 
-FEWEST_PHOTOS = 5
-LEAST_SHARE = 0.25
-LEAST_ODDS_RATIO = 4
+MIN_PHOTOS = 5
+MIN_SHARE = 0.25
+MIN_ODDS_RATIO = 4
 FALSE_ALARMS = 0.05
 """The chance that one kind of tie is flagged anywhere in a release that has none, by Bonferroni's bound."""
 
@@ -147,10 +147,10 @@ def _ties(
     everyone = len(portrayals)
     for (value, partner), photos in cells.items():
         count, total = len(photos), partners[partner]
-        if count < LEAST_SHARE * total or total == everyone or len(set(photos)) < FEWEST_PHOTOS:
+        if count < MIN_SHARE * total or total == everyone or len(set(photos)) < MIN_PHOTOS:
             continue
         elsewhere = (values[value] - count) / (everyone - total)
-        is_strong = count * (1 - elsewhere) >= LEAST_ODDS_RATIO * elsewhere * (total - count)
+        is_strong = count * (1 - elsewhere) >= MIN_ODDS_RATIO * elsewhere * (total - count)
         if (
             is_strong
             and chance_of_at_least(count, everyone, values[value], total) * len(cells) < FALSE_ALARMS

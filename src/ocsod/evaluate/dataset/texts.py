@@ -49,7 +49,7 @@ def recurrences(
     contents = {each: _content(words) for each, words in asked.items()}
     near = with_a_near_match(contents.values(), [words for _, words in known])
 
-    # Words that carry their object's name can match only within that object.
+    # Each word gets its object's name as a prefix, so that only texts on the same object can match.
     def on_object(name: str, words: Words) -> Words:
         return tuple(sys.intern(f"{name}:{word}") for word in words)
 
@@ -65,7 +65,8 @@ def recurrences(
 def with_a_near_match(queries: Collection[Words], known: Collection[Words]) -> set[Words]:
     """Return the queries whose Jaccard index with some known text is `NEAR` or more. None is missed.
 
-    A text counts only by its length and by the words that both sides use, so templates with ids collapse.
+    A text counts only by its length and by the words that both sides use, so texts that differ in an id
+    alone are compared once.
     """
     counts, wanted = Counter(chain(*known)), set(chain(*queries))
     rare_first = sorted(wanted & counts.keys(), key=counts.__getitem__)

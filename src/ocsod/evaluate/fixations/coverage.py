@@ -50,7 +50,7 @@ class Coverage(NamedTuple):
     share: float
     """The share of the fixations that lie inside the mask."""
     centre_bias: float
-    """The share that the fixations of the other photos lead one to expect."""
+    """The share that is expected from the fixations on the other photos."""
 
     @property
     def margin(self) -> float:

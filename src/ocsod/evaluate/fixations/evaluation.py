@@ -17,8 +17,7 @@ from ocsod.core.progress import Progress, silent
 from ocsod.core.text import listed
 from ocsod.evaluate.fixations import frames
 from ocsod.evaluate.fixations.recording import Recording
-from ocsod.evaluate.maps import MAP_SUFFIXES, map_size, read_levels
-from ocsod.evaluate.masks.layout import folder_name
+from ocsod.evaluate.maps import MAP_SUFFIXES, folder_name, map_size, read_levels
 from ocsod.evaluate.scoreboard import Metric, Scoreboard, ScoreRow
 from ocsod.metrics.arrays import FloatArray
 from ocsod.metrics.baselines import CentreBias, GoldStandard, Kde, boolean_map_saliency, image_signature
@@ -38,7 +37,7 @@ from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.geometry import Pixels
 
 METRICS = (
-    Metric("ig", "IG", "bits a fixation over the centre bias", digits=4),
+    Metric("ig", "IG", "bits per fixation above the centre bias", digits=4),
     Metric("auc", "AUC", "all pixels as negatives", digits=4),
     Metric("sauc", "sAUC", "the other photos' fixations as negatives", digits=4),
     Metric("nss", "NSS", "mean z-score at the fixations", digits=4),
@@ -114,8 +113,8 @@ def evaluate(
     threads = Threads(options.workers or cores(), lookahead=2)
     probabilistic = options.baselines or any(each.kind != "map" for each in maps.values())
     centre_bias = CentreBias.fit(fixation_set) if probabilistic and len(seen) > 1 else None
-    compared = centre_bias and all(np.ptp(gaze.subjects) for gaze in seen)
-    gold = GoldStandard.fit(fixation_set, threads) if options.baselines and compared else None
+    has_subjects = centre_bias and all(np.ptp(gaze.subjects) for gaze in seen)
+    gold = GoldStandard.fit(fixation_set, threads) if options.baselines and has_subjects else None
     benchmark = FixationBenchmark(fixation_set, sigma, centre_bias, threads, progress)
     models = [(name, benchmark.scorer(each, name)) for name, each in maps.items()]
     models += _baselines(centre_bias, gold, photos) if options.baselines else ()
@@ -158,7 +157,7 @@ def _chosen_stems(
     if options.split is None:
         wanted = {recording.splits[stem] for stem in mapped} or splits
     elif not (wanted := {folded(options.split)} & splits):
-        has = f"only {listed(sorted(splits))}" if any(splits) else "nor any other"
+        has = f"only {listed(sorted(splits))}" if any(splits) else "and no other split either"
         raise OcsodError(f"{recording.path} has no split {options.split!r}, {has}.")
     if wanted != splits:
         notes.append(f"Split: {listed(sorted(wanted))}.")

@@ -1,4 +1,4 @@
-"""The size at which each photo is scored. A wrong one gives wrong scores, so a map's size is never used."""
+"""The size at which each photo is scored. A map may have been resized, so its size is never used."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,7 +14,7 @@ from ocsod.schemas.errors import OcsodError
 Sizes = Mapping[str, Size]
 """The sizes by stem."""
 
-_BESIDE = "stimuli", "images", "photos"
+_PHOTO_FOLDERS = "stimuli", "images", "photos"
 _ADVICE = (
     "Give the size that the fixations were recorded at with --size WxH, or the photos with --photos DIR."
 )
@@ -32,7 +32,7 @@ def find_photos(folder: Path, stems: Sequence[str]) -> dict[str, Path]:
 
 def photos_beside(recording: Recording, stems: Sequence[str], others: Sequence[Path]) -> Path | None:
     """Find a folder beside the file that has all of its photos, and is none of the `others`."""
-    for name in () if recording.letterboxed else _BESIDE:
+    for name in () if recording.letterboxed else _PHOTO_FOLDERS:
         folder = recording.path.parent / name
         usable = folder.is_dir() and not any(map(folder.samefile, others))
         if usable and len(_photos_in(folder, stems)) == len(stems):
@@ -107,5 +107,5 @@ def _refuse_other_padding(maps: Sizes, photos: Sizes) -> None:
         if not size.has_aspect_of(photos[stem]):
             raise OcsodError(
                 f"The map of {listed([stem])} is {size}, but its photo {photos[stem]}: only one of them has "
-                "the display's padding. Give the very photos that the model saw with --photos."
+                "the display's padding. Give the same photos that the model saw with --photos."
             )

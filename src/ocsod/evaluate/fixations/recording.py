@@ -97,7 +97,7 @@ class Recording:
 
 @dataclass
 class _PhotoRows:
-    """What the rows on one photo add up to."""
+    """The values of all rows on one photo."""
 
     x: MutableSequence[float] = field(default_factory=lambda: array("d"))
     y: MutableSequence[float] = field(default_factory=lambda: array("d"))
@@ -256,8 +256,8 @@ def _by_stem(path: Path, photos: dict[str, _PhotoRows]) -> dict[str, _PhotoRows]
         stem = _stem(name)
         if (other := names.setdefault(folded(stem), name)) != name:
             raise OcsodError(
-                f"{path} names both {other!r} and {name!r}, which one map would stand for. "
-                "Spell one photo one way, and give different photos different stems."
+                f"{path} names both {other!r} and {name!r}, so they would share one map. "
+                "Give each photo one spelling, and a stem that no other photo has."
             )
         by_stem[stem] = photo
     return by_stem

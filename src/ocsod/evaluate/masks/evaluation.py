@@ -13,9 +13,9 @@ from ocsod.core.text import listed
 from ocsod.evaluate.maps import PredictionFolder
 from ocsod.evaluate.masks.layout import MethodFolders
 from ocsod.evaluate.masks.truth import FolderTruth, MaskTruth
-from ocsod.evaluate.pairs.records import PairScore, PairSet, PhotoPairs, TruePair, answered
+from ocsod.evaluate.pairs.records import PairScore, PairSet, PhotoPairs, TruePair, ids_to_score
 from ocsod.evaluate.pairs.scores import PAIR_METRICS, PairScores
-from ocsod.evaluate.scoreboard import Contender, Metric, Scoreboard, ScoreRow, paired_differences
+from ocsod.evaluate.scoreboard import Metric, ResampledRow, Scoreboard, ScoreRow, paired_differences
 from ocsod.metrics.bootstrap import RESAMPLES, Resampled, statistics_of
 from ocsod.metrics.mask_histogram import Curves
 from ocsod.metrics.mask_scores import MaskScore, MaskScores, measure_mask
@@ -105,7 +105,7 @@ def compare(
 def scoreboard(results: Sequence[MaskResult], methods: Sequence[MethodFolders], of_pairs: bool) -> Scoreboard:
     """Put the rows that compete together. A method with no maps for a dataset gets an empty row."""
     divided = any(len(result.subsets) > 1 for result in results)
-    rows, contenders = [], {}
+    rows, resampled_rows = [], {}
     for dataset in dict.fromkeys(result.dataset for result in results):
         by_method = {result.method: result.subsets for result in results if result.dataset == dataset}
         for subset in _in_order(subset for subsets in by_method.values() for subset in subsets):
@@ -114,7 +114,9 @@ def scoreboard(results: Sequence[MaskResult], methods: Sequence[MethodFolders], 
                 count, scores = by_method.get(name, {}).get(subset, (0, {}))
                 rows.append(ScoreRow((*names, name), count, statistics_of(scores)))
             if subset == ALL:
-                contenders[names] = [Contender(name, *subsets[ALL]) for name, subsets in by_method.items()]
+                resampled_rows[names] = [
+                    ResampledRow(name, *subsets[ALL]) for name, subsets in by_method.items()
+                ]
     notes = [note for result in results for note in result.notes]
     if divided:
         small, medium, _ = SIZES.values()
@@ -129,7 +131,7 @@ def scoreboard(results: Sequence[MaskResult], methods: Sequence[MethodFolders], 
         notes=notes,
         main=MAIN_OF_PAIRS if of_pairs else MAIN_OF_IMAGES,
     )
-    return replace(board, differences=paired_differences(board, contenders))
+    return replace(board, differences=paired_differences(board, resampled_rows))
 
 
 @dataclass(frozen=True)
@@ -146,7 +148,7 @@ class _MethodOnDataset:
     @classmethod
     def checked(cls, dataset: str, method: MethodFolders, truth: MaskTruth) -> "_MethodOnDataset":
         files = PredictionFolder(method.maps[dataset])
-        stems, unanswered = (truth.stems, 0) if isinstance(truth, FolderTruth) else answered(truth, files)
+        stems, unanswered = (truth.stems, 0) if isinstance(truth, FolderTruth) else ids_to_score(truth, files)
         files.require(stems)
         return cls(dataset, method.name, files, stems, unanswered)
 
@@ -160,7 +162,7 @@ class _MethodOnDataset:
 
     def on_pairs(self, truth: PairSet, threads: Threads, resamples: int, scored: _Scored) -> MaskResult:
         def measure(photo: PhotoPairs) -> tuple[PhotoPairs, list[tuple[TruePair, PairScore]]]:
-            pairs = [pair for pair in photo.pairs if not (pair.extra and self.unanswered)]
+            pairs = [pair for pair in photo.pairs if not (pair.no_target and self.unanswered)]
             return photo, [
                 (pair, photo.measure(pair, self.files.read(pair.id), weighted=True)) for pair in pairs
             ]
@@ -168,11 +170,11 @@ class _MethodOnDataset:
         totals: dict[Subset, PairScores] = defaultdict(partial(PairScores, resamples))
         for photo, scores in threads.map(measure, truth.photos()):
             for pair, score in scores:
-                size = "" if pair.extra else _size_of(score.mask)
+                size = "" if pair.no_target else _size_of(score.mask)
                 for kind, name in (ALL, ("mode", pair.mode), ("source", pair.source), ("size", size)):
                     if name:
                         totals[kind, name].add(photo, pair, score)
-                scored(pair.id, None if pair.extra else score.mask)
+                scored(pair.id, None if pair.no_target else score.mask)
         subsets = {subset: (each.masks.count, each.resampled()) for subset, each in totals.items()}
         return self._result(subsets, totals[ALL].masks)
 

@@ -1,6 +1,5 @@
 """Finding the methods and datasets in the given folders."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from ocsod.core.images.folders import image_names, is_jpeg, subfolders
 from ocsod.core.layout import PHOTO_FOLDER, contents, mask_twins, survey
 from ocsod.core.text import listed
-from ocsod.evaluate.maps import MAP_SUFFIXES
+from ocsod.evaluate.maps import MAP_SUFFIXES, folder_name
 from ocsod.evaluate.pairs.layout import holds_pairs
 from ocsod.schemas.errors import OcsodError
 
@@ -76,9 +75,9 @@ def find_methods(predictions: Sequence[Path], datasets: Sequence[DatasetFolder])
         named_for_dataset = folder_name(folder).casefold() == datasets[0].name.casefold()
         return folder_name(folder / ".." if named_for_dataset else folder)
 
-    namesakes = Counter(map(name_of, found))
+    name_counts = Counter(map(name_of, found))
     return [
-        MethodFolders(name_of(folder) if namesakes[name_of(folder)] == 1 else str(folder), maps)
+        MethodFolders(name_of(folder) if name_counts[name_of(folder)] == 1 else str(folder), maps)
         for folder, maps in found.items()
     ]
 
@@ -86,7 +85,7 @@ def find_methods(predictions: Sequence[Path], datasets: Sequence[DatasetFolder])
 def _truths_in(folder: Path, *, whole: bool = True) -> dict[str, Path]:
     """Find one dataset's folders of masks, by the part that each holds.
 
-    Unless the `whole` folder is known to be one dataset, what lies within one subfolder is another dataset.
+    `whole` says that the folder is one dataset. Without it, each subfolder may be a dataset of its own.
     """
     if holds_pairs(folder) or image_names(folder):
         return {"": folder}
@@ -121,8 +120,3 @@ def _maps_in(folder: Path, datasets: Sequence[DatasetFolder]) -> dict[str, Path]
     if not maps and image_names(folder, MAP_SUFFIXES) and len(datasets) == 1:
         return {datasets[0].name: folder}
     return maps
-
-
-def folder_name(folder: Path) -> str:
-    """Return a folder's name, also for `.` and `..`. A link keeps its own name."""
-    return Path(os.path.normpath(folder.absolute())).name

@@ -27,11 +27,11 @@ class TruePair(NamedTuple):
     text: str = ""
     object_name: str = ""
     target_id: str = ""
-    extra: bool = False
+    no_target: bool = False
     """Whether it is a row of the `no_target` config, which counts in that one score alone."""
 
 
-class Choice(NamedTuple):
+class MaskOverlaps(NamedTuple):
     """How near one prediction is to each mask of its photo."""
 
     instruction: str
@@ -42,8 +42,8 @@ class Choice(NamedTuple):
 class PairScore(NamedTuple):
     mask: MaskScore
     marks_nothing: bool | None
-    """It is None if the method failed, which is neither a mark nor a refusal."""
-    choice: Choice | None
+    """It is None if the method failed, because a failure does not mean "nothing fits"."""
+    overlaps: MaskOverlaps | None
     """It is None unless the pair has a target, and its photo has another."""
 
 
@@ -58,15 +58,17 @@ class PhotoPairs:
         """None stands for a failure."""
         own, ignored = pair.truth()
         skipped = ignored.bitmap() if ignored else None
-        score = measure_mask(prediction, own.bitmap(), weighted=weighted and not pair.extra, ignored=skipped)
+        score = measure_mask(
+            prediction, own.bitmap(), weighted=weighted and not pair.no_target, ignored=skipped
+        )
         nothing = None if prediction is None else score.intersection == 0 and score.union == own.area
         masks = {mask for each in self.pairs if (mask := each.truth().mask).area}
         if own not in masks or len(masks) == 1:
             return PairScore(score, nothing, None)
-        # The ignored pixels differ from pair to pair, so they would tell one prediction's two uses apart.
+        # The ignored pixels stay in. They differ between pairs, so one map could otherwise seem to switch.
         marked = Mask.from_bitmap(marked_pixels(prediction, (own.height, own.width)))
         return PairScore(
-            score, nothing, Choice(pair.instruction, own, {mask: marked.iou(mask) for mask in masks})
+            score, nothing, MaskOverlaps(pair.instruction, own, {mask: marked.iou(mask) for mask in masks})
         )
 
 
@@ -74,12 +76,12 @@ class PairSet(Protocol):
     def photos(self, *, pictures: bool = False) -> Iterator[PhotoPairs]: ...
 
 
-def answered(pairs: PairSet, predictions: StemFolder | None = None) -> tuple[list[str], int]:
+def ids_to_score(pairs: PairSet, predictions: StemFolder | None = None) -> tuple[list[str], int]:
     """Return the ids to score, and the number of `no_target` rows that are left out.
 
     They are all left out if `predictions` has none of them, since a method need not know that config.
     """
-    ids = [(pair.id, pair.extra) for photo in pairs.photos() for pair in photo.pairs]
-    with_extras = predictions is None or any(extra and id in predictions for id, extra in ids)
-    scored = [id for id, extra in ids if with_extras or not extra]
+    ids = [(pair.id, pair.no_target) for photo in pairs.photos() for pair in photo.pairs]
+    scores_all = predictions is None or any(no_target and id in predictions for id, no_target in ids)
+    scored = [id for id, no_target in ids if scores_all or not no_target]
     return scored, len(ids) - len(scored)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from weakref import WeakKeyDictionary
 
-from ocsod.evaluate.pairs.records import Choice, PairScore, PhotoPairs, TruePair
+from ocsod.evaluate.pairs.records import MaskOverlaps, PairScore, PhotoPairs, TruePair
 from ocsod.evaluate.scoreboard import Metric
 from ocsod.metrics.bootstrap import Bootstrap, Resampled
 from ocsod.metrics.mask_scores import MaskScores
@@ -21,22 +21,22 @@ class PairScores:
     def __init__(self, resamples: int) -> None:
         self.masks = MaskScores(resamples=resamples)
         self._shares = {metric.key: Bootstrap(resamples) for metric in PAIR_METRICS}
-        self._choices: WeakKeyDictionary[PhotoPairs, list[Choice]] = WeakKeyDictionary()
+        self._overlaps: WeakKeyDictionary[PhotoPairs, list[MaskOverlaps]] = WeakKeyDictionary()
 
     def add(self, photo: PhotoPairs, pair: TruePair, score: PairScore) -> None:
-        if not pair.extra:
+        if not pair.no_target:
             self.masks.add(photo.id, score.mask)
         if score.mask.area_ratio:
             self._shares["has_target"].add(photo.id, (score.marks_nothing is False, 1))
         else:
             self._shares["no_target"].add(photo.id, (score.marks_nothing is True, 1))
-        if choice := score.choice:
-            earlier = self._choices.setdefault(photo, [])
-            if followed := [
-                _switches(choice, other) for other in earlier if _calls_for_a_switch(choice, other)
+        if overlaps := score.overlaps:
+            earlier = self._overlaps.setdefault(photo, [])
+            if switched := [
+                _switches(overlaps, other) for other in earlier if _needs_a_switch(overlaps, other)
             ]:
-                self._shares["switch"].add(photo.id, (sum(followed), len(followed)))
-            earlier.append(choice)
+                self._shares["switch"].add(photo.id, (sum(switched), len(switched)))
+            earlier.append(overlaps)
 
     def resampled(self) -> Mapping[str, Resampled]:
         """A score that no pair measures is left out. `has_target` is shown only beside `no_target`."""
@@ -47,10 +47,10 @@ class PairScores:
         return scores
 
 
-def _calls_for_a_switch(one: Choice, other: Choice) -> bool:
+def _needs_a_switch(one: MaskOverlaps, other: MaskOverlaps) -> bool:
     return one.own != other.own and one.instruction != other.instruction
 
 
-def _switches(one: Choice, other: Choice) -> bool:
+def _switches(one: MaskOverlaps, other: MaskOverlaps) -> bool:
     """Both comparisons are strict, so one prediction for both observers can never pass."""
     return one.ious[one.own] > one.ious[other.own] and other.ious[other.own] > other.ious[one.own]

@@ -74,21 +74,23 @@ class ReleasePairs:
 
     def _photos(self, split: Split, columns: Sequence[str]) -> Iterator[PhotoPairs]:
         modes = [mode for mode in self.release.modes if not self.modes or mode in self.modes]
-        extras = (row | {"extra": True} for row in self.release.rows(NO_TARGET, split, columns))
+        no_target = (row | {NO_TARGET: True} for row in self.release.rows(NO_TARGET, split, columns))
         # Each config has its own shards, and lists its photos in the order of their ids.
-        merged = heapq.merge(*(self.release.rows(mode, split, columns) for mode in modes), extras, key=_PHOTO)
+        merged = heapq.merge(
+            *(self.release.rows(mode, split, columns) for mode in modes), no_target, key=_PHOTO
+        )
         for id, group in groupby((row for row in merged if row["mode"] in modes), _PHOTO):
             rows = list(group)
             truths = {row["mask"]: cache(partial(_released_truth, row["mask"])) for row in rows}
             pairs = [
                 TruePair(
                     truth=truths[row["mask"]],
-                    extra="extra" in row,
+                    no_target=NO_TARGET in row,
                     **{key: row[key] for key in _TEXT_COLUMNS},
                 )
                 for row in rows
             ]
-            if not pairs[0].extra:
+            if not pairs[0].no_target:
                 yield PhotoPairs(id, rows[0].get("image"), pairs)
 
 

@@ -23,7 +23,7 @@ from ocsod.vlm.chat import Chat
 Tensors = dict[str, torch.Tensor]
 
 WINDOW_BYTES = 256 << 20
-_MOST_SKIPS = 50
+_MAX_SKIPS = 50
 
 
 class ExampleKey(NamedTuple):
@@ -70,7 +70,7 @@ def encode(chat: Chat, example: Example) -> Tensors:
     """Encode the prompt as the embedded back end does. `labels` holds only the answer's tokens."""
     inputs = dict(chat.encode(example.prompt.instructions, example.prompt.question, example.image))
     prompt, answer = inputs["input_ids"], torch.tensor([chat.answer_tokens(example.answer)])
-    for name in _of_tokens(inputs):
+    for name in _per_token_names(inputs):
         inputs[name] = pad(inputs[name], (0, answer.shape[1]), value=int(name == "attention_mask"))
     inputs["input_ids"] = torch.cat([prompt, answer], dim=1)
     inputs["labels"] = pad(answer, (prompt.shape[1] - 1, 1), value=IGNORED)
@@ -90,21 +90,21 @@ class ExampleDataset(torch.utils.data.Dataset[Tensors]):
         return self.length
 
     def __getitem__(self, index: int) -> Tensors:
-        """The next example replaces an unusable one, which would otherwise stop every resumed run too."""
-        for skips in range(_MOST_SKIPS):
+        """An unusable example is replaced by the next one. An error would stop every resumed run too."""
+        for skips in range(_MAX_SKIPS):
             key = self.stream[index + skips]
             try:
                 return encode(self.chat, self.builder.example(*key))
             except ItemError as error:
                 log.print(f"Skipped pair {key.sample.row['id']}: {error}")
-        raise OcsodError(f"{_MOST_SKIPS} examples in a row could not be used, for the reasons above.")
+        raise OcsodError(f"{_MAX_SKIPS} examples in a row could not be used, for the reasons above.")
 
     def collate(self, examples: Sequence[Tensors]) -> dict[str, Any]:
         padding = {"labels": IGNORED, "input_ids": self.chat.processor.tokenizer.eos_token_id}
-        of_tokens = _of_tokens(examples[0])
+        per_token = _per_token_names(examples[0])
         batch = {
             name: pad_sequence([each[name][0] for each in examples], True, padding.get(name, 0))
-            if name in of_tokens
+            if name in per_token
             else torch.cat([each[name] for each in examples])
             for name in examples[0]
         }
@@ -114,7 +114,7 @@ class ExampleDataset(torch.utils.data.Dataset[Tensors]):
         return batch | {"labels": labels, "logits_to_keep": answered, "use_cache": False}
 
 
-def _of_tokens(inputs: Tensors) -> list[str]:
+def _per_token_names(inputs: Tensors) -> list[str]:
     """Name the inputs that hold one value for each token. The others describe the picture."""
     return [
         name for name in inputs if name in ("input_ids", "attention_mask", "labels") or "token_type" in name

@@ -28,7 +28,7 @@ class AnswerLoss:
 
     tokenizer: Any
     blur: float = 0
-    """A coordinate's target is a bell curve this wide. At 0, 399 is as wrong for 400 as 12 is."""
+    """The sigma of a Gaussian target around each coordinate. With 0, all misses cost the same."""
     text_weight: float = 1
     """The weight of every token that is not part of a coordinate."""
 

@@ -11,7 +11,7 @@ from transformers.modeling_outputs import BaseModelOutput
 KEPT_BYTES = 2 << 30
 
 
-def used_by(processor: Any) -> bool:
+def has_tiles(processor: Any) -> bool:
     return hasattr(processor.image_processor, "max_image_size")
 
 
@@ -25,7 +25,7 @@ def shrink(processor: Any, side: int) -> None:
         processor.image_seq_len = needed**2
 
 
-def fit(model: Any, processor: Any) -> None:
+def trim_positions(model: Any, processor: Any) -> None:
     """Keep only the positions that the processor's tile uses, as vLLM takes no size but the model's own."""
     embeddings = model.get_encoder(modality="image").embeddings
     side, table = processor.image_processor.max_image_size["longest_edge"], embeddings.position_embedding

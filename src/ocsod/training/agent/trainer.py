@@ -39,8 +39,11 @@ def train(run: FinetuneRun, progress: Progress) -> FinetuneResult | None:
     name, config = builder.agent.model.name, builder.config
     chat = Chat(builder.agent.model)
     if chat.thinks:
-        raise OcsodError(f"{name} thinks before it answers, and a release holds no thinking. Use Instruct.")
-    if tiles.used_by(chat.processor):
+        raise OcsodError(
+            f"{name} thinks before it answers, and a release has no thinking to learn from. Use an "
+            "Instruct model."
+        )
+    if tiles.has_tiles(chat.processor):
         tiles.shrink(chat.processor, builder.agent.model.image_side)
 
     def stream(split: Split) -> ExampleStream:
@@ -83,7 +86,7 @@ def _fit(
     dtype = torch.bfloat16 if arguments.bf16 else torch.float32
     loss = AnswerLoss(examples.chat.processor.tokenizer, builder.config.blur, builder.config.text_weight)
     model = weights.trainable(builder.agent.model.name, examples.chat, builder.config, dtype)
-    if tiles.used_by(examples.chat.processor) and arguments.use_cpu and not builder.config.train_vision:
+    if tiles.has_tiles(examples.chat.processor) and arguments.use_cpu and not builder.config.train_vision:
         tiles.encode_each_once(model.get_encoder(modality="image"))
     trainer = Trainer(
         model,
@@ -99,8 +102,8 @@ def _fit(
         trainer.train(resume_from_checkpoint=run.checkpoint and str(run.checkpoint))
     except torch.OutOfMemoryError:
         raise OcsodError(
-            "The GPU ran out of memory. Lower --batch-size and raise --accumulation alike, or lower "
-            "agent.model.image_side."
+            "The GPU ran out of memory. Lower --batch-size and raise --accumulation by the same factor, or "
+            "lower agent.model.image_side."
         ) from None
     except OcsodError as error:
         # An error that a worker raised comes back with its traceback in the message.

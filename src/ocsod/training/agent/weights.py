@@ -56,8 +56,8 @@ def save_merged(name: str, chat: Chat, config: FinetuneConfig, checkpoint: Path,
     else:
         base = AutoConfig.from_pretrained(name, **chat.hub_options)
         model = AutoModelForImageTextToText.from_pretrained(checkpoint, config=base, dtype="auto")
-    if tiles.used_by(chat.processor):
-        tiles.fit(model, chat.processor)
+    if tiles.has_tiles(chat.processor):
+        tiles.trim_positions(model, chat.processor)
     model.save_pretrained(out)
     chat.processor.save_pretrained(out)
 

@@ -102,17 +102,17 @@ class LabelSplit:
     def __init__(self, release: Release, split: Split) -> None:
         groups = release.groups(PSEUDO_LABELS, split)
         self._groups = [
-            [LabelIndex(index, at, row["image_id"]) for at, row in enumerate(group.read(["image_id"]))]
-            for index, group in enumerate(groups)
+            [LabelIndex(number, at, row["image_id"]) for at, row in enumerate(group.read(["image_id"]))]
+            for number, group in enumerate(groups)
         ]
-        self._rows = lru_cache(WINDOW)(lambda index: groups[index].read(COLUMNS))
-        self.places = [place for group in self._groups for place in group]
+        self._rows = lru_cache(WINDOW)(lambda number: groups[number].read(COLUMNS))
+        self.indexes = [index for group in self._groups for index in group]
 
     def __len__(self) -> int:
-        return len(self.places)
+        return len(self.indexes)
 
-    def __getitem__(self, place: LabelIndex) -> Row:
-        return self._rows(place.group)[place.row]
+    def __getitem__(self, index: LabelIndex) -> Row:
+        return self._rows(index.group)[index.row]
 
     def shuffled(self, seed: int) -> Iterator[LabelIndex]:
         """Yield every photo in a new order, epoch after epoch."""

@@ -58,7 +58,9 @@ def load_model(path: Path) -> SaliencyNetwork:
     header = read_header(path, ModelHeader)
     # timm would also take a name that makes it download.
     if header.architecture not in timm.list_models():
-        raise OcsodError(f"{path} needs {header.architecture!r}, which this timm lacks. Upgrade timm.")
+        raise OcsodError(
+            f"{path} needs {header.architecture!r}, which the installed timm does not have. Upgrade timm."
+        )
     with torch.random.fork_rng(devices=[]):  # Making the layers must not use up a caller's random numbers.
         network = SaliencyNetwork(timm.create_model(header.architecture), header.side)
     _restore(network, load_file(path), path)
@@ -80,7 +82,7 @@ def load_state(path: Path, network: SaliencyNetwork, optimizer: Optimizer) -> Hi
         owned[owner][name] = tensor
     _restore(network, owned.pop("network"), path)
     weights = [each for group in optimizer.param_groups for each in group["params"]]
-    # The fused optimizer takes each moment to lie in memory as its weight does.
+    # The fused optimizer assumes that each moment has the same memory layout as its weight.
     state = {
         int(index): {
             name: weights[int(index)].detach().clone().copy_(each) if each.dim() else each

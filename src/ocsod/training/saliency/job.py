@@ -16,8 +16,8 @@ class TrainedModel(NamedTuple):
     folder: Path
     result: TrainingResult
 
-    def account(self) -> list[str]:
-        """Return the lines that sum up the run."""
+    def summary(self) -> list[str]:
+        """Return the lines to print when the run has finished."""
         result = self.result
         kept = "the last is kept"
         if (score := result.validation_iou) is not None:

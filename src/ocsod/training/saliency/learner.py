@@ -17,7 +17,7 @@ from ocsod.training.saliency.losses import resized, soft_iou, weighted_losses
 from ocsod.training.saliency.network import SaliencyNetwork
 from ocsod.training.saliency.precision import gpu_precision
 
-EPOCHS, FEWEST_STEPS, MOST_STEPS = 8, 300, 4_000
+EPOCHS, MIN_STEPS, MAX_STEPS = 8, 300, 4_000
 WARMUP = 0.05
 DECAY, DECAY_EPOCHS = 0.9, 20
 
@@ -34,7 +34,7 @@ class Schedule:
         recipe = self.recipe
         epoch = self.photos / recipe.batch_size
         # The default is shortened on a large release, but it still shows every photo.
-        default = max(min(EPOCHS * epoch, MOST_STEPS), FEWEST_STEPS, epoch)
+        default = max(min(EPOCHS * epoch, MAX_STEPS), MIN_STEPS, epoch)
         return recipe.steps or math.ceil(recipe.epochs * epoch if recipe.epochs else default)
 
     @property
@@ -50,7 +50,7 @@ class Schedule:
         return self.recipe.learning_rate * share
 
     def correction(self, step: int) -> float:
-        """The correction rises over the run's middle half. Before that, the labels beat the model."""
+        """The correction rises over the run's middle half. Before that, the labels are better."""
         return self.recipe.correction * min(max(2 * step / self.steps - 0.5, 0), 1)
 
     def is_due(self, step: int, times: int) -> bool:
@@ -78,7 +78,7 @@ class Learner:
             if share
         ]
         self.optimizer = torch.optim.AdamW(groups, weight_decay=recipe.weight_decay, fused=True)
-        self._replica, self._stepper = accelerator.prepare(self.network, self.optimizer)
+        self._prepared_network, self._prepared_optimizer = accelerator.prepare(self.network, self.optimizer)
 
     def learn(self, batch: Batch, step: int, schedule: Schedule) -> dict[str, Tensor]:
         """Make one update. Its random numbers depend on the step alone, so a resumed run repeats them."""
@@ -87,20 +87,20 @@ class Learner:
         batch = augmented(batch.on(accelerator.device), recipe.zoom)
         self._set_mode(training=True)
         try:
-            logits = self._replica(batch.photo, batch.features)
+            logits = self._prepared_network(batch.photo, batch.features)
             losses = weighted_losses(logits, batch, recipe, schedule.correction(step))
             accelerator.backward(sum(losses.values()))
         except torch.OutOfMemoryError:
             raise OcsodError(
-                f"The GPU has no memory for {len(batch.ids)} photos of {recipe.side} pixels a side. "
+                f"The GPU has too little memory for {len(batch.ids)} photos of {recipe.side} pixels a side. "
                 "Lower --batch-size or --side."
             ) from None
         if recipe.max_grad_norm:
-            accelerator.clip_grad_norm_(self._replica.parameters(), recipe.max_grad_norm)
+            accelerator.clip_grad_norm_(self._prepared_network.parameters(), recipe.max_grad_norm)
         for group in self.optimizer.param_groups:
             group["lr"] = schedule.learning_rate(step) * group["share"]
-        self._stepper.step()
-        self._stepper.zero_grad()
+        self._prepared_optimizer.step()
+        self._prepared_optimizer.zero_grad()
         return {name: loss.detach() for name, loss in losses.items()}
 
     @torch.no_grad()

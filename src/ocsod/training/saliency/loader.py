@@ -26,7 +26,7 @@ from ocsod.training.saliency.batches import Batch, LabelIndex, LabelSplit
 from ocsod.training.saliency.learner import Schedule
 from ocsod.training.saliency.network import SaliencyNetwork
 
-FEWEST_TO_VALIDATE, MOST_TO_VALIDATE = 20, 200
+MIN_VALIDATION_PHOTOS, MAX_VALIDATION_PHOTOS = 20, 200
 """With fewer photos, the best score would be a matter of luck."""
 VALIDATION_BATCH = 8
 FEATURES_VERSION = 1
@@ -49,7 +49,7 @@ class FeatureCache:
     def __contains__(self, image_id: str) -> bool:
         return self._path(image_id).exists()
 
-    def has_room_for(self, photos: int) -> bool:
+    def fits_on_disk(self, photos: int) -> bool:
         return photos * self.photo_bytes <= shutil.disk_usage(self.folder).free / 2
 
     @torch.no_grad()
@@ -74,7 +74,7 @@ class FeatureCache:
         return [torch.stack([each[str(at)] for each in photos]).movedim(-1, 1) for at in range(self._layers)]
 
     def _path(self, image_id: str) -> Path:
-        # The id is hashed, as a shard from elsewhere could hold a path there.
+        # The id is hashed, because in another person's release it could be a path.
         return self.folder / f"{digest(image_id)}.safetensors"
 
 
@@ -84,10 +84,10 @@ class Loader:
         self._labels = LabelSplit(release, "train")
         self.schedule = Schedule(config, len(self._labels))
         held_out = LabelSplit(release, "validation")
-        self.validates = len(held_out) >= FEWEST_TO_VALIDATE
+        self.validates = len(held_out) >= MIN_VALIDATION_PHOTOS
         self._validation = held_out if self.validates else self._labels
-        self._validation_places = self._validation.places[
-            : MOST_TO_VALIDATE if self.validates else VALIDATION_BATCH
+        self._validation_indexes = self._validation.indexes[
+            : MAX_VALIDATION_PHOTOS if self.validates else VALIDATION_BATCH
         ]
         self._cache: FeatureCache | None = None
         self._validation_cache: FeatureCache | None = None
@@ -103,12 +103,12 @@ class Loader:
         ):
             return
         self._validation_cache = cache = FeatureCache(folder, network)
-        self._fill(cache, network, self._validation, self._validation_places, "Encoding samples", progress)
+        self._fill(cache, network, self._validation, self._validation_indexes, "Encoding samples", progress)
         if self.schedule.epochs < 2:
             return
-        missing = sum(place.image_id not in cache for place in self._labels.places)
-        if cache.has_room_for(missing):
-            self._fill(cache, network, self._labels, self._labels.places, "Encoding photos", progress)
+        missing = sum(index.image_id not in cache for index in self._labels.indexes)
+        if cache.fits_on_disk(missing):
+            self._fill(cache, network, self._labels, self._labels.indexes, "Encoding photos", progress)
             self._cache = cache
         else:
             log.print(
@@ -120,19 +120,19 @@ class Loader:
         """Yield this process's part of each batch. The order is the same for any number of them."""
         size, processes = self._config.batch_size, self._accelerator.num_processes
         start = first_step * size + self._accelerator.process_index
-        places = islice(
+        indexes = islice(
             self._labels.shuffled(self._config.seed), start, self.schedule.steps * size, processes
         )
         workers = self._config.workers
         if workers is None:
             on_cpu = self._accelerator.device.type == "cpu"
             workers = 1 if on_cpu else min(8, max(1, cores() // processes - 1))
-        return self._load(self._labels, places, size // processes, self._cache, workers)
+        return self._load(self._labels, indexes, size // processes, self._cache, workers)
 
     def validation_batches(self) -> list[Batch]:
         """Return the validation photos. If they are too few, return some training photos to show."""
         return list(
-            self._load(self._validation, self._validation_places, VALIDATION_BATCH, self._validation_cache)
+            self._load(self._validation, self._validation_indexes, VALIDATION_BATCH, self._validation_cache)
         )
 
     def _fill(
@@ -140,26 +140,26 @@ class Loader:
         cache: FeatureCache,
         network: SaliencyNetwork,
         labels: LabelSplit,
-        places: list[LabelIndex],
+        indexes: list[LabelIndex],
         stage: str,
         progress: Progress,
     ) -> None:
         """The photos are encoded one by one, which on a CPU is as fast as in batches."""
-        missing = [place for place in places if place.image_id not in cache]
-        for done, batch in enumerate(self._load(labels, missing, 1), len(places) - len(missing) + 1):
+        missing = [index for index in indexes if index.image_id not in cache]
+        for done, batch in enumerate(self._load(labels, missing, 1), len(indexes) - len(missing) + 1):
             cache.add(batch.on(self._accelerator.device), network)
-            progress(stage, done, len(places))
+            progress(stage, done, len(indexes))
 
     def _load(
         self,
         labels: LabelSplit,
-        places: Iterable[LabelIndex],
+        indexes: Iterable[LabelIndex],
         size: int,
         cache: FeatureCache | None = None,
         workers: int = 0,
     ) -> Generator[Batch, None, None]:
         """This process reads the shards, so a row group is in memory once however many workers there are."""
-        rows = map(labels.__getitem__, places)
+        rows = map(labels.__getitem__, indexes)
         loader: DataLoader[Any] = DataLoader(
             _BatchDecoder(self._config, cache),
             batch_size=None,
@@ -179,7 +179,7 @@ class _BatchDecoder(Dataset[Batch | OcsodError]):
     cache: FeatureCache | None
 
     def __getitem__(self, rows: list[Row]) -> Batch | OcsodError:
-        """An error is returned, as the loader would bury a raised one in its worker's traceback."""
+        """An error is returned, because the loader would add its worker's traceback to a raised one."""
         try:
             batch = Batch.decode(rows, self.recipe)
             return batch._replace(features=self.cache.read(batch.ids)) if self.cache else batch

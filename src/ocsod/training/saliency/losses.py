@@ -65,8 +65,8 @@ def weighted_losses(logits: Tensor, batch: Batch, recipe: Recipe, correction: fl
         terms["smoothness"] = weight * smoothness(saliency, resized(batch.photo, logits), boxes)
     if weight := recipe.background_loss:
         terms["background"] = weight * background(logits, boxes)
-    trust = (recipe.confidence_power * batch.confidence.clamp(min=0.01).log()).softmax(dim=0)
-    return {name: (term * trust).sum() for name, term in terms.items()}
+    photo_weights = (recipe.confidence_power * batch.confidence.clamp(min=0.01).log()).softmax(dim=0)
+    return {name: (term * photo_weights).sum() for name, term in terms.items()}
 
 
 def resized(maps: Tensor, like: Tensor) -> Tensor:

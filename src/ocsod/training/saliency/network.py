@@ -66,7 +66,7 @@ class SaliencyNetwork(nn.Module):
 
     @property
     def batch_size(self) -> int:
-        """The most photos that `predict` takes."""
+        """The largest number of photos that `predict` takes at once."""
         return GPU_BATCH if self.mean.is_cuda else 1
 
     def squared(self, pixels: Pixels) -> Pixels:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-_MOST_TOKENS = 2_000
+_MAX_TOKENS = 2_000
 """One head's scores grow with the square of the tokens. Torch's own kernel never holds them all."""
 
 
@@ -44,7 +44,7 @@ class AttentionByHead(TorchFunctionMode):
     """Computes plain attention as matrix products, one head at a time.
 
     Without Intel's AMX, torch's attention kernel is no faster in bfloat16 than in float32. Matrix products
-    are, and so they take under half of the kernel's time.
+    are faster in bfloat16, and take less than half of the kernel's time.
     """
 
     def __torch_function__(
@@ -65,4 +65,4 @@ class AttentionByHead(TorchFunctionMode):
 def _is_plain(args: Sequence[Tensor], options: dict[str, Any]) -> bool:
     """Return whether the attention is short, and has no mask, dropout or scale of its own."""
     has_options = len(args) != 3 or any(isinstance(each, Tensor) or each for each in options.values())
-    return not has_options and max(each.shape[-2] for each in args) <= _MOST_TOKENS
+    return not has_options and max(each.shape[-2] for each in args) <= _MAX_TOKENS

@@ -32,7 +32,7 @@ MARK = ".predicted"
 
 
 class _Square(NamedTuple):
-    """A photo's size, and the square that stands for it in the network: first pixels, then logits."""
+    """A photo's size, and its square: the pixels that the network takes, or the logits that it gives."""
 
     size: tuple[int, int]
     planes: NDArray[np.uint8] | NDArray[np.float32]
@@ -137,7 +137,8 @@ def _claim(out: Path, model_file: Path, photos: Sequence[Path]) -> None:
             raise OcsodError(f"{earlier} is the map of another folder's photo. Name a new folder with --out.")
         if name not in new and before.model != model:
             raise OcsodError(
-                f"{earlier} is another model's map, and would stay. Name a new folder with --out."
+                f"{earlier} is another model's map, and would be mixed with the new ones. Name a new folder "
+                "with --out."
             )
     # An earlier map must not be taken for a new one if its photo is skipped, or if this run is stopped.
     for name in maps.keys() & new.keys():

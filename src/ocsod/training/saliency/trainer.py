@@ -16,7 +16,7 @@ from ocsod.schemas.errors import OcsodError
 from ocsod.training.saliency.batches import Batch
 from ocsod.training.saliency.checkpoints import ModelHeader, load_state, read_header, save_model, save_state
 from ocsod.training.saliency.learner import Learner, open_accelerator
-from ocsod.training.saliency.loader import FEWEST_TO_VALIDATE, Loader
+from ocsod.training.saliency.loader import MIN_VALIDATION_PHOTOS, Loader
 from ocsod.training.saliency.plots import write_curves, write_samples
 from ocsod.training.saliency.run import CurvePoint, History, SaliencyRun, TrainingResult
 
@@ -122,11 +122,13 @@ class _Trainer:
             f"which are {schedule.epochs:,.1f} epochs of {schedule.photos:,} photos."
         ]
         if schedule.epochs < 1:
-            lines.append("Some photos are never shown. Ask for more with --epochs.")
+            lines.append("The model will not see every photo. Raise --epochs to 1 or more.")
         if not self.loader.validates:
-            lines.append(f"There are under {FEWEST_TO_VALIDATE} validation photos, so the last step is kept.")
+            lines.append(
+                f"There are fewer than {MIN_VALIDATION_PHOTOS} validation photos, so the last step is kept."
+            )
         if self.history.step:
-            lines.append(f"Going on from step {self.history.step:,}.")
+            lines.append(f"Resuming after step {self.history.step:,}.")
         return "\n".join(lines)
 
     def _device(self) -> str:
