@@ -135,6 +135,10 @@ class Ledger:
         query = "SELECT count(DISTINCT photo) FROM pairs WHERE status NOTNULL"
         return int(self.database.execute(query).fetchone()[0])
 
+    def released_pairs(self) -> dict[str, str]:
+        """Return the photo of each pair that is released, by the pair's id."""
+        return dict(self.database.execute("SELECT id, photo FROM pairs WHERE status NOTNULL"))
+
     def outcomes(self, where: str = "1", *values: object) -> Iterator[Outcome]:
         return starmap(Outcome, self.database.execute(f"SELECT * FROM outcomes WHERE {where}", values))
 

@@ -8,21 +8,31 @@ from typing import NamedTuple
 
 from ocsod.core.files import replacing
 from ocsod.dataset.reading import Release, readable_rows
-from ocsod.schemas.release import PAIRS, columns_of, is_mode
+from ocsod.schemas.release import PAIRS, is_mode
 from ocsod.schemas.summary import Changes
 
 _COMPARED = (
-    *("instruction", "status", "object_name", "referring", "reasoning", "mask_origin", "verdict"),
+    *(
+        "mask.path",
+        "instruction",
+        "status",
+        "object_name",
+        "referring",
+        "reasoning",
+        "mask_origin",
+        "verdict",
+    ),
     *("method", "license", "source"),
 )
-"""With the split and the mask, these columns make a row a changed one. Every format has them."""
+"""With the split, these columns make a row a changed one. A mask's file is named by its pixels."""
+_NAMES = "split", "mask", *_COMPARED[1:]
 
 
 class _HashedRow(NamedTuple):
     image_id: str
     instruction: str
     values: tuple[int, ...]
-    """A hash of the split, of the mask and of each compared column."""
+    """A hash of the split and of each compared column."""
 
 
 def record_changes(before: Release, after: Release, path: Path) -> tuple[Changes, ...]:
@@ -55,21 +65,15 @@ def _differences(
         if earlier is None:
             yield "added", id, row, ""
         elif earlier != row:
-            both = zip(("split", "mask", *_COMPARED), earlier.values, row.values, strict=True)
+            both = zip(_NAMES, earlier.values, row.values, strict=True)
             yield "changed", id, row, " ".join(name for name, then, now in both if then != now)
     yield from (("removed", id, row, "") for id, row in old.items())
 
 
 def _rows(release: Release, config: str, skipped: Collection[Path]) -> dict[str, _HashedRow]:
-    columns = [name for name in ("id", "image_id", "mask", *_COMPARED) if name in columns_of(config)]
     rows: dict[str, _HashedRow] = {}
     for split in release.listed.get(config, ()):
         shards = [shard for shard in release.shards(config, split) if shard not in skipped]
-        for row in readable_rows(shards, columns):
-            # A mask's file is named by the digest of its pixels.
-            values = split, row["mask"].name, *map(row.get, _COMPARED)
-            hashes = tuple(map(hash, values))
-            rows[row.get("id") or row["image_id"]] = _HashedRow(
-                row["image_id"], row.get("instruction", ""), hashes
-            )
+        for id, image_id, *values in readable_rows(shards, ("id", "image_id", *_COMPARED)):
+            rows[id or image_id] = _HashedRow(image_id, values[1], (hash(split), *map(hash, values)))
     return rows

@@ -6,11 +6,12 @@ change of model or prompt.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container
+from typing import NamedTuple
 
 from ocsod.core.files import read_records
 from ocsod.core.workspace import Workspace
-from ocsod.dataset.reading import Release, Row, readable_rows
+from ocsod.dataset.reading import Release, readable_rows
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.records import LabelledPhoto
 from ocsod.schemas.release import PAIRS, PSEUDO_LABELS
@@ -22,6 +23,38 @@ _CAUSES_SHOWN = 5
 _REMOVED_IN_REVIEW = "(stage = 'review' AND state != 'accepted' OR reason = 'low_precision')"
 
 
+class _ReleasedPair(NamedTuple):
+    id: str
+    photo: str
+    mode: str
+    text: str
+    status: str
+    source: str
+
+
+class _Comparison:
+    """The release's pairs beside those that the draft would release."""
+
+    def __init__(self, release: Release, ledger: Ledger, excluded: Container[str]) -> None:
+        self.added = ledger.released_pairs()
+        """The photo of each pair that only the draft has, by the pair's id."""
+        self.gone: list[_ReleasedPair] = []
+        self.rows: Counter[str] = Counter()
+        """The number of the release's rows on each photo."""
+        self.curated: Counter[str] = Counter()
+        for row in readable_rows(
+            release.shards(PAIRS), ("id", "image_id", "mode", "text", "status", "source")
+        ):
+            id, photo, _, _, status, _ = row
+            if photo in excluded:
+                continue
+            self.rows[photo] += 1
+            if status == "curated":
+                self.curated[photo] += 1
+            if not self.added.pop(id, None):
+                self.gone.append(_ReleasedPair(*row))
+
+
 def why_withheld(ledger: Ledger, config: BuildConfig) -> str:
     """Say why the draft in `ledger` must not be published. Return "" if it may be."""
     if config.until and not config.pseudo_labels_only:
@@ -30,10 +63,12 @@ def why_withheld(ledger: Ledger, config: BuildConfig) -> str:
         return ""
     workspace = Workspace(config.workspace)
     release = Release(workspace.release, missing_ok=True)
-    curated = _curated_loss(release, ledger, workspace)
+    excluded = set(ledger.note("excluded", list[str]))  # The rows of these photos are meant to go.
+    pairs = _Comparison(release, ledger, excluded)
+    curated = _curated_loss(pairs.curated, ledger, workspace)
     if curated and config.drop_curated:
         return ""
-    losses = curated, _pair_loss(release, ledger), _label_loss(release, ledger, workspace)
+    losses = curated, _pair_loss(pairs, ledger), _label_loss(release, ledger, workspace, excluded)
     if not any(losses):
         return ""
     flags = "--replace or --drop-curated" if curated else "--replace"
@@ -43,18 +78,17 @@ def why_withheld(ledger: Ledger, config: BuildConfig) -> str:
     )
 
 
-def _curated_loss(release: Release, ledger: Ledger, workspace: Workspace) -> str:
+def _curated_loss(curated: Counter[str], ledger: Ledger, workspace: Workspace) -> str:
     """People's work is never dropped in silence, however few rows it is."""
-    rows = _rows(release, PAIRS, ["image_id", "status"], ledger)
-    photos = [row["image_id"] for row in rows if row["status"] == "curated"]
-    if photos and not workspace.reviews.is_file():
-        return f"{len(photos):,} curated rows, as {workspace.reviews} is gone"
-    missing = sum(ledger.photo(photo) is None for photo in photos)
+    if curated and not workspace.reviews.is_file():
+        return f"{curated.total():,} curated rows, as {workspace.reviews} is gone"
+    missing = sum(count for photo, count in curated.items() if ledger.photo(photo) is None)
     return f"{missing:,} curated rows, as their photos are not in this build" if missing else ""
 
 
-def _pair_loss(release: Release, ledger: Ledger) -> str:
-    unmatched = dict(ledger.database.execute("SELECT id, photo FROM pairs WHERE status NOTNULL"))
+def _pair_loss(pairs: _Comparison, ledger: Ledger) -> str:
+    if len(pairs.gone) <= MOST_LOST * pairs.rows.total():
+        return ""
     # A corrected mask gives a pair a new id, so a reviewed pair is also known by its photo and its text.
     reviewed: set[object] = set()
     for pair, _ in ledger.pairs(f"id IN (SELECT id FROM outcomes WHERE {_REMOVED_IN_REVIEW})"):
@@ -65,54 +99,54 @@ def _pair_loss(release: Release, ledger: Ledger) -> str:
     unfinished = {each.photo for each in ledger.outcomes("state = 'pending'")}
 
     causes: Counter[str] = Counter()
-    photos, total, rewritten = set(), 0, 0
-    for row in _rows(release, PAIRS, ["id", "image_id", "mode", "text", "status", "source"], ledger):
-        total += 1
-        photos.add(photo := row["image_id"])
-        if unmatched.pop(row["id"], None) or reviewed & {row["id"], photo, (photo, row["mode"], row["text"])}:
+    rewritten = 0
+    for row in pairs.gone:
+        if reviewed & {row.id, row.photo, (row.photo, row.mode, row.text)}:
             continue
-        if photo in unfinished:
+        if row.photo in unfinished:
             causes["are on photos that max_tokens left unfinished"] += 1
-        elif ledger.photo(photo) is None:
-            causes[_missing_photo(row)] += 1
-        elif not (outcome := next(ledger.outcomes("level = 'pair' AND id = ?", row["id"]), None)):
+        elif ledger.photo(row.photo) is None:
+            causes[_missing_photo(row.source)] += 1
+        elif not (outcome := next(ledger.outcomes("level = 'pair' AND id = ?", row.id), None)):
             rewritten += 1
-        elif outcome.state == "awaiting_review" and row["status"] == "unreviewed":
+        elif outcome.state == "awaiting_review" and row.status == "unreviewed":
             causes["are unreviewed, and need --include-unreviewed"] += 1
         else:
             causes[f"are now {outcome.state.replace('_', ' ')} as {outcome.reason}"] += 1
 
-    successors = sum(photo in photos for photo in unmatched.values())
+    successors = sum(photo in pairs.rows for photo in pairs.added.values())
     if rewritten > successors:
         cause = (
             f"have no successor, since an upgrade or a change of model, prompts or settings replaces "
             f"{rewritten:,} pairs with {successors:,} accepted ones"
         )
         causes[cause] = rewritten - successors
-    return _described(causes, total, "pairs")
+    return _described(causes, pairs.rows.total(), "pairs")
 
 
-def _label_loss(release: Release, ledger: Ledger, workspace: Workspace) -> str:
+def _label_loss(release: Release, ledger: Ledger, workspace: Workspace, excluded: Container[str]) -> str:
     """A pseudo-label that is made again, even by another method, keeps its photo's row."""
     kept = {each.photo.id for each in read_records(workspace.pseudo_labels, LabelledPhoto)}
     causes: Counter[str] = Counter()
-    total = 0
-    for row in _rows(release, PSEUDO_LABELS, ["image_id", "source"], ledger):
-        total += 1
-        if row["image_id"] in kept:
+    rows = readable_rows(release.shards(PSEUDO_LABELS), ("image_id", "source"))
+    sources = {photo: source for photo, source in rows if photo not in excluded}
+    for photo, source in sources.items():
+        if photo in kept:
             continue
-        outcome = next(ledger.outcomes("level = 'pseudo_label' AND photo = ?", row["image_id"]), None)
+        outcome = next(ledger.outcomes("level = 'pseudo_label' AND photo = ?", photo), None)
         if outcome is None:
-            present = ledger.photo(row["image_id"])
-            causes["are no longer made (see pseudo_labels.enabled)" if present else _missing_photo(row)] += 1
+            present = ledger.photo(photo)
+            causes[
+                "are no longer made (see pseudo_labels.enabled)" if present else _missing_photo(source)
+            ] += 1
         elif outcome.stage != "review":
             causes[f"are now {outcome.state} as {outcome.reason}"] += 1
-    return _described(causes, total, "pseudo-labels")
+    return _described(causes, len(sources), "pseudo-labels")
 
 
-def _missing_photo(row: Row) -> str:
+def _missing_photo(source: str) -> str:
     causes = "--limit, --source, filter.licenses and its folder"
-    return f"are on photos of {row['source']} that this build lacks (see {causes})"
+    return f"are on photos of {source} that this build lacks (see {causes})"
 
 
 def _described(causes: Counter[str], total: int, what: str) -> str:
@@ -120,9 +154,3 @@ def _described(causes: Counter[str], total: int, what: str) -> str:
         return ""
     listed = "; ".join(f"{count:,} {cause}" for cause, count in causes.most_common(_CAUSES_SHOWN))
     return f"{causes.total():,} of its {total:,} {what}: {listed}"
-
-
-def _rows(release: Release, config: str, columns: Sequence[str], ledger: Ledger) -> Iterator[Row]:
-    """The rows of an excluded photo are meant to go."""
-    excluded = set(ledger.note("excluded", list[str]))
-    return (row for row in readable_rows(release.shards(config), columns) if row["image_id"] not in excluded)

@@ -1,11 +1,7 @@
 """The build's last stage, which turns the annotations and the decisions into the release."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from functools import partial
-from itertools import product, starmap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
@@ -14,22 +10,22 @@ from msgspec.structs import replace
 
 import ocsod
 from ocsod.core.cache import DiskCache
-from ocsod.core.concurrency import Cluster, Threads, Workers, cores
-from ocsod.core.files import read_records, stamp, sweep
+from ocsod.core.concurrency import Cluster, Threads, cores
+from ocsod.core.files import stamp, sweep
 from ocsod.core.progress import Progress, log
 from ocsod.core.stage_cache import StageCache
 from ocsod.core.workspace import Workspace
 from ocsod.dataset.card import RECIPE, added_sections, is_edited, write_card
-from ocsod.dataset.reading import Release, ShardListing, readable_rows
+from ocsod.dataset.reading import Release, readable_rows
 from ocsod.evaluate.dataset.evaluation import audit_figures, dataset_figures
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.credits import Credit
 from ocsod.schemas.description import FORMAT_VERSION as DESCRIPTION_VERSION
 from ocsod.schemas.description import Description, Figure
 from ocsod.schemas.hashing import digest
-from ocsod.schemas.modes import Mode, ModeSpec, in_order
-from ocsod.schemas.records import LabelledPhoto, Split
-from ocsod.schemas.release import FORMAT_VERSION, NO_TARGET, PAIRS, PSEUDO_LABELS
+from ocsod.schemas.modes import ModeSpec
+from ocsod.schemas.records import Split
+from ocsod.schemas.release import FORMAT_VERSION, NO_TARGET, PAIRS
 from ocsod.schemas.review import Reviews
 from ocsod.schemas.summary import Changes, Summary
 from ocsod.tasks.annotation.stage import Annotated
@@ -37,12 +33,11 @@ from ocsod.tasks.ledger import Ledger, open_ledger
 from ocsod.tasks.release.changes import record_changes
 from ocsod.tasks.release.entries import Entered
 from ocsod.tasks.release.recipe import write_recipe
-from ocsod.tasks.release.shards import Shard, ShardRow, plan_shards, write_shard
+from ocsod.tasks.release.shards import write_release_shards
 from ocsod.tasks.release.summarize import summarize
 from ocsod.tasks.report import findings
 from ocsod.tasks.report.page import write_report
 
-STAGE = "Writing the release"
 _AUDIT_METHOD = (
     "Reviewers audit a random sample and see no model's opinion. Precision is the share of the accepted "
     "pairs that they keep unchanged, and false rejections are the same share of the rejected pairs."
@@ -107,10 +102,7 @@ def _write_release(config: BuildConfig, progress: Progress, cluster: Cluster | N
     workers = cluster.workers(batch=1) if cluster else Threads(min(cores(), _MOST_THREADS), lookahead=2)
     with open_ledger(workspace, latest=True) as ledger:
         summary = ledger.note("summary", Summary)
-        total = summary.released + summary.count("pseudo_label", "accepted")
-        total += sum(len(ledger.no_targets(split)) for split in get_args(Split))
-        shards = _shards(workspace, ledger, in_order(row.mode for row in summary.rows))
-        files = _write_shards(workspace, shards, workers, progress, total)
+        files = write_release_shards(workspace, ledger, workers, progress)
         release = Release.draft(folder, files)
         description = _description(config, summary, ledger, release)
         removed = ledger.called_unsafe()
@@ -177,55 +169,9 @@ def _delete_old_shards(previous: Release, release: Release, removed: set[str]) -
             continue
         for shard in set(previous.shards(config)) - kept:
             rows = readable_rows([shard], ["id", "image_id"]) if removed else ()
-            if all(removed.isdisjoint(row.values()) for row in rows):
+            if all(map(removed.isdisjoint, rows)):
                 kept.add(shard)
     for split in get_args(Split):  # A config may have dropped a mode, so any name counts.
         for stale in set(release.folder.glob(f"data/*-{split}-{16 * '[0-9a-f]'}.parquet")) - kept:
             stale.unlink(missing_ok=True)
     sweep(release.folder / "data")  # A cluster's worker may have died while it wrote.
-
-
-def _shards(workspace: Workspace, ledger: Ledger, modes: Sequence[Mode]) -> Iterator[Shard]:
-    for mode, split in product(modes, get_args(Split)):
-        photos, records = ledger.released(mode, split)
-        yield from plan_shards(mode, split, photos, starmap(ShardRow, records))
-    for split in get_args(Split):
-        rows = [ShardRow(photo, pair, "verified") for photo, pair in ledger.no_targets(split)]
-        yield from plan_shards(NO_TARGET, split, [row.photo for row in rows], rows)
-    for split in get_args(Split):
-        labelled = (
-            each for each in read_records(workspace.pseudo_labels, LabelledPhoto) if each.split == split
-        )
-        rows = [ShardRow(each.photo, msgspec.json.encode(each)) for each in labelled]
-        yield from plan_shards(PSEUDO_LABELS, split, [row.photo for row in rows], rows)
-
-
-def _write_shards(
-    workspace: Workspace, shards: Iterator[Shard], workers: Workers, progress: Progress, total: int
-) -> ShardListing:
-    """A shard that is missing, or that anything has touched since it was written, is written again."""
-    release = workspace.release
-    files: defaultdict[str, defaultdict[Split, list[str]]] = defaultdict(lambda: defaultdict(list))
-    done = 0
-    with DiskCache(workspace.cache / "shards.sqlite", str) as stamps:
-
-        def outdated() -> Iterator[Shard]:
-            nonlocal done
-            for shard in shards:
-                files[shard.config][shard.split].append(shard.name)
-                if stamps.get(shard.name) == digest(stamp(release / shard.name)):
-                    progress(STAGE, done := done + len(shard.rows), total)
-                else:
-                    yield shard
-
-        with closing(workers.map(partial(_written, release), outdated())) as written:
-            for name, rows in written:
-                (release / name).stat()  # A worker's file has to be visible here, too.
-                stamps[name] = digest(stamp(release / name))
-                progress(STAGE, done := done + rows, total)
-    return files
-
-
-def _written(release: Path, shard: Shard) -> tuple[str, int]:
-    write_shard(release, shard)
-    return shard.name, len(shard.rows)

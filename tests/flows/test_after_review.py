@@ -4,9 +4,10 @@ import shutil
 from random import Random
 
 from ocsod.curation.store import open_store
+from ocsod.dataset import writing
 from ocsod.schemas.geometry import Mask
 from ocsod.tasks.ledger import open_ledger
-from ocsod.tasks.release import entries
+from ocsod.tasks.release import entries, shards
 from tests.flows.test_no_target import PHOTOS, SPLITS, Honest
 from tests.support import datasets
 from tests.support.answers import answer, screen_of
@@ -29,6 +30,9 @@ def outputs(workspace):
 def test_a_build_after_any_answers_equals_one_from_nothing(project, tmp_path, monkeypatch):
     random, workspace, entered, resolve = Random(0), project.workspace, [], entries.resolve
     monkeypatch.setattr(entries, "resolve", lambda *given: entered.append(given[0]) or resolve(*given))
+    read, photo_file = set(), shards.photo_file
+    monkeypatch.setattr(shards, "photo_file", lambda photo: read.add(photo) or photo_file(photo))
+    monkeypatch.setattr(writing, "GROUP_ROWS", 1)
     project.endpoint.script = Honest()
     project.tables["splits"] = SPLITS
     # The smallest object is filtered out, so each photo also has an outcome from before the models.
@@ -41,16 +45,19 @@ def test_a_build_after_any_answers_equals_one_from_nothing(project, tmp_path, mo
     painted = Mask.from_bitmap(datasets.bitmap((10, 10, 70, 60)))
 
     def rebuild():
-        """Return the summary, and the number of photos that were entered again."""
-        entered.clear()
-        summary, count, quick = project.build(), len(entered), outputs(workspace)
+        """Return the summary, the photos that were entered again, and those that were read again."""
+        entered.clear(), read.clear()
+        summary = project.build()
+        again, quick = ({each.scene.photo for each in entered}, set(read)), outputs(workspace)
         shutil.rmtree(workspace.release)
         for path in workspace.ledger, *workspace.cache.glob("figures.*"):
             path.unlink()
+        entered.clear(), read.clear()
         project.build()
-        assert len(entered) - count == first.count("photo")
+        assert len(entered) == first.count("photo")
+        assert len(read) >= summary.photos
         assert quick == outputs(workspace)
-        return summary, count
+        return summary, *again
 
     def withdraw(answered):
         with open_store(workspace) as store:
@@ -62,10 +69,11 @@ def test_a_build_after_any_answers_equals_one_from_nothing(project, tmp_path, mo
     kinds = unsafe, {"text": "I want a quiet corner"}, {"fault": "context"}, unsafe
     for pair, given in zip(answered, (*kinds, {}, {"mask": painted}, {"mask": "bad"}, {}), strict=True):
         answer(workspace, pair, **given)
-    assert rebuild()[1] == len({pair.photo for pair in answered})
+    _, entered_again, read_again = rebuild()
+    assert set() < read_again <= entered_again == {pair.photo for pair in answered}
 
     withdraw(answered[:4])
-    assert rebuild()[1] == len({pair.photo for pair in answered[:4]})
+    assert rebuild()[1] == {pair.photo for pair in answered[:4]}
 
     wrong = [pair for pair in pairs if pair.mode == "intent" and pair.photo == donors[0].photo]
     wrong += random.sample([pair for pair in pairs if pair.mode == "intent" and pair not in wrong], 20)

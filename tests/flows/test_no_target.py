@@ -91,7 +91,7 @@ def test_confirmed_decoys_are_released_apart_from_the_pairs(project):
 def test_a_row_goes_with_its_text_or_that_texts_photo_also_if_the_build_lacks_them(project):
     def texts():
         shards = project.workspace.release.glob("data/no_target-*")
-        return {row["text"] for row in readable_rows(shards, ["text"])}
+        return {text for (text,) in readable_rows(shards, ["text"])}
 
     built(project, Honest())
     with open_ledger(project.workspace) as ledger:

@@ -102,6 +102,12 @@ class OpenShard:
                 page_checksum_verification=True,
             ).read_row_groups(groups, columns, use_threads=False)
 
+    def values(self, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+        """Read small columns, such as `text` or `mask.path`, of all rows. A missing column is empty."""
+        table = self.table(None, columns).flatten()
+        cells = dict.fromkeys(columns, [""] * len(table)) | table.to_pydict()
+        return zip(*cells.values(), strict=True)
+
     def photo_spans(self, group: int) -> list[range] | None:
         """Return where each row's photo is in the file, or None if another program has compressed them."""
         chunks = map(self._metadata.row_group(group).column, range(self._metadata.num_columns))
@@ -320,9 +326,7 @@ class Release:
         """Count the rows that have each set of values. A column that an older format lacks is empty."""
         counts: Counter[tuple[Any, ...]] = Counter()
         for shard in dict.fromkeys(group.shard for group in self.groups(config, split)):
-            table = shard.table(None, columns)
-            cells = dict.fromkeys(columns, [""] * len(table)) | table.to_pydict()
-            counts.update(zip(*cells.values(), strict=True))
+            counts.update(shard.values(columns))
         return counts
 
     def photos(self) -> dict[str, ReleasedPhoto]:
@@ -337,12 +341,14 @@ class Release:
         return [config for config in self.listed if config != PAIRS]
 
 
-def readable_rows(shards: Iterable[Path], columns: Sequence[str]) -> Iterator[Row]:
-    """Skip a damaged shard. Its rows are lost already, and the build writes it again."""
+def readable_rows(shards: Iterable[Path], columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """Yield the values of each row, as `OpenShard.values` does.
+
+    A damaged shard is skipped. Its rows are lost already, and the build writes it again.
+    """
     for shard in shards:
         with suppress(OcsodError):
-            for group in OpenShard(shard).groups():
-                yield from group.read(columns)
+            yield from OpenShard(shard).values(columns)
 
 
 def _parse_card(

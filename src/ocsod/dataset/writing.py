@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, groupby
 from operator import itemgetter
@@ -16,7 +16,7 @@ from ocsod.core.disk_space import writing_in
 from ocsod.core.files import exclusively, replacing, sha256_of
 from ocsod.core.images.files import PackedFile
 from ocsod.core.images.metadata import without_metadata
-from ocsod.dataset.reading import IMAGE_COLUMNS, WITHHELD_KEY, Row
+from ocsod.dataset.reading import IMAGE_COLUMNS, WITHHELD_KEY, Row, RowGroup
 from ocsod.schemas.errors import OcsodError
 from ocsod.schemas.records import Split
 from ocsod.schemas.release import FORMAT_VERSION
@@ -30,26 +30,26 @@ GROUP_ROWS = 100
 PHOTO_OVERHEAD = 8 << 10
 """The rough size in bytes of a photo's masks and text."""
 
+_KINDS = {
+    "string": pa.string(),
+    "strings": pa.list_(pa.string()),
+    "bool": pa.bool_(),
+    "float": pa.float32(),
+    "int": pa.int32(),
+    "ints": pa.list_(pa.int32()),
+    "boxes": pa.list_(pa.list_(pa.int32())),
+    "image": pa.struct({"bytes": pa.binary(), "path": pa.string()}),
+}
 _FILES = pa.struct({"bytes": pa.dictionary(pa.int32(), pa.binary()), "path": pa.string()})
 _PARTIAL = ".ocsod-partial"
 _LOCK = ".ocsod-lock"
 
 
 def schema_of(columns: Mapping[str, tuple[str, str]]) -> pa.Schema:
-    from datasets import Features, Image, List, Value
-
-    kinds = {
-        "string": Value("string"),
-        "strings": List(Value("string")),
-        "bool": Value("bool"),
-        "float": Value("float32"),
-        "int": Value("int32"),
-        "ints": List(Value("int32")),
-        "boxes": List(List(Value("int32"))),
-        "image": Image(),
-    }
-    schema = Features({name: kinds[kind] for name, (kind, _) in columns.items()}).arrow_schema
-    return schema.with_metadata(schema.metadata | {b"ocsod_format": str(FORMAT_VERSION).encode()})
+    """Return the schema that `datasets` would write. Importing that would add a second to every build."""
+    kinds = {name: _KINDS[kind] for name, (kind, _) in columns.items()}
+    features = {"info": {"features": {name: _feature(kind) for name, kind in kinds.items()}}}
+    return pa.schema(kinds, {"huggingface": json.dumps(features), "ocsod_format": str(FORMAT_VERSION)})
 
 
 def withholding(schema: pa.Schema, columns: Collection[str]) -> pa.Schema:
@@ -77,8 +77,8 @@ def row_groups(photos: Iterable[tuple[Iterable[T], int]]) -> Iterator[tuple[list
         yield group, size
 
 
-def write_parquet(path: Path, schema: pa.Schema, groups: Iterable[Iterable[Row]]) -> None:
-    """`image` and `mask` are `PackedFile`s or None."""
+def write_parquet(path: Path, schema: pa.Schema, groups: Iterable[Sequence[Row] | RowGroup]) -> None:
+    """`image` and `mask` are `PackedFile`s or None. A row group of another shard is copied as it is."""
     # A row group's dictionary stores a repeated value once, for as long as it fits the dictionary's page.
     # The writer is handed such dictionaries, but the file does not say so, and readers get plain bytes.
     handed = pa.schema(each.with_type(_FILES) if each.name in IMAGE_COLUMNS else each for each in schema)
@@ -95,9 +95,12 @@ def write_parquet(path: Path, schema: pa.Schema, groups: Iterable[Iterable[Row]]
         ) as writer,
     ):
         writer.add_key_value_metadata(schema.metadata)
-        for rows in map(list, groups):
-            columns = [_column([row.get(each.name) for row in rows], each.type) for each in handed]
-            writer.write_table(pa.Table.from_arrays(columns, schema=handed))
+        for group in groups:
+            if isinstance(group, RowGroup):
+                writer.write_table(group.shard.table(group.number, None))
+            else:
+                columns = [_column([row.get(each.name) for row in group], each.type) for each in handed]
+                writer.write_table(pa.Table.from_arrays(columns, schema=handed))
 
 
 def write_shards(
@@ -137,6 +140,14 @@ def staging(out: Path, last: str) -> Iterator[Path]:
 def require_empty(out: Path) -> None:
     if out.is_file() or any(out.glob("[!.]*")):
         raise OcsodError(f"{out} is not an empty folder. Name a new one with --out.")
+
+
+def _feature(kind: pa.DataType) -> dict[str, Any]:
+    if kind == _KINDS["image"]:
+        return {"_type": "Image"}
+    if pa.types.is_list(kind):
+        return {"feature": _feature(kind.value_type), "_type": "List"}
+    return {"dtype": "float32" if kind == pa.float32() else str(kind), "_type": "Value"}
 
 
 def _column(cells: list[Any], kind: pa.DataType) -> pa.Array:

@@ -2,12 +2,16 @@ import shutil
 
 import numpy as np
 import pytest
+from datasets import Features
+from datasets import Image as ImageFeature
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.json import encode
 from PIL import Image
 
+from ocsod.dataset.writing import schema_of
 from ocsod.schemas.errors import ItemError
+from ocsod.schemas.release import PAIR_COLUMNS
 from ocsod.tasks.release import shards
 from ocsod.tasks.release.shards import ShardRow, plan_shards, write_shard
 from tests.support.datasets import BOX, bitmap, save
@@ -38,6 +42,14 @@ def planned(lines, most_bytes=shards.SHARD_BYTES):
         patch.setattr(shards, "SHARD_BYTES", most_bytes)
         photos = list(dict.fromkeys(line.photo for line in lines))
         return {shard.name: shard for shard in plan_shards("intent", "train", photos, lines)}
+
+
+def test_the_schema_is_the_one_that_datasets_would_write():
+    schema = schema_of(PAIR_COLUMNS)
+    features = Features.from_arrow_schema(schema)
+    assert features["image"] == features["mask"] == ImageFeature()
+    assert features.arrow_schema == schema
+    assert features.arrow_schema.metadata[b"huggingface"] == schema.metadata[b"huggingface"]
 
 
 def test_a_shard_stores_each_photo_about_once(photos, lines, tmp_path):
