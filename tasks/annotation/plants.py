@@ -5,7 +5,7 @@ A check must need the picture. So most planted errors keep every word of their p
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -56,11 +56,11 @@ def plant_counts(config: ProofConfig) -> dict[PlantKind, int]:
 
 
 class Planter:
-    """Plants errors in the pairs that `usable` accepts. `annotations` is called once for each kind."""
+    """Plants errors in the pairs that `usable` accepts."""
 
     def __init__(
         self,
-        annotations: Callable[[], Iterable[Annotation]],
+        annotations: Sequence[Annotation],
         usable: Callable[[Pair], object],
         config: BuildConfig,
     ) -> None:
@@ -79,7 +79,7 @@ class Planter:
     def _sample(self, kind: PlantKind, count: int, skipped: set[str] | None = None) -> list[Plant]:
         """Photos are ranked by a stable hash, so a larger build keeps most of a smaller one's plants."""
         best: defaultdict[str, list[tuple[float, str, Plant]]] = defaultdict(list)
-        for annotation in self._annotations() if count else ():
+        for annotation in self._annotations if count else ():
             scene = annotation.scene
             rank = stable_random(self._seed, kind, scene.photo.id)
             targets = by_target(filter(self._usable, annotation.pairs))

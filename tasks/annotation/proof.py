@@ -58,8 +58,8 @@ async def prove_reader(
     counts = plant_counts(config.proof)
     asked = {kind: counts.pop(kind) for kind in TEXT_PLANTS}
     asked["moved_photo"] = counts["wrong_object"]
-    plants = Planter(lambda: sample, lambda pair: pair.reading, config).plant(counts)
-    plants += Planter(lambda: sample, lambda pair: pair.found_blind, config).plant(asked)
+    plants = Planter(sample, lambda pair: pair.reading, config).plant(counts)
+    plants += Planter(sample, lambda pair: pair.found_blind, config).plant(asked)
     results, unpaid = await _results(plants, test, reader.model, "Testing the reader", progress)
     passed = _passed(results)
     # A reader that finds nothing catches every wrong mask.
@@ -68,11 +68,7 @@ async def prove_reader(
 
 
 async def prove_verifier(
-    annotations: Callable[[], Iterable[Annotation]],
-    passed_in_build: Rate,
-    verifier: Model,
-    config: BuildConfig,
-    progress: Progress,
+    sample: Sequence[Annotation], verifier: Model, config: BuildConfig, progress: Progress
 ) -> ModelProof:
     """`uncertain` is a catch, since it keeps a pair out of the release."""
 
@@ -81,13 +77,14 @@ async def prove_verifier(
         valid = [pair.verdict == "valid" for pair in judged]
         return _PlantResult(not valid.pop(plant.position), valid if plant.kind in TEXT_PLANTS else ())
 
-    planter, bar = Planter(annotations, _is_good, config), config.proof
+    planter, bar = Planter(sample, _is_good, config), config.proof
     plants = planter.plant(plant_counts(bar))
     plants += planter.on_background(plants, min(bar.min_plants, bar.wrong_object_plants))
     results, unpaid = await _results(plants, test, verifier, "Testing the verifier", progress)
     # The build sends the verifier its doubtful pairs, so a low share of those proves little against it.
     if (passed := _passed(results)).total < bar.min_plants:
-        passed = Rate.pooled([passed, passed_in_build])
+        verdicts = [pair.verdict for annotation in sample for pair in annotation.pairs if pair.verdict]
+        passed = Rate.pooled([passed, Rate(verdicts.count("valid"), len(verdicts))])
     fault: ProofFault | None = "compact_prompts" if verifier.config.prompt_set == "compact" else unpaid
     return _assessed(verifier.config.public_name, plants, results, passed, bar, fault)
 

@@ -17,9 +17,8 @@ from ocsod.core.stage_cache import StageCache
 from ocsod.core.workspace import Workspace
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.errors import ItemError
-from ocsod.schemas.hashing import stable_random
-from ocsod.schemas.records import Annotation, Pair, Scene, Verdict
-from ocsod.schemas.summary import NEVER_THINKS, Proof, Rate, Usage
+from ocsod.schemas.records import Annotation, Pair, Scene
+from ocsod.schemas.summary import NEVER_THINKS, ModelProof, Proof, Usage
 from ocsod.tasks.annotation.annotate import annotate, write
 from ocsod.tasks.annotation.estimate import (
     CallCount,
@@ -35,18 +34,17 @@ from ocsod.tasks.annotation.language import LanguageCheck
 from ocsod.tasks.annotation.pictures import BarePhoto
 from ocsod.tasks.annotation.proof import prove_reader, prove_verifier
 from ocsod.tasks.annotation.reading import BlindReader, Decoys, open_decoys
+from ocsod.tasks.annotation.samples import READER_PHOTOS, VerifierSample, sample_scenes
 from ocsod.tasks.annotation.spending import Spending
 from ocsod.tasks.annotation.targets import by_target
 from ocsod.tasks.annotation.verify import judge, needs_verifier
 from ocsod.tasks.annotation.worksheet import Worksheet, pending
-from ocsod.tasks.intake import evenly, read_intake
+from ocsod.tasks.intake import read_intake
 from ocsod.vlm.budget import OUT_OF_TOKENS, TokenBudget
 from ocsod.vlm.model import UNUSABLE
 from ocsod.vlm.roles import Models, open_models
 from ocsod.vlm.view import Canvas
 
-SAMPLE_PHOTOS = 300
-"""The reader is tested on this many photos first, so that the verifier can start before the rest are read."""
 _EARLY_CALLS = 4
 
 
@@ -138,23 +136,38 @@ class _Annotator:
     async def annotate_and_prove(self, output: Path) -> Proof | None:
         models, config = self._models, self._config
         reader = await self._tested_reader()
-        if models.take_turns and config.until is None:
+        if config.until:
+            await self._annotate_all(reader, config, output)
+            return None
+        if models.take_turns:
             await self._annotate_all(reader, config.model_copy(update={"until": "generate"}), output)
             await models.writer.backend.close()
-        verdicts = await self._annotate_all(reader, config, output)
-        if config.until or not verdicts:
+        sample = VerifierSample(self._scenes, config, has_budget=models.meter.budget is not None)
+        _, verifier = await gather(
+            [self._annotate_all(reader, config, output, sample), self._test_verifier(sample)]
+        )
+        if not sample.has_pairs:
             return None
-        if not (judged := verdicts.total() - verdicts[None]):
-            return Proof(reader.proof, None)
+        return Proof(reader.proof, verifier, sample.has_verdicts and self._verifier_never_thinks())
+
+    async def _test_verifier(self, sample: VerifierSample) -> ModelProof | None:
+        annotations = await sample.annotations()
+        if not sample.has_verdicts:
+            return None
+
+        def progress(stage: str, done: int, total: int) -> None:
+            """The journal follows one stage at a time."""
+            (self._progress if sample.has_ended else self._show)(stage, done, total)
+
         with self.spending.testing("verify"):
-            verifier = await prove_verifier(
-                lambda: read_records(output, Annotation),
-                Rate(verdicts["valid"], judged),
-                models.verifier,
-                config,
-                self._progress,
+            proof = await prove_verifier(annotations, self._models.verifier, self._config, progress)
+        if proof.fault and not sample.has_ended:
+            log.print(
+                f"warning: The verifier, {proof.model}, is unproven, so its verdicts will not count. It "
+                f"caught {proof.caught()} of the planted errors, and passed {proof.passed} of the good "
+                "pairs. You can stop the build and change the verifier. The writer's replies are saved."
             )
-        return Proof(reader.proof, verifier, self._verifier_never_thinks())
+        return proof
 
     async def _tested_reader(self) -> BlindReader:
         """The build uses all of the sample's replies again, so only the planted errors cost extra calls."""
@@ -162,7 +175,7 @@ class _Annotator:
         reader = BlindReader(writer, decoys, config)
         if not reads_blind(config):
             return reader
-        scenes = _sample(self._scenes, config.seed)
+        scenes = sample_scenes(self._scenes, READER_PHOTOS, config.seed)
         written: dict[str, Annotation] = {}
         read: dict[str, Annotation] = {}
         canvases: dict[str, Canvas] = {}
@@ -217,19 +230,21 @@ class _Annotator:
         await gather(starmap(one_call, needed[:_EARLY_CALLS] or others[:1]))
 
     async def _annotate_all(
-        self, reader: BlindReader, config: BuildConfig, output: Path
-    ) -> Counter[Verdict | None]:
-        verdicts: Counter[Verdict | None] = Counter()
-        stage, scenes = "Writing" if config.until else "Annotating", self._scenes
+        self, reader: BlindReader, config: BuildConfig, output: Path, sample: VerifierSample | None = None
+    ) -> None:
+        stage = "Writing" if config.until else "Annotating"
+        scenes = sample.first(self._scenes) if sample else self._scenes
         with recording(output) as record:
 
             def keep(annotation: Annotation) -> None:
                 record(annotation)
                 self._note_what_is_owed(annotation)
-                had_verdict = any(verdicts)
-                verdicts.update(pair.verdict for pair in annotation.pairs)
-                if any(verdicts) and not had_verdict and self._journal and self._verifier_never_thinks():
-                    log.print(f"warning: {NEVER_THINKS}")
+                if sample:
+                    had_verdicts = sample.has_verdicts
+                    sample.add(annotation)
+                    is_first = sample.has_verdicts and not had_verdicts
+                    if is_first and self._journal and self._verifier_never_thinks():
+                        log.print(f"warning: {NEVER_THINKS}")
 
             async def annotate_some(some: Sequence[Scene]) -> None:
                 await self._for_each(
@@ -244,7 +259,8 @@ class _Annotator:
             for scene in scenes:
                 if scene.photo.id in self.spending.unfinished:
                     record(pending(scene, OUT_OF_TOKENS))
-        return verdicts
+        if sample:
+            sample.end()
 
     async def _for_each(
         self,
@@ -289,13 +305,3 @@ class _Annotator:
         return "thinking" in verifier.config.name.lower() and not verifier.store.has_thinking_from(
             verifier.config.name
         )
-
-
-def _sample(scenes: Iterable[Scene], seed: int) -> list[Scene]:
-    """Take the photos evenly from all sources."""
-    by_source: dict[str, list[Scene]] = {}
-    for scene in sorted(scenes, key=lambda scene: stable_random(seed, "sample", scene.photo.id)):
-        for source in {target.origin.source for target in scene.targets}:
-            by_source.setdefault(source, []).append(scene)
-    chosen = evenly([photos for _, photos in sorted(by_source.items())], SAMPLE_PHOTOS)
-    return list({scene.photo.id: scene for scene in chosen}.values())

@@ -105,7 +105,7 @@ def test_a_verifier_whose_test_is_not_paid_in_full_verifies_nothing(metered, end
 def test_any_limit_holds_and_its_release_can_be_made_again_for_nothing(
     metered, endpoint, monkeypatch, budget, thinking, settings
 ):
-    monkeypatch.setattr("ocsod.tasks.annotation.stage.SAMPLE_PHOTOS", 8)
+    monkeypatch.setattr("ocsod.tasks.annotation.stage.READER_PHOTOS", 8)
     endpoint.script.thinking = thinking
     summary = metered.build(max_tokens=budget, **settings)
     assert spent(endpoint) <= budget

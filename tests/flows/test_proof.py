@@ -7,6 +7,7 @@ from typing import get_args
 import pytest
 from aiohttp import web
 
+from ocsod.core.progress import log
 from ocsod.schemas.summary import PlantKind
 from tests.support import datasets
 from tests.support.endpoint import Always, FindsNothing, Script, added_to, boxes_in
@@ -184,3 +185,25 @@ def test_a_thinking_model_that_never_thinks_is_named(project, thinking):
     project.add_lvis(scenes(3)).build(verifier={"name": "VL-Thinking"})
     assert ("hold no thinking" in card(project)) == (not thinking)
     assert "are one model" not in card(project)
+
+
+def test_a_large_build_warns_of_an_unproven_verifier_before_it_has_paid_for_the_rest(project, monkeypatch):
+    monkeypatch.setattr("ocsod.tasks.annotation.stage.READER_PHOTOS", 10)
+    monkeypatch.setattr("ocsod.tasks.annotation.samples.VERIFIER_PHOTOS", 10)
+    with_default_proof(project, Always("valid"), photos=60)
+    few = dict.fromkeys(("wrong_object_plants", "ambiguous_plants", "damaged_plants", "text_plants"), 1)
+    settings = {"proof": few, "writer": {"concurrency": 2}, "verifier": {"concurrency": 2}}
+    calls_when_warned = []
+
+    def listen(line):
+        if line.startswith("warning: The verifier") and "unproven" in line:
+            calls_when_warned.append(len(project.endpoint.calls))
+
+    with log.forwarded(listen, only=False):
+        first = project.build(annotation={"verify_all": True}, **settings)
+    assert calls_when_warned[0] < len(project.endpoint.calls) / 2
+    assert first.proof.verifier.fault
+
+    calls = len(project.endpoint.calls)
+    again = project.build(annotation={"verify_all": True}, max_tokens=0, **settings)
+    assert (again.proof, len(project.endpoint.calls)) == (first.proof, calls)
