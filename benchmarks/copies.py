@@ -17,7 +17,7 @@ from ocsod.core.images.folders import list_images
 
 SALIENCY_SHARE = 0.21
 TARGETS = 15
-"""The most on one photo, as in configs/paper.toml. With that share of DUTS, a photo has 2.2 on average."""
+"""The most on one photo, as in configs/paper.toml. With that share of DUTS, a photo has 2.8 on average."""
 
 
 def paper_sources(data: Path, folder: Path, photos: int, megapixels: int = 0) -> list[dict[str, str]]:

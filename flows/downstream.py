@@ -66,10 +66,10 @@ def train_saliency(
     def work(supervisor: Supervisor) -> Path | None:
         if not (trained := job.train_saliency(load_config(config, given), None, supervisor.progress)):
             return None
-        for line in trained.account():
+        for line in trained.summary():
             log.print(line)
-        account = "\n".join(f"- {escaped(line)}" for line in trained.account())
-        create_markdown_artifact(account, key="saliency")
+        lines = "\n".join(f"- {escaped(line)}" for line in trained.summary())
+        create_markdown_artifact(lines, key="saliency")
         return trained.folder
 
     return supervised(work)
