@@ -39,7 +39,7 @@ def _transposed(board: Scoreboard) -> Table:
         if metric.key in row.scores
     ]
     header = "metric", "score", "95% interval", "variant" if any(line[-1] for line in lines) else ""
-    return Table(one_line(f"{', '.join(row.names)}: {row.items:,} {board.counted}"), header, lines)
+    return Table(one_line(f"{', '.join(row.names)}: {_count(board, row)}"), header, lines)
 
 
 def _print_columns(board: Scoreboard) -> None:
@@ -87,7 +87,11 @@ def _lines(board: Scoreboard, metrics: Sequence[Metric], varying: Sequence[int])
                 *(score_texts(row.scores.get(each.key), each) for each in metrics), strict=True
             )
             yield line(name if len(name) <= _NAME_WIDTH else "", values)
-            yield line(f"  {row.items:,} {board.counted}", intervals)
+            yield line(f"  {_count(board, row)}", intervals)
+
+
+def _count(board: Scoreboard, row: ScoreRow) -> str:
+    return f"{row.items:,} {board.counted.removesuffix('s') if row.items == 1 else board.counted}"
 
 
 def _width(board: Scoreboard, metric: Metric) -> int:
