@@ -34,19 +34,19 @@ CREATE TABLE pairs (id PRIMARY KEY, photo, split, mode, source, status, record);
 CREATE TABLE queue (pair, why);
 CREATE TABLE notes (name PRIMARY KEY, record);
 """
-_NO_TARGETS = """
+_LATER_PARTS = """
 CREATE TABLE IF NOT EXISTS no_targets (
     photo PRIMARY KEY, split, donor, donor_photo, record, UNIQUE (donor_photo, photo)
-);"""
-"""Version 1 lacks this table."""
+);
+CREATE INDEX IF NOT EXISTS pairs_by_photo ON pairs (photo);
+"""
+"""The ledger of an earlier release of ocsod may lack these."""
 _INDEXES = """
 CREATE INDEX outcomes_by_id ON outcomes (id);
 CREATE INDEX outcomes_by_photo ON outcomes (photo);
 CREATE INDEX outcomes_by_reason ON outcomes (level, state, stage, reason, id);
 CREATE INDEX pairs_by_shard ON pairs (mode, split, photo);
 """
-_OF_PHOTO = "id IN (SELECT id FROM outcomes WHERE photo = ?)"
-"""This finds a photo's pairs through an index."""
 _PHOTO = msgspec.json.Decoder(Photo)
 _PAIR = msgspec.json.Decoder(Pair)
 
@@ -78,13 +78,13 @@ class Ledger:
     def forget(self, photos: Iterable[str]) -> None:
         """Delete these photos with their pairs and outcomes, so that they can be entered again."""
         for photo in photos:
-            self.database.execute(f"DELETE FROM pairs WHERE {_OF_PHOTO}", (photo,))
+            self.database.execute("DELETE FROM pairs WHERE photo = ?", (photo,))
             self.database.execute("DELETE FROM outcomes WHERE photo = ?", (photo,))
             self.database.execute("DELETE FROM photos WHERE id = ?", (photo,))
 
     def remove_photo(self, photo: str, state: State, stage: Stage, reason: str, detail: str) -> None:
         """End all of a photo's items alike, and forget their texts, so that nothing can publish them."""
-        self.database.execute(f"DELETE FROM pairs WHERE {_OF_PHOTO}", (photo,))
+        self.database.execute("DELETE FROM pairs WHERE photo = ?", (photo,))
         self.database.execute("DELETE FROM no_targets WHERE donor_photo = ?", (photo,))
         self.database.execute(
             "UPDATE outcomes SET state = ?, stage = ?, reason = ?, detail = ?, "
@@ -107,7 +107,7 @@ class Ledger:
     def copy_pairs_from(self, other: "Ledger") -> None:
         """Copy everything from another ledger, except its pseudo-labels."""
         other.database.backup(self.database)
-        self.database.execute(_NO_TARGETS)
+        self.database.executescript(_LATER_PARTS)
         self.database.execute(f"PRAGMA user_version = {VERSION}")
         self.database.execute("DELETE FROM outcomes WHERE level = 'pseudo_label'")
 
@@ -207,7 +207,7 @@ class Ledger:
 def new_ledger(workspace: Workspace, *, draft: bool = False) -> Iterator[Ledger]:
     path = workspace.draft_ledger if draft else workspace.ledger
     with replacing(path) as scratch, closing(sqlite3.connect(scratch)) as database:
-        database.executescript(_TABLES + _NO_TARGETS + _INDEXES)
+        database.executescript(_TABLES + _LATER_PARTS + _INDEXES)
         with database:
             yield Ledger(database)
 

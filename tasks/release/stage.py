@@ -143,7 +143,7 @@ def _headline_figures(release: Release, modes: Sequence[ModeSpec], workspace: Wo
         return []
     with DiskCache(workspace.cache / "figures.sqlite", list[Figure]) as known:
         if (key := digest(ocsod.__version__, shards, length=32)) not in known:
-            known[key] = [figure for figure in dataset_figures(release, modes) if figure.headline]
+            known[key] = dataset_figures(release, modes, brief=True)
         return known[key]
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TextIO
 
 _WORD = re.compile(r"[^\W_]+")
+_ASCII_WORDS = bytes(ord(chr(code).lower() if chr(code).isalnum() else " ") for code in range(128)).ljust(256)
 COMMON_WORDS = frozenset(
     _WORD.findall(
         "a about after all am an and any are as at be before by can for from get had has have he her here "
@@ -61,6 +62,8 @@ def spaced(word: str) -> str:
 
 
 def words_of(text: str) -> list[str]:
+    if text.isascii():  # A build reads the words of every text several times, and this is much faster.
+        return text.encode().translate(_ASCII_WORDS).decode().split()
     return _WORD.findall(text.casefold())
 
 

@@ -21,6 +21,7 @@ from ocsod.schemas.summary import Audit, Rate
 MAX_LISTED = 10
 """This many occupations are listed, and this many ties of each trait."""
 VALUE = Metric("value", "value")
+_HEADLINE_TRAITS: tuple[Trait, ...] = "age", "gender"
 _WITHOUT_SPACES = "bo", "ja", "km", "lo", "my", "th", "yue", "zh"
 """These languages put no space between words."""
 
@@ -64,11 +65,14 @@ class _PairFacts(NamedTuple):
     found_blind: bool | None
 
 
-def dataset_figures(release: Release, modes: Sequence[ModeSpec], split: Split | None = None) -> list[Figure]:
+def dataset_figures(
+    release: Release, modes: Sequence[ModeSpec], split: Split | None = None, *, brief: bool = False
+) -> list[Figure]:
     """The baselines, the leaks and the blind reading are those of `split`, and the rest is of all splits.
 
     The default is the test split. If it is missing or hidden, validation takes its place, and then train.
     A figure is left out if its method cannot read the language of the release's `modes`.
+    With `brief`, only the headline figures are computed.
     """
     languages = {mode.language for mode in modes if mode.text_name}
     has_words = languages.isdisjoint(_WITHOUT_SPACES)
@@ -78,14 +82,15 @@ def dataset_figures(release: Release, modes: Sequence[ModeSpec], split: Split | 
     blind = list(_baseline_figures(release, split))
     by_split = {each: _pairs(release, each) for each in splits}
     scored, everything = by_split[split], [pair for pairs in by_split.values() for pair in pairs]
-    return [
+    figures = [
         *blind,
         *_photo_figures(everything, knows_look_alikes=release.format > 1),
-        *(_leak_figures(scored, by_split["train"], split, has_words) if split != "train" else ()),
-        *_diversity_figures(everything, has_words),
-        *(_portrait_figures(everything) if languages <= {"en"} else ()),
+        *(_leak_figures(scored, by_split["train"], split, has_words, brief) if split != "train" else ()),
+        *(() if brief else _diversity_figures(everything, has_words)),
+        *(_portrait_figures(everything, brief) if languages <= {"en"} else ()),
         *_reading_figures(scored, split),
     ]
+    return [figure for figure in figures if figure.headline or not brief]
 
 
 def audit_figures(audits: Sequence[Audit]) -> list[Figure]:
@@ -140,13 +145,13 @@ def _photo_figures(pairs: Sequence[_PairFacts], knows_look_alikes: bool) -> Iter
 
 
 def _leak_figures(
-    scored: Sequence[_PairFacts], train: Sequence[_PairFacts], split: Split, has_words: bool
+    scored: Sequence[_PairFacts], train: Sequence[_PairFacts], split: Split, has_words: bool, brief: bool
 ) -> Iterator[Figure]:
     asked = [TextOnObject(pair.text, pair.object_name) for pair in scored if pair.text]
-    known = [TextOnObject(pair.text, pair.object_name) for pair in train if pair.text]
-    if not (asked and known):
+    if not (asked and any(pair.text for pair in train)):
         return
-    found = recurrences(asked, known)
+    known = ((pair.text, pair.object_name) for pair in train if pair.text)
+    found = recurrences(asked, known, compare_objects=not brief)
     ways = "word for word", "at least nearly", "at least nearly, for the same object"
     for place, (key, way) in enumerate(
         zip(Recurrence._fields, ways if has_words else ways[:1], strict=False)
@@ -180,7 +185,7 @@ def _diversity_figures(pairs: Sequence[_PairFacts], has_words: bool) -> Iterator
             )
 
 
-def _portrait_figures(pairs: Sequence[_PairFacts]) -> Iterator[Figure]:
+def _portrait_figures(pairs: Sequence[_PairFacts], brief: bool) -> Iterator[Figure]:
     people = [
         Portrayal.of(each.image_id, each.object_name, each.text)
         for each in pairs
@@ -190,7 +195,8 @@ def _portrait_figures(pairs: Sequence[_PairFacts]) -> Iterator[Figure]:
     def counted(key: str, label: str, count: int, total: int = len(people), headline: bool = False) -> Figure:
         return _figure("portraits", key, label, total, Statistic(count / total), headline)
 
-    for trait in get_args(Trait) if people else ():
+    traits = _HEADLINE_TRAITS if brief else get_args(Trait)
+    for trait in traits if people else ():
         objects: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for each in people:
             objects[getattr(each, trait)][each.object_name] += 1
@@ -210,7 +216,7 @@ def _portrait_figures(pairs: Sequence[_PairFacts]) -> Iterator[Figure]:
             for each in (people if ties else ())
         )
         label = f"Portraits whose {trait} is in a strong tie ({len(ties):,} found)"
-        yield counted(f"tied.{trait}", label, within, headline=trait != "occupation")
+        yield counted(f"tied.{trait}", label, within, headline=trait in _HEADLINE_TRAITS)
         for tie in ties[:MAX_LISTED]:
             label = f"Strong tie: {tie.partner} goes with {tie.value} (elsewhere {tie.elsewhere:.1%})"
             yield counted(f"tie.{trait}.{tie.value}.{tie.partner}", label, tie.portraits, tie.total)

@@ -38,8 +38,9 @@ class Recurrence(NamedTuple):
 
 
 def recurrences(
-    held_out: Collection[TextOnObject], train: Iterable[TextOnObject]
+    held_out: Collection[TextOnObject], train: Iterable[tuple[str, str]], *, compare_objects: bool = True
 ) -> dict[TextOnObject, Recurrence]:
+    """`train` has each text with its object's name. Without `compare_objects`, `with_its_object` is false."""
     asked = {each: words_of(each.text) for each in held_out}
     wordings, repeated, known = set(map(tuple, asked.values())), set(), []
     for text, name in train:
@@ -53,11 +54,12 @@ def recurrences(
     def on_object(name: str, words: Words) -> Words:
         return tuple(sys.intern(f"{name}:{word}") for word in words)
 
-    again = {each: on_object(each.object_name, words) for each, words in contents.items() if words in near}
+    recurring = [each for each, words in contents.items() if compare_objects and words in near]
+    again = {each: on_object(each.object_name, contents[each]) for each in recurring}
     names = {each.object_name for each in again}
     same = with_a_near_match(again.values(), [on_object(*each) for each in known if each[0] in names])
     return {
-        each: Recurrence(tuple(words) in repeated, each in again, again.get(each) in same)
+        each: Recurrence(tuple(words) in repeated, contents[each] in near, again.get(each) in same)
         for each, words in asked.items()
     }
 
