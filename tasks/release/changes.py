@@ -12,27 +12,17 @@ from ocsod.schemas.release import PAIRS, is_mode
 from ocsod.schemas.summary import Changes
 
 _COMPARED = (
-    *(
-        "mask.path",
-        "instruction",
-        "status",
-        "object_name",
-        "referring",
-        "reasoning",
-        "mask_origin",
-        "verdict",
-    ),
+    *("instruction", "status", "object_name", "referring", "reasoning", "mask_origin", "verdict"),
     *("method", "license", "source"),
 )
-"""With the split, these columns make a row a changed one. A mask's file is named by its pixels."""
-_NAMES = "split", "mask", *_COMPARED[1:]
+"""With the split and the mask, these columns make a row a changed one."""
 
 
 class _HashedRow(NamedTuple):
     image_id: str
     instruction: str
     values: tuple[int, ...]
-    """A hash of the split and of each compared column."""
+    """A hash of the split, of the mask and of each compared column."""
 
 
 def record_changes(before: Release, after: Release, path: Path) -> tuple[Changes, ...]:
@@ -65,7 +55,7 @@ def _differences(
         if earlier is None:
             yield "added", id, row, ""
         elif earlier != row:
-            both = zip(_NAMES, earlier.values, row.values, strict=True)
+            both = zip(("split", "mask", *_COMPARED), earlier.values, row.values, strict=True)
             yield "changed", id, row, " ".join(name for name, then, now in both if then != now)
     yield from (("removed", id, row, "") for id, row in old.items())
 
@@ -74,6 +64,8 @@ def _rows(release: Release, config: str, skipped: Collection[Path]) -> dict[str,
     rows: dict[str, _HashedRow] = {}
     for split in release.listed.get(config, ()):
         shards = [shard for shard in release.shards(config, split) if shard not in skipped]
-        for id, image_id, *values in readable_rows(shards, ("id", "image_id", *_COMPARED)):
-            rows[id or image_id] = _HashedRow(image_id, values[1], (hash(split), *map(hash, values)))
+        # A mask's file is named by the digest of its pixels.
+        for id, image_id, *values in readable_rows(shards, ("id", "image_id", "mask.path", *_COMPARED)):
+            instruction, hashes = values[1], (hash(split), *map(hash, values))
+            rows[id or image_id] = _HashedRow(image_id, instruction, hashes)
     return rows

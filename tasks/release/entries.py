@@ -5,7 +5,7 @@ ledger, and enters only the photos whose decisions have changed. Any other build
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from ocsod.evaluate.fixations.recording import Recording
 from ocsod.schemas.config import BuildConfig
 from ocsod.schemas.config.review import ReviewConfig
 from ocsod.schemas.modes import MODES, if_custom
-from ocsod.schemas.records import Annotation, NoTarget, Outcome, Pair, Photo, Record
+from ocsod.schemas.records import Annotation, NoTarget, Outcome, Pair, Record
 from ocsod.schemas.review import Reviews
 from ocsod.schemas.summary import Audit, Proof
 from ocsod.tasks.ledger import Ledger, open_ledger
@@ -26,33 +26,30 @@ from ocsod.tasks.release.audit import AuditSample, failed_groups, sample_pairs
 from ocsod.tasks.release.queue import DuePhoto, due_for_review, queue_of
 from ocsod.tasks.release.resolve import outcomes_of, resolve
 
+_ANNOTATION = msgspec.json.Decoder(Annotation)
+
+
+class _Survey(Record, frozen=True):
+    """What a first pass over all annotations finds. No decision changes it."""
+
+    offsets: dict[str, int]
+    """Where each photo's annotation starts in the file, by the photo's id."""
+    audit_sample: list[Pair]
+    no_targets: list[NoTarget]
+
 
 class Entered(Record, frozen=True):
     """What a ledger's entries were made from, and what a later build needs to bring them up to date."""
 
+    survey: _Survey
     decisions: dict[str, bytes]
     """A hash of each reviewed photo's decisions, by the photo's id."""
-    sample: list[Pair]
     audit: tuple[Audit, ...]
     due: dict[str, DuePhoto]
 
     @property
     def queued(self) -> int:
         return sum(len(photo.pairs) for photo in self.due.values())
-
-
-class _SceneOutline(Record, frozen=True):
-    photo: Photo
-
-
-class _Outline(Record, frozen=True):
-    """The part of an `Annotation` that is read even if its photo is not entered again."""
-
-    scene: _SceneOutline
-    no_target: NoTarget | None = None
-
-
-_OUTLINE, _ANNOTATION = msgspec.json.Decoder(_Outline), msgspec.json.Decoder(Annotation)
 
 
 def enter_photos(
@@ -71,9 +68,8 @@ def enter_photos(
     """
     workspace = Workspace(config.workspace)
     doubts = _gaze_doubts(config.review, read_records(workspace.annotations, Annotation))
-    made = (pair for each in read_records(workspace.annotations, Annotation) for pair in each.pairs)
-    sample = earlier.sample if earlier else sample_pairs(made, config.review, config.seed, doubts)
-    audit = AuditSample(sample, reviews, config.review.min_precision)
+    survey = earlier.survey if earlier else _survey(config, doubts)
+    audit = AuditSample(survey.audit_sample, reviews, config.review.min_precision)
     decisions = {
         id: hashlib.sha256(msgspec.msgpack.encode(each)).digest() for id, each in reviews.photos.items()
     }
@@ -88,19 +84,34 @@ def enter_photos(
             ledger.copy_pairs_from(published)
         ledger.forget(changed)
 
-    no_targets = []
-    with workspace.annotations.open("rb") as lines:
-        for line in lines:
-            outline = _OUTLINE.decode(line)
-            no_targets.append(outline.no_target)
-            if changed is not None and outline.scene.photo.id not in changed:
-                continue
-            if waiting := _enter(ledger, _ANNOTATION.decode(line), config, proof, reviews, audit, doubts):
-                due[outline.scene.photo.id] = waiting
-    ledger.add_outcomes(each for each in losses if changed is None or each.photo in changed)
-    ledger.set_no_targets(_with_their_texts(filter(None, no_targets), reviews))
+    def is_new(photo: str) -> bool:
+        return changed is None or photo in changed
+
+    with workspace.annotations.open("rb") as file:
+        for photo in filter(is_new, survey.offsets):
+            file.seek(survey.offsets[photo])
+            annotation = _ANNOTATION.decode(file.readline())
+            if waiting := _enter(ledger, annotation, config, proof, reviews, audit, doubts):
+                due[photo] = waiting
+    ledger.add_outcomes(each for each in losses if is_new(each.photo))
+    ledger.set_no_targets(_with_their_texts(survey.no_targets, reviews))
     ledger.set_queue(queue_of(due.values()))
-    return Entered(decisions, sample, tuple(audit.results), due)
+    return Entered(survey, decisions, tuple(audit.results), due)
+
+
+def _survey(config: BuildConfig, gaze_doubts: Container[str]) -> _Survey:
+    offsets, no_targets = {}, []
+
+    def pairs() -> Iterator[Pair]:
+        with Workspace(config.workspace).annotations.open("rb") as file:
+            for line in file:
+                annotation = _ANNOTATION.decode(line)
+                offsets[annotation.scene.photo.id] = file.tell() - len(line)
+                if annotation.no_target:
+                    no_targets.append(annotation.no_target)
+                yield from annotation.pairs
+
+    return _Survey(offsets, sample_pairs(pairs(), config.review, config.seed, gaze_doubts), no_targets)
 
 
 def _enter(

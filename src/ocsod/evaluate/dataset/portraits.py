@@ -57,8 +57,10 @@ _END_OF_SUBJECT = re.compile(
     r"(?<!former)(?<!winter)(?<!indoor)(?<!outdoor) \w+(?:ed|ing)\b"
 )
 _YEARS = re.compile(r"\b(\d\d?)[- ]year[- ]old\b")
-_DECADE = re.compile(r"\bin (?:her|his|their) (?:early |mid[- ]|late )?(\w+)")
-_OLD_PERSON = re.compile(r"\bold (?=man|woman|lady|gentleman|person)")
+# A pattern that starts with a letter is found much faster than one that starts with a word boundary.
+_DECADE = re.compile(r"in(?<!\win) (?:her|his|their) (?:early |mid[- ]|late )?(\w+)")
+_OLD_PERSON = re.compile(r"old(?<!\wold) (?=man|woman|lady|gentleman|person)")
+_MIDDLE_AGED = re.compile("middle[- ]aged")
 
 
 class Portrayal(NamedTuple):
@@ -73,13 +75,13 @@ class Portrayal(NamedTuple):
     @classmethod
     def of(cls, photo: str, object_name: str, portrait: str) -> "Portrayal":
         """The traits come from the opening phrase, which names the observer, and from the pronouns."""
-        text = _OLD_PERSON.sub("elderly ", re.sub("middle[- ]aged", "middleaged", portrait.casefold()))
+        text = _OLD_PERSON.sub("elderly ", _MIDDLE_AGED.sub("middleaged", portrait.casefold()))
         subject = words_of(_END_OF_SUBJECT.split(text, 1)[0])
         return cls(photo, object_name, _age(text, subject), _gender(text, subject), _occupation(subject))
 
 
 def _age(text: str, subject: Sequence[str]) -> str:
-    if years := _YEARS.search(text):
+    if "year" in text and (years := _YEARS.search(text)):
         return list(_AGES)[bisect_right(_AGE_LIMITS, int(years[1]))]
     # The last word wins, so that "a young child" is a child.
     words = [*subject, *_DECADE.findall(text)]
