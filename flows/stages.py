@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
 from ocsod.core.concurrency import Cluster
+from ocsod.core.environment import return_freed_memory
 from ocsod.core.progress import Progress, log
 from ocsod.core.workspace import Workspace
 from ocsod.curation.decisions import load_reviews
@@ -131,6 +132,7 @@ def release(
     reviews = load_reviews(workspace)
     if reviews.removed_photos.keys() != removed:  # Answers have arrived during this build.
         label_workspace(config, progress, cluster, reviews.removed_photos)
+    return_freed_memory()
     return update_release(config, annotated, reviews, progress, cluster)
 
 

@@ -62,8 +62,18 @@ def fit_libraries_to_a_build() -> None:
     import cv2
 
     cv2.setNumThreads(0)
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, max(1, cores() // 2))
+    if glibc := _glibc():
+        glibc.mallopt(_M_ARENA_MAX, max(1, cores() // 2))
+
+
+def return_freed_memory() -> None:
+    """glibc keeps the memory of freed photos, and Arrow, which has its own allocator, cannot use that."""
+    if glibc := _glibc():
+        glibc.malloc_trim(0)
+
+
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def let_torch_threads_sleep() -> None:
