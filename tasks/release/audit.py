@@ -13,7 +13,7 @@ from ocsod.schemas.records import Pair
 from ocsod.schemas.review import PhotoDecisions, Reviews, text_key
 from ocsod.schemas.summary import Audit, AuditGroup, Rate
 
-FEWEST_TO_FAIL = 10
+MIN_ANSWERS_TO_FAIL = 10
 """Wilson's interval is too bold on fewer answers: a single wrong pair would fail its whole group."""
 
 
@@ -80,6 +80,6 @@ def _result(
     sizes = Counter(target for target, _ in answers).values()
     design_effect = sum(size**2 for size in sizes) / len(answers) if answers else 1
     right = Rate(sum(is_right for _, is_right in answers), len(answers), design_effect)
-    enough = len(answers) >= min(FEWEST_TO_FAIL, sampled)
+    enough = len(answers) >= min(MIN_ANSWERS_TO_FAIL, sampled)
     failed = group != "rejected" and enough and right.interval[1] < min_precision
     return Audit(mode, group, right, sampled, failed)

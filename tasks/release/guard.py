@@ -17,7 +17,7 @@ from ocsod.schemas.records import LabelledPhoto
 from ocsod.schemas.release import PAIRS, PSEUDO_LABELS
 from ocsod.tasks.ledger import Ledger
 
-MOST_LOST = 0.1
+MAX_LOST = 0.1
 """The share of the pairs, and of the pseudo-labels, that a build may lose without asking."""
 _CAUSES_SHOWN = 5
 _REMOVED_IN_REVIEW = "(stage = 'review' AND state != 'accepted' OR reason = 'low_precision')"
@@ -87,7 +87,7 @@ def _curated_loss(curated: Counter[str], ledger: Ledger, workspace: Workspace) -
 
 
 def _pair_loss(pairs: _Comparison, ledger: Ledger) -> str:
-    if len(pairs.gone) <= MOST_LOST * pairs.rows.total():
+    if len(pairs.gone) <= MAX_LOST * pairs.rows.total():
         return ""
     # A corrected mask gives a pair a new id, so a reviewed pair is also known by its photo and its text.
     reviewed: set[object] = set()
@@ -150,7 +150,7 @@ def _missing_photo(source: str) -> str:
 
 
 def _described(causes: Counter[str], total: int, what: str) -> str:
-    if causes.total() <= MOST_LOST * total:
+    if causes.total() <= MAX_LOST * total:
         return ""
     listed = "; ".join(f"{count:,} {cause}" for cause, count in causes.most_common(_CAUSES_SHOWN))
     return f"{causes.total():,} of its {total:,} {what}: {listed}"

@@ -42,7 +42,7 @@ _AUDIT_METHOD = (
     "Reviewers audit a random sample and see no model's opinion. Precision is the share of the accepted "
     "pairs that they keep unchanged, and false rejections are the same share of the rejected pairs."
 )
-_MOST_THREADS = 4
+_MAX_THREADS = 4
 """More threads would wait for the GIL, and each holds a row group's photos."""
 
 
@@ -99,7 +99,7 @@ def _write_release(config: BuildConfig, progress: Progress, cluster: Cluster | N
     workspace = Workspace(config.workspace)
     folder = workspace.release
     previous = Release(folder, missing_ok=True)
-    workers = cluster.workers(batch=1) if cluster else Threads(min(cores(), _MOST_THREADS), lookahead=2)
+    workers = cluster.workers(batch=1) if cluster else Threads(min(cores(), _MAX_THREADS), lookahead=2)
     with open_ledger(workspace, latest=True) as ledger:
         summary = ledger.note("summary", Summary)
         files = write_release_shards(workspace, ledger, workers, progress)

@@ -30,7 +30,7 @@ from ocsod.tasks.report.pictures import Overlay, Pictures, overlay
 from ocsod.tasks.report.search import CHOICE_FIELDS, KINDS, WORD_FIELDS, SearchIndex
 
 PAGE_SIZE = 24
-MOST_QUERY_LENGTH = 300
+MAX_QUERY_LENGTH = 300
 THUMBNAIL_SIDE = 480
 _MASK_SIDE = 2048
 _ANY_SIDE = 1 << 20
@@ -69,8 +69,8 @@ class Browser:
     def search(self, ledger: Ledger, asked: Mapping[str, str]) -> web.Response:
         build = self._indexed(ledger)
         query = {name: asked[name] for name in (*WORD_FIELDS, *CHOICE_FIELDS) if asked.get(name)}
-        if any(len(value) > MOST_QUERY_LENGTH for value in query.values()):
-            raise web.HTTPBadRequest(text=f"A field takes at most {MOST_QUERY_LENGTH} characters.")
+        if any(len(value) > MAX_QUERY_LENGTH for value in query.values()):
+            raise web.HTTPBadRequest(text=f"A field takes at most {MAX_QUERY_LENGTH} characters.")
         start = int(given) if (given := asked.get("start", "")[:12]).isdecimal() else 0
         found = build.index.search(query, asked.get("kind", ""), start, PAGE_SIZE)
         outcomes = [next(ledger.outcomes("rowid = ?", row)) for row in found.outcomes]

@@ -15,9 +15,9 @@ from ocsod.tasks.ledger import Ledger
 from ocsod.tasks.report.explanation import opinions
 from ocsod.tasks.report.pictures import Overlay, Pictures, overlay
 
-MOST_PHOTOS = 48
-MOST_PAIRS = 240
-MOST_PSEUDO_LABELS = 12
+MAX_PHOTOS = 48
+MAX_PAIRS = 240
+MAX_PSEUDO_LABELS = 12
 SIDE = 720
 _OPENING = 3
 
@@ -68,14 +68,14 @@ def sample_gallery(
     """The keywords are those of `write_report`."""
     shown = " AND ".join(["1" if private else "status NOTNULL", "1" if test else "split != 'test'"])
     pairs: list[Tile] = []
-    for photo in islice(_sampled_photos(ledger, summary, shown), MOST_PHOTOS):
+    for photo in islice(_sampled_photos(ledger, summary, shown), MAX_PHOTOS):
         outcomes = {each.id: each for each in ledger.outcomes("+level = 'pair' AND photo = ?", photo)}
         found = ledger.pairs(f"id IN (SELECT id FROM outcomes WHERE photo = ?) AND {shown}", photo)
-        room = islice(found, MOST_PAIRS - len(pairs))
+        room = islice(found, MAX_PAIRS - len(pairs))
         pairs += [_pair_tile(pair, status, outcomes[pair.id], private) for pair, status in room]
 
     labelled = (id for id in pictures.pseudo_labelled() if test or pictures.splits[id] != "test")
-    labels = list(filter(None, (_label_tile(id, pictures) for id in islice(labelled, MOST_PSEUDO_LABELS))))
+    labels = list(filter(None, (_label_tile(id, pictures) for id in islice(labelled, MAX_PSEUDO_LABELS))))
 
     sizes = {tile.photo: (tile.overlay.width, tile.overlay.height) for tile in (*pairs, *labels) if photos}
     sources = [(id, ledger.photo(id)) for id in sizes]
@@ -97,7 +97,7 @@ def _sampled_photos(ledger: Ledger, summary: Summary, shown: str) -> Iterator[st
     """Take the photos of the pairs with the lowest ids, from each outcome in turn. Ids are hashes."""
     where = (
         "level = 'pair' AND state = ? AND stage = ? AND reason = ? AND "
-        f"EXISTS (SELECT 1 FROM pairs WHERE id = outcomes.id AND {shown}) ORDER BY id LIMIT {4 * MOST_PHOTOS}"
+        f"EXISTS (SELECT 1 FROM pairs WHERE id = outcomes.id AND {shown}) ORDER BY id LIMIT {4 * MAX_PHOTOS}"
     )
     rows = sorted((row for row in summary.funnel if row.level == "pair"), key=lambda row: -row.count)
     samples = [list(ledger.outcomes(where, row.state, row.stage, row.reason)) for row in rows]

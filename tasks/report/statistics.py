@@ -1,5 +1,6 @@
 """Statistics of the released pairs: the paper's Figure 3, and how much the text repeats itself."""
 
+import heapq
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -8,6 +9,7 @@ from itertools import chain
 
 from ocsod.core.tables import Table
 from ocsod.core.text import COMMON_WORDS, words_of
+from ocsod.evaluate.dataset.texts import opening_of
 from ocsod.schemas.modes import WRITTEN_MODES, Mode
 from ocsod.schemas.records import Pair
 
@@ -84,10 +86,10 @@ def statistics(pairs: Iterable[Pair]) -> Statistics:
 def _frequent_words(texts: Counter[str]) -> list[tuple[str, int]]:
     """Rank words by the number of pairs that use them. Ties are alphabetical, so reports are reproducible."""
     counts = Counter(chain.from_iterable(set(words_of(text)) - COMMON_WORDS for text in texts.elements()))
-    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:TOP]
+    return heapq.nsmallest(TOP, counts.items(), key=lambda item: (-item[1], item[0]))
 
 
 def _repetition(mode: Mode, texts: Counter[str]) -> tuple[str | int, ...]:
-    ((opening, count),) = Counter(" ".join(text.split()[:4]) for text in texts.elements()).most_common(1)
+    ((opening, count),) = Counter(map(opening_of, texts.elements())).most_common(1)
     recurring = sum(count for count in texts.values() if count > 1)
     return mode, texts.total(), len(texts), recurring, f"“{opening}” ({count / texts.total():.0%})"

@@ -91,7 +91,7 @@ def words_of(report):
 
 
 def test_the_numbers_say_what_they_count_and_the_photos_outlive_their_sources(project, monkeypatch):
-    monkeypatch.setattr(gallery, "MOST_PAIRS", 12)
+    monkeypatch.setattr(gallery, "MAX_PAIRS", 12)
     project.add_lvis(scenes(30)).add("masks", write_masks(project.folder / "masks", 6))
     summary = project.build(limit=5)
     report = project.workspace.report

@@ -114,7 +114,7 @@ def probe_photo(path: Path | str) -> Photo:
 def preview_photo(path: Path | str) -> Preview:
     """Do what `probe_photo` does, and also return the orientation and a small copy of the picture."""
     with opened_image(path, "photo") as image, Path(path).open("rb") as file:
-        orientation = _orientation(image)
+        orientation = orientation_of(image)
         width, height = _upright_size(image)
         image.draft(None, (96, 96))
         photo = Photo(hashlib.file_digest(file, "sha256").hexdigest()[:16], str(path), width, height)
@@ -131,7 +131,7 @@ def read_size(path: ImageFile, what: str) -> tuple[int, int]:
 def read_orientation(path: ImageFile) -> int:
     """Read the photo's EXIF orientation, from 1 to 8."""
     with opened_image(path, "photo") as image:
-        return _orientation(image)
+        return orientation_of(image)
 
 
 @contextmanager
@@ -168,14 +168,14 @@ def _faults_of(path: ImageFile, what: str) -> Iterator[None]:
         raise ItemError(f"unreadable_{what}", f"{path} cannot be read: {error}") from error
 
 
-def _orientation(image: Image.Image) -> int:
+def orientation_of(image: Image.Image) -> int:
     orientation = image.getexif().get(ExifTags.Base.Orientation, UPRIGHT)
     return int(orientation) if orientation in range(1, 9) else UPRIGHT
 
 
 def _upright_size(image: Image.Image) -> tuple[int, int]:
     # Pillow reports a TIFF's size as already turned.
-    return image.size[::-1] if swaps_sides(_orientation(image)) and image.format != "TIFF" else image.size
+    return image.size[::-1] if swaps_sides(orientation_of(image)) and image.format != "TIFF" else image.size
 
 
 def upright_rgb(image: Image.Image) -> Image.Image:

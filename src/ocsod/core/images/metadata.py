@@ -18,7 +18,7 @@ from PIL import ExifTags, Image, ImageOps, TiffTags
 from PIL import TiffImagePlugin as tiff  # noqa: N813
 
 from ocsod.core.images import png
-from ocsod.core.images.files import PackedFile, opened_image, read_orientation, read_photo, upright_rgb
+from ocsod.core.images.files import PackedFile, opened_image, orientation_of, read_photo, upright_rgb
 from ocsod.core.images.orientation import UPRIGHT
 from ocsod.schemas.errors import ItemError
 
@@ -55,9 +55,9 @@ def without_metadata(file: PackedFile) -> PackedFile:
     A JPEG, PNG, WebP or TIFF keeps its compressed data. Any other file becomes a PNG of its pixels, and its
     name then ends in `.png`. A file with several frames keeps the first, which is the one that ocsod reads.
     """
-    orientation = read_orientation(file)
-    exif = b"" if orientation == UPRIGHT else _exif_block(orientation)
     with opened_image(file, "photo") as image:
+        orientation = orientation_of(image)
+        exif = b"" if orientation == UPRIGHT else _exif_block(orientation)
         if image.format in ("JPEG", "MPO"):
             return file._replace(content=b"".join(_jpeg_parts(file.content, exif)))
         if image.format == "PNG":

@@ -136,11 +136,15 @@ class Diversity(NamedTuple):
     opening_share: float
 
 
+def opening_of(text: str) -> str:
+    return " ".join(text.split(maxsplit=OPENING_WORDS)[:OPENING_WORDS])
+
+
 def diversity(texts: Counter[str]) -> Diversity:
     ordered = sorted(texts.elements())
     sample = list(map(words_of, Random(0).sample(ordered, min(len(ordered), DIVERSITY_SAMPLE))))
     words, bigrams = list(chain(*sample)), [bigram for each in sample for bigram in pairwise(each)]
-    openings = Counter(" ".join(text.split(maxsplit=OPENING_WORDS)[:OPENING_WORDS]) for text in ordered)
+    openings = Counter(map(opening_of, ordered))
     opening = min(openings, key=lambda each: (-openings[each], each))
     return Diversity(
         len(texts) / texts.total(),
