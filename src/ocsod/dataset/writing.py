@@ -25,7 +25,8 @@ T = TypeVar("T")
 
 SHARD_BYTES = 64 << 20
 """Shards are small, so that a decision on one pair rewrites little."""
-GROUP_BYTES = 32 << 20
+GROUP_BYTES = 16 << 20
+"""While a row group is written, about five copies of it are in memory."""
 GROUP_ROWS = 100
 PHOTO_OVERHEAD = 8 << 10
 """The rough size in bytes of a photo's masks and text."""

@@ -21,7 +21,7 @@ from ocsod.training.saliency.network import squared
 
 COLUMNS = "image_id", "image", "mask", "boxes", "confidence"
 WINDOW = 16
-"""The number of row groups in memory at once. A group has up to 100 photos or 32 MB."""
+"""The number of row groups in memory at once. A group has up to 100 photos or about 16 MB."""
 _PADDING_GREY = 0.5
 
 
