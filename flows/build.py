@@ -56,7 +56,7 @@ def build(
         retry_failed: Ask again where every try gave an unusable reply.
         pseudo_labels_only: Only make masks from boxes, with no language model.
         replace: Publish even if the release would lose over a tenth of its rows, or any curated row.
-        drop_curated: Publish even if the release would lose curated rows.
+        drop_curated: Do what replace does, but only if some of the lost rows are curated.
         move_splits: Move photos to the splits that their sources now state.
         until: Choose generate to stop before the verifier is needed.
         endpoint: The server of the writer and the verifier: an OpenAI-style base URL that ends in /v1.

@@ -54,7 +54,7 @@ class BuildConfig(Section):
     replace: bool = False
     """Publish even if the release would lose over a tenth of its rows, or any curated row."""
     drop_curated: bool = False
-    """Publish even if the release would lose curated rows."""
+    """Do what replace does, but only if some of the lost rows are curated."""
 
     dataset: DatasetConfig = DatasetConfig()
     """What the card and `croissant.json` say of the dataset."""

@@ -66,7 +66,7 @@ def build(
     retry_failed: _RetryOption = False,
     pseudo_labels_only: Annotated[bool, _flag("--pseudo-labels-only", "Only make masks from boxes.")] = False,
     replace: Annotated[bool, _flag("--replace", "Publish even if the release would lose rows.")] = False,
-    drop_curated: Annotated[bool, _flag("--drop-curated", "Publish even if curated rows are lost.")] = False,
+    drop_curated: Annotated[bool, _flag("--drop-curated", "As --replace, if curated rows are lost.")] = False,
     move_splits: Annotated[
         bool, _flag("--move-splits", "Move photos to the splits that their sources now state.")
     ] = False,
