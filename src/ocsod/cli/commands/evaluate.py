@@ -241,7 +241,7 @@ def evaluate_dataset(
     form: FormatOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Check a release for shortcuts, leaked texts and stereotypes, and estimate the best possible score."""
+    """Check a release for shortcuts, leaked texts and stereotypes."""
     keep_libraries_to_one_thread()
 
     from ocsod.cli.printing import out as console
