@@ -83,6 +83,7 @@ def main() -> None:
     parser.add_argument("scratch", type=Path)
     parser.add_argument("--pairs", type=int, default=200_000)
     arguments = parser.parse_args()
+    arguments.scratch.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=arguments.scratch) as folder:
         write_ledger(Workspace(Path(folder)), arguments.pairs)
         command = [OCSOD, "browse", "--workspace", folder, "--port", "0"]
