@@ -93,8 +93,12 @@ def test_a_user_starts_a_run_from_the_form_and_follows_pauses_and_resumes_it(pro
         page.goto(f"{url}/deployments/deployment/{deployment}/run")
         page.get_by_role("tab", name="int").first.click()
         page.get_by_role("spinbutton").first.fill("30")
-        with page.expect_response("**/create_flow_run") as created:
-            page.get_by_role("button", name="Submit").click()
+        # Prefect answers 503 while its database is busy. Its client then tries again, but its form does not.
+        for _ in range(3):
+            with page.expect_response("**/create_flow_run") as created:
+                page.get_by_role("button", name="Submit").click()
+            if created.value.status != 503:
+                break
         assert created.value.ok, created.value.text()
         run = created.value.json()["id"]
         page.goto(f"{url}/runs/flow-run/{run}")
