@@ -108,6 +108,7 @@ def _name_in(words: list[str], names: Iterable[str]) -> str | None:
     """Finds a name or its last word, singular or plural, however it is spaced: "cell phone", "cellphones"."""
     banned = frozenset(form for name in map(words_of, names) if name for form in ("".join(name), name[-1]))
     plurals = _all_plurals(banned)
+    # A plural begins as its singular does, so a word with another first letter cannot start a name.
     initials = {form[0] for form in banned | plurals}
     for start, word in enumerate(words):
         if word in _FILLER or word[0] not in initials:

@@ -91,12 +91,9 @@ class Entry(NamedTuple):
                 raise self._bad(f"it has a point beyond {MAX_POINT:,} pixels")
             return polygon_mask([ring], width, height)
         patch, bitmap = self.paint(), np.zeros((height, width), np.bool_)
-        if inside := clipped(
-            Box(box.x0, box.y0, box.x0 + patch.shape[1], box.y0 + len(patch)), width, height
-        ):
-            bitmap[inside.region] = patch[inside.y0 - box.y0 :, inside.x0 - box.x0 :][
-                : inside.height, : inside.width
-            ]
+        place = Box(0, 0, patch.shape[1], len(patch)).moved(box.x0, box.y0)
+        if inside := clipped(place, width, height):
+            bitmap[inside.region] = patch[inside.moved(-box.x0, -box.y0).region]
         return Mask.from_bitmap(bitmap)
 
     def corners(self) -> tuple[float, float, float, float]:

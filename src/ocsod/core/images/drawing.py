@@ -32,6 +32,7 @@ _MOST_ENLARGEMENT = 6
 _GAP = 2
 """Pixels between a mask and its line, which keep the line off what a rough mask leaves out."""
 _FAR_SMALLER = 2 / 3
+"""Above this scale, a mask is resized whole, since a shift of half a pixel would show."""
 _TAG_PLACES = 48
 """How many places around an object are tried for its tag."""
 
